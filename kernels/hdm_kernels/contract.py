@@ -1,0 +1,95 @@
+"""What a back end must do.
+
+Activations are matrices with one row for each (sample, node) pair. Weights are stacked, one set for each node, and
+pair `i` applies set `slots[i]` to input row `rows[i]`; `slots` is sorted, so the pairs of one node are adjacent.
+
+An operation returns its output and its backward pass. That pass takes `dy` for the pairs listed in `live` alone, in
+ascending order, and returns one row of input gradient for each of them. It may overwrite `dy`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdm_kernels.geometry import Activation, Block, Window
+
+Array: TypeAlias = Any
+"""An array that this back end made. Above the back end it is only sliced, reshaped and handed back."""
+
+Host: TypeAlias = NDArray[Any]
+Index: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = NDArray[np.uint64]
+
+Backward: TypeAlias = Callable[[Array, Index], Array]
+ConvBackward: TypeAlias = Callable[[Array, Index, Array, Array, bool], Array | None]
+"""Takes (dy, live, d_weights, d_bias, need_dx), and adds to d_weights and d_bias."""
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-8
+
+
+class Ops(Protocol):
+    """The back-end contract. Nothing is inherited, so a missing kernel is an error and never a slow path."""
+
+    name: str
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""
+
+    def asarray(self, host: Host) -> Array:
+        """Copy a NumPy array in."""
+
+    def to_host(self, array: Array) -> Host:
+        """Copy an array out, as float64."""
+
+    def zeros(self, *shape: int) -> Array: ...
+
+    def take(self, x: Array, rows: Index) -> Array:
+        """Return `x[rows]`."""
+
+    def add_rows(self, total: Array, rows: Index, x: Array) -> None:
+        """Add each row of `x` to row `rows[i]` of `total`; rows may repeat."""
+
+    def load_batch(self, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
+        """Return `(data[samples] - offset) * scale`, flattened, for data of shape (n, height, width, channels).
+
+        `offset` and `scale` are per channel. Row `i` of `moves` is (down, right, mirrored): the image is mirrored and
+        then moved by so many pixels, with its edge repeated into the gap.
+        """
+
+    def pack_conv(self, block: Block, weights: Array, bias: Array) -> Any:
+        """Lay out weights (slots, channels, taps) and bias (slots, channels) for `conv`, until they next change."""
+
+    def conv(self, packed: Any, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
+        """Apply a block. The backward pass may be called only if `training` is true."""
+
+    def pack_ternary(self, block: Block, terms: Host) -> Any:
+        """Lay out a fixed kernel, of a block without pooling, for `ternary`.
+
+        `terms` is (slots, channels, terms): `t + 1` adds tap `t`, `-(t + 1)` subtracts it and 0 is unused.
+        """
+
+    def ternary(self, packed: Any, x: Array, rows: Index, slots: Index) -> tuple[Array, Backward]:
+        """Apply a block whose kernel is -1, 0 or 1."""
+
+    def max_pool(self, window: Window, x: Array) -> tuple[Array, Backward]:
+        """Take each channel's maximum under the window. The first of equal values wins; padding never does."""
+
+    def activate(self, activation: Activation, x: Array) -> tuple[Array, Backward]: ...
+
+    def dropout(self, rate: float, x: Array, keys: Keys) -> tuple[Array, Backward]:
+        """Zero a share of each row, chosen by its key as `keys.kept` says, and scale the rest up to match."""
+
+    def fold(self, grads: Array) -> None:
+        """Add the later rows to the first, in order, and zero them."""
+
+    def adam(self, values: Array, grads: Array, moments: Array, rate: float, decay: float, step: int) -> None:
+        """Take Adam's step number `step` (from 1), with decoupled weight decay, and zero `grads`."""
+
+    def sgd(self, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
+        """Take a step with momentum and decoupled weight decay, and zero `grads`."""

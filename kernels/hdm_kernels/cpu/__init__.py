@@ -1,0 +1,22 @@
+"""The CPU back end: Numba kernels in float32, vectorised at the processor's width."""
+
+from hdm_kernels.cpu import conv, optimizers, pointwise, pool, rows, ternary
+from hdm_kernels.cpu.processor import Processor
+
+
+class CpuOps(Processor):
+    name = "cpu"
+
+    take = rows.take
+    add_rows = staticmethod(rows.add_rows)
+    load_batch = rows.load_batch
+    pack_conv = conv.pack_conv
+    conv = conv.conv
+    pack_ternary = ternary.pack_ternary
+    ternary = ternary.ternary
+    max_pool = pool.max_pool
+    activate = pointwise.activate
+    dropout = pointwise.dropout
+    fold = staticmethod(optimizers.fold)
+    adam = optimizers.adam
+    sgd = staticmethod(optimizers.sgd)

@@ -1,0 +1,50 @@
+"""Memory for kernels: aligned, with slack at the end, and reused from task to task."""
+
+import threading
+from math import prod
+
+import numpy as np
+
+from hdm_kernels.contract import Host
+
+SLACK = 32
+"""Kernels load and store whole vectors, so they may reach this many elements past the end of an array."""
+
+_LINE = 64
+
+
+def _aligned(size: int) -> Host:
+    buffer = np.zeros(size + _LINE, np.uint8)
+    return buffer[-buffer.ctypes.data % _LINE :][:size]
+
+
+class Arena(threading.local):
+    """Each thread's own store of arrays. Inside `with arena:` they are cut from one buffer, and all end together.
+
+    Fresh memory from the system costs a page fault every 4 kB, which is about as much as the arithmetic on it.
+    """
+
+    def __init__(self) -> None:
+        self.buffer = _aligned(0)
+        self.used = 0
+        self.marks: list[int] = []
+
+    def __enter__(self) -> None:
+        self.marks.append(self.used)
+
+    def __exit__(self, *_: object) -> None:
+        if len(self.marks) == 1 and self.used > len(self.buffer):
+            self.buffer = _aligned(self.used * 5 // 4)
+        self.used = self.marks.pop()
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> Host:
+        size = (prod(shape) + SLACK) * np.dtype(dtype).itemsize
+        if self.marks:
+            start = self.used
+            self.used = end = start + size + -size % _LINE
+            if end <= len(self.buffer):
+                return np.ndarray(shape, dtype, self.buffer, start)
+        return np.ndarray(shape, dtype, _aligned(size))
+
+
+arena = Arena()

@@ -1,0 +1,61 @@
+"""Steps on the flat vector of parameters. Moments that decay towards the denormal numbers are set to zero."""
+
+import numpy as np
+
+from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, Array, Host
+from hdm_kernels.cpu.pointwise import NEGLIGIBLE
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.jit import inline, kernel
+
+_ZERO, _EPSILON = np.float32(0), np.float32(ADAM_EPSILON)
+_BETA1, _BETA2 = map(np.float32, ADAM_BETAS)
+_GAIN1, _GAIN2 = (np.float32(1 - beta) for beta in ADAM_BETAS)
+_SHARE = 1 << 17  # parameters that are worth waking a thread for
+
+
+@inline
+def _flush(value: np.float32) -> np.float32:
+    return _ZERO if abs(value) < NEGLIGIBLE else value
+
+
+@kernel
+def fold(grads: Array) -> None:
+    first = grads[0]
+    for index in range(1, len(grads)):
+        row = grads[index]
+        for i in range(len(first)):
+            first[i] += row[i]
+            row[i] = 0
+
+
+def adam(cpu: Processor, values: Array, grads: Array, moments: Array, rate: float, decay: float, step: int) -> None:
+    beta1, beta2 = ADAM_BETAS
+    factors = np.float32(rate / (1 - beta1**step)), np.float32(1 / (1 - beta2**step)), np.float32(1 - rate * decay)
+
+    def update(part: slice) -> None:
+        _adam(values[part], grads[part], moments[0, part], moments[1, part], *factors)
+
+    size = -(-len(values) // max(1, min(cpu.threads, len(values) // _SHARE))) or 1
+    cpu.map(update, [slice(start, start + size) for start in range(0, len(values), size)])
+
+
+@kernel
+def _adam(values: Host, grads: Host, means: Host, squares: Host, rate: float, unbias: float, keep: float) -> None:
+    for i in range(len(values)):
+        gradient = grads[i]
+        means[i] = mean = _flush(_BETA1 * means[i] + _GAIN1 * gradient)
+        squares[i] = square = _flush(_BETA2 * squares[i] + _GAIN2 * gradient * gradient)
+        values[i] = _flush(keep * values[i] - rate * mean / (np.sqrt(square * unbias) + _EPSILON))
+        grads[i] = 0
+
+
+def sgd(values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
+    _sgd(values, grads, moments[0], np.float32(rate), np.float32(1 - rate * decay), np.float32(momentum))
+
+
+@kernel
+def _sgd(values: Host, grads: Host, velocities: Host, rate: float, keep: float, momentum: float) -> None:
+    for i in range(len(values)):
+        velocities[i] = velocity = _flush(momentum * velocities[i] + grads[i])
+        values[i] = _flush(keep * values[i] - rate * velocity)
+        grads[i] = 0

@@ -1,0 +1,75 @@
+"""Activations and dropout."""
+
+import numpy as np
+
+from hdm_kernels.contract import Array, Backward, Host, Index, Keys
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.geometry import Activation
+from hdm_kernels.jit import inline, kernel
+from hdm_kernels.keys import UNIT_STEP, dropout_threshold, scramble
+
+NEGLIGIBLE = np.float32(1e-25)
+"""Smaller gradients become zero, before their products become denormal numbers, which are many times slower."""
+
+_ZERO, _NO_FLOOR = np.float32(0), np.float32(-np.inf)
+
+# An activation's slope is a + b y + c y^2 where its output y is above its floor.
+_SLOPES = {"identity": (1, 0, 0), "relu": (1, 0, 0), "sigmoid": (0, 1, -1), "tanh": (1, 0, -1)}
+_COEFFICIENTS = {name: np.array(slope, np.float32) for name, slope in _SLOPES.items()}
+
+_scramble = inline(scramble)
+
+
+def floor(activation: Activation) -> np.float32:
+    """Return the value below which an activation cuts off. Kernels apply that part, and `squash` the rest."""
+    return _ZERO if activation == "relu" else _NO_FLOOR
+
+
+def squash(activation: Activation, y: Array) -> None:
+    """Apply a sigmoid or tanh in place, with NumPy's vectorised functions."""
+    if activation == "tanh":
+        np.tanh(y, out=y)
+    elif activation == "sigmoid":
+        np.maximum(y, -50, out=y)  # keeps the output, and its products, clear of the denormal numbers
+        np.exp(np.negative(y, out=y), out=y)
+        np.reciprocal(np.add(y, 1, out=y), out=y)
+
+
+def activate(cpu: Processor, activation: Activation, x: Array) -> tuple[Array, Backward]:
+    y = np.maximum(x, floor(activation), out=cpu.empty(*x.shape))
+    squash(activation, y)
+    return y, lambda dy, live: activation_backward(activation, y, dy, live)
+
+
+def activation_backward(activation: Activation, y: Array, dy: Array, live: Index) -> Array:
+    _scale_by_slope(y, live, floor(activation), _COEFFICIENTS[activation], dy)
+    return dy
+
+
+@kernel
+def _scale_by_slope(y: Host, live: Index, floor: float, coefficients: Host, dy: Host) -> None:
+    a, b, c = coefficients[0], coefficients[1], coefficients[2]
+    for pair in range(len(live)):
+        row = live[pair]
+        for i in range(dy.shape[1]):
+            output = y[row, i]
+            gradient = dy[pair, i] * (a + output * (b + output * c))
+            dy[pair, i] = _ZERO if (output <= floor) | (abs(gradient) < NEGLIGIBLE) else gradient
+
+
+def dropout(cpu: Processor, rate: float, x: Array, keys: Keys) -> tuple[Array, Backward]:
+    def apply(values: Array, row_keys: Keys) -> Array:
+        result = cpu.empty(*values.shape)
+        _drop(values, row_keys, dropout_threshold(rate), np.float32(1 / (1 - rate)), result)
+        return result
+
+    return apply(x, keys), lambda dy, live: apply(dy, keys[live])
+
+
+@kernel
+def _drop(x: Host, keys: Keys, threshold: int, factor: float, y: Host) -> None:
+    for row in range(len(x)):
+        key = np.uint32(keys[row])
+        for i in range(x.shape[1]):
+            bits = _scramble(np.uint32(key + np.uint32(i) * UNIT_STEP))
+            y[row, i] = x[row, i] * (factor if bits >= threshold else _ZERO)

@@ -1,0 +1,55 @@
+"""What every CPU operation needs: the vector unit's size, memory and threads."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hdm_kernels.contract import Array, Host, Result, Task
+from hdm_kernels.cpu import memory, threads
+from hdm_kernels.jit import target
+
+
+def vector_unit() -> tuple[int, int]:
+    """Return the float32 lanes in a vector register, and the number of those registers."""
+    triple, _, features = target()
+    flags = features.split(",")
+    if "+avx512f" in flags:
+        return 16, 32
+    if "+avx" in flags:
+        return 8, 16
+    return 4, 16 if triple.startswith("x86") else 32
+
+
+class Processor:
+    """`unit` overrides `vector_unit()`. Any width runs on any processor, which is how all of them are tested."""
+
+    def __init__(self, threads: int = 1, unit: tuple[int, int] | None = None) -> None:
+        self.threads = threads
+        self.lanes, self.registers = unit or vector_unit()
+
+    def tile_rows(self, columns: int) -> int:
+        """Return how many rows of accumulators fit beside their operands; x86 has addresses for eight at most."""
+        return min(8, (self.registers - columns - 1) // columns)
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        def run(task: Task) -> Result:
+            with memory.arena:
+                return function(task)
+
+        return threads.share(run, tasks, self.threads)
+
+    def empty(self, *shape: int, dtype: type = np.float32) -> Array:
+        return memory.arena.empty(shape, dtype)
+
+    def zeros(self, *shape: int) -> Array:
+        array = self.empty(*shape)
+        array.view(np.uint8).fill(0)
+        return array
+
+    def asarray(self, host: Host) -> Array:
+        array = self.empty(*host.shape)
+        array[...] = host
+        return array
+
+    def to_host(self, array: Array) -> Host:
+        return array.astype(np.float64)

@@ -1,0 +1,59 @@
+"""Moving rows: into a batch, and between lists of pairs."""
+
+from collections.abc import Callable
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.jit import kernel
+
+
+def take(cpu: Processor, x: Array, rows: Index) -> Array:
+    return np.take(x, rows, axis=0, out=cpu.empty(len(rows), x.shape[1]), mode="clip")  # "raise" would copy twice
+
+
+@kernel
+def add_rows(total: Array, rows: Index, x: Array) -> None:
+    for pair in range(len(rows)):
+        row = rows[pair]
+        for i in range(x.shape[1]):
+            total[row, i] += x[pair, i]
+
+
+def load_batch(cpu: Processor, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
+    batch = cpu.empty(len(samples), prod(data.shape[1:]))
+    flat = data.reshape(len(data), -1)
+    flat.flags.writeable = False  # one argument type, whether or not the caller's array can be written
+    _load_kernel(data.dtype.name)(flat, data.shape[1], samples, moves, offset, scale, batch)
+    return batch
+
+
+@cache
+def _load_kernel(dtype: str) -> Callable[..., None]:
+    @kernel
+    def load(data: Host, height: int, samples: Index, moves: Index, offset: Host, scale: Host, batch: Host) -> None:
+        # Scaling is in float64, since a column such as a timestamp loses its variation if it is rounded first.
+        channels, line = len(offset), batch.shape[1] // height
+        width = line // channels
+        shifts, factors, columns = np.empty(line), np.empty(line), np.empty(line, np.uint64)
+        moved = np.empty(line, dtype)
+        for i in range(line):
+            shifts[i], factors[i] = offset[i % channels], scale[i % channels]
+        for pair in range(len(samples)):
+            down, right, mirrored = moves[pair, 0], moves[pair, 1], moves[pair, 2]
+            for column in range(width):
+                source = min(max(column - right, 0), width - 1)
+                for channel in range(channels):
+                    columns[column * channels + channel] = (width - 1 - source if mirrored else source) * channels + channel
+            image = data[samples[pair]]
+            for row in range(height):
+                start, target = np.uint64(min(max(row - down, 0), height - 1) * line), np.uint64(row * line)
+                for i in range(np.uint64(line)):
+                    moved[i] = image[start + columns[i]]
+                for i in range(np.uint64(line)):
+                    batch[pair, target + i] = (moved[i] - shifts[i]) * factors[i]
+
+    return load

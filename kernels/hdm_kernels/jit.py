@@ -1,0 +1,77 @@
+"""Compiling with Numba, with a disk cache that can be trusted.
+
+Kernels are serial and release the GIL; `cpu.threads` runs them side by side. Numba's own parallel layers do not
+survive a fork or calls from two Python threads.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.core.registry import cpu_target
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it would promise that NaN never occurs, and divergence would go unseen.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and cache on disk where a folder is writable.
+
+    Numba files its cache under the function's name and notices changes to that function's file alone. So the name is
+    extended by all else that shapes the code: the constants in the closure, the neighbouring sources and the target.
+    Call a kernel with one set of argument types only, since two processes that add different ones to one cache entry
+    can store each other's code. Use a closure for each variant.
+    """
+    constants = [cell.cell_contents for cell in function.__closure__ or ()]
+    identity = repr((constants, _sources(Path(inspect.getfile(function)).parent), target(), numba.config.BOUNDSCHECK))
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Mark a helper that is compiled as part of each kernel that calls it, and so sees that kernel's constants."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+@cache
+def target() -> tuple[str, str, str]:
+    """Return the triple, processor and features that Numba compiles for."""
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
+@cache
+def _sources(folder: Path) -> str:
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+@contextmanager
+def on_compile(report: Callable[[bool], None]) -> Iterator[None]:
+    """Call `report(True)` when Numba starts on code that is not in the cache, and `report(False)` when it is done."""
+
+    class Listener(event.Listener):
+        depth = 0
+
+        def on_start(self, _: Any) -> None:
+            self.depth += 1
+            if self.depth == 1:
+                report(True)
+
+        def on_end(self, _: Any) -> None:
+            self.depth -= 1
+            if self.depth == 0:
+                report(False)
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,38 @@
+"""The reference back end: plain NumPy in float64. Every other back end is tested against it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hdm_kernels.contract import Array, Host, Result, Task
+from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, ternary
+
+
+class ReferenceOps:
+    name = "numpy"
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        return [function(task) for task in tasks]
+
+    def asarray(self, host: Host) -> Array:
+        return np.array(host, np.float64, order="C")
+
+    def to_host(self, array: Array) -> Host:
+        return array.copy()
+
+    def zeros(self, *shape: int) -> Array:
+        return np.zeros(shape)
+
+    take = staticmethod(rows.take)
+    add_rows = staticmethod(rows.add_rows)
+    load_batch = staticmethod(rows.load_batch)
+    pack_conv = staticmethod(conv.pack_conv)
+    conv = staticmethod(conv.conv)
+    pack_ternary = staticmethod(ternary.pack_ternary)
+    ternary = staticmethod(ternary.ternary)
+    max_pool = staticmethod(pool.max_pool)
+    activate = staticmethod(pointwise.activate)
+    dropout = staticmethod(pointwise.dropout)
+    fold = staticmethod(optimizers.fold)
+    adam = staticmethod(optimizers.adam)
+    sgd = staticmethod(optimizers.sgd)

@@ -1,0 +1,29 @@
+"""Activations and dropout."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from hdm_kernels.contract import Backward, Host, Keys
+from hdm_kernels.geometry import Activation
+from hdm_kernels.keys import kept
+
+# Each function, and its derivative in terms of its output.
+_ACTIVATIONS: dict[Activation, tuple[Callable[[Host], Host], Callable[[Host], Host]]] = {
+    "identity": (lambda x: x, np.ones_like),
+    "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
+    "sigmoid": (expit, lambda y: y * (1 - y)),
+    "tanh": (np.tanh, lambda y: 1 - y * y),
+}
+
+
+def activate(activation: Activation, x: Host) -> tuple[Host, Backward]:
+    function, slope = _ACTIVATIONS[activation]
+    y = function(x)
+    return y, lambda dy, live: dy * slope(y[live])
+
+
+def dropout(rate: float, x: Host, keys: Keys) -> tuple[Host, Backward]:
+    factor = kept(rate, keys, x.shape[1]) / (1 - rate)
+    return x * factor, lambda dy, live: dy * factor[live]

@@ -1,0 +1,20 @@
+"""Max-pooling."""
+
+from math import prod
+
+import numpy as np
+
+from hdm_kernels.contract import Backward, Host, Index
+from hdm_kernels.geometry import Window
+from hdm_kernels.reference.windows import unfold, unfold_backward
+
+
+def max_pool(window: Window, x: Host) -> tuple[Host, Backward]:
+    places, area, channels = prod(window.grid), prod(window.size), window.image[2]
+    windows = unfold(window, x, fill=-np.inf).reshape(len(x), places, area, channels)
+
+    def backward(dy: Host, live: Index) -> Host:
+        won = windows[live].argmax(axis=2, keepdims=True) == np.arange(area)[:, None]
+        return unfold_backward(window, won * dy.reshape(len(live), places, 1, channels))
+
+    return windows.max(axis=2).reshape(len(x), places * channels), backward

@@ -1,0 +1,19 @@
+"""The ternary convolution, as an ordinary one whose weights happen to be -1, 0 or 1."""
+
+import numpy as np
+
+from hdm_kernels.contract import Backward, Host, Index
+from hdm_kernels.geometry import Block
+from hdm_kernels.reference.conv import Packed, conv
+
+
+def pack_ternary(block: Block, terms: Host) -> Packed:
+    weights = np.zeros((*terms.shape[:2], block.window.taps))
+    slot, channel, _ = used = np.nonzero(terms)
+    np.add.at(weights, (slot, channel, np.abs(terms[used]) - 1), np.sign(terms[used]))
+    return Packed(block, weights, np.zeros(terms.shape[:2]))
+
+
+def ternary(packed: Packed, x: Host, rows: Index, slots: Index) -> tuple[Host, Backward]:
+    y, backward = conv(packed, x, rows, slots, training=True)
+    return y, lambda dy, live: backward(dy, live, np.zeros_like(packed.weights), np.zeros_like(packed.bias), True)

@@ -1,0 +1,177 @@
+"""Every operation of every fast back end, against the float64 reference."""
+
+from math import prod
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from hdm_kernels import get_ops
+from hdm_kernels.cpu import CpuOps
+from hdm_kernels.geometry import Block, Window
+
+reference = get_ops("numpy")
+seeds = st.integers(0, 2**32 - 1)
+activations = st.sampled_from(["identity", "relu", "sigmoid", "tanh"])
+pair_counts = st.sampled_from([0, 1, 2, 7, 19, 41])
+UNITS = {"neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
+
+
+@pytest.fixture(
+    scope="module", params=[pytest.param(None, id="host"), *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS)]
+)
+def ops(request):
+    return CpuOps(threads=2, unit=request.param)
+
+
+def two(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@st.composite
+def windows(draw, pooling=False):
+    size, stride, extra = draw(two(1, 5)), draw(two(1, 3)), draw(two(0, 9))
+    padding = tuple(draw(st.integers(0, side // 2 if pooling else 3)) for side in size)
+    height, width = (max(1, side - 2 * pad) + more for side, pad, more in zip(size, padding, extra, strict=True))
+    return Window((height, width, draw(st.sampled_from([1, 2, 3, 6, 8, 17]))), size, stride, padding)
+
+
+@st.composite
+def blocks(draw, pooled=True):
+    window = draw(windows() | st.integers(1, 150).map(lambda features: Window((1, 1, features))))
+    pool = tuple(draw(st.integers(1, min(3, side) if pooled else 1)) for side in window.grid)
+    return Block(window, draw(st.sampled_from([1, 2, 3, 4, 6, 8, 9, 16, 21, 35, 70])), pool, draw(activations))
+
+
+def eighths(rng, *shape):
+    """Values whose sums of products are exact in float32, so that both back ends see the same winners and ties."""
+    return rng.integers(-4, 5, shape) / 8
+
+
+def pairs(rng, n):
+    """Rows of 5 inputs, slots of 4 nodes of which one is empty, and the pairs that get a gradient."""
+    return rng.integers(0, 5, n), np.sort(rng.choice([0, 1, 3], n)), np.flatnonzero(rng.random(n) < 0.7)
+
+
+def assert_same(ops, compute):
+    """Run twice in a task, the second time on memory that was filled with NaN."""
+
+    def on(backend):
+        return [backend.to_host(array) for array in compute(backend)]
+
+    ops.map(lambda _: ops.asarray(np.full(1 << 20, np.nan)), [0])
+    ops.map(lambda _: ops.asarray(np.full(1 << 20, np.nan)), [0])
+    for results in (on(ops), *ops.map(on, [ops])):
+        for actual, expected in zip(results, on(reference), strict=True):
+            assert actual.shape == expected.shape
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * max(1, np.abs(expected).max(initial=0)), equal_nan=False)
+
+
+@given(blocks(), pair_counts, seeds)
+@example(Block(Window((28, 28, 1), (5, 5)), 6, (2, 2), "relu"), 19, 0)
+@example(Block(Window((12, 12, 6), (5, 5)), 8, (2, 2), "relu"), 41, 0)
+@example(Block(Window((14, 14, 8), (3, 3), padding=(1, 1)), 8, (1, 1), "relu"), 7, 0)
+@example(Block(Window((17, 17, 1), (2, 2)), 3, (16, 16)), 7, 0)
+@example(Block(Window((1, 1, 128)), 1), 900, 0)
+@example(Block(Window((1, 1, 37)), 26), 1500, 0)
+def test_conv(ops, block, n, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, slots, live = pairs(rng, n)
+        shapes = (4, block.channels, block.window.taps), (4, block.channels)
+        packed = backend.pack_conv(block, *(backend.asarray(eighths(rng, *shape)) for shape in shapes))
+        x = backend.asarray(eighths(rng, 5, prod(block.window.image)))
+        y, backward = backend.conv(packed, x, rows, slots, True)
+        grads = [backend.asarray(rng.normal(size=shape)) for shape in shapes]
+        dy = rng.normal(size=(len(live), y.shape[1]))
+        dx = backward(backend.asarray(dy), live, *grads, True)
+        assert backward(backend.asarray(dy), live, *grads, False) is None
+        return y, backend.conv(packed, x, rows, slots, False)[0], dx, *grads
+
+    assert_same(ops, compute)
+
+
+@given(blocks(pooled=False), pair_counts, st.floats(0, 1), seeds)
+def test_ternary(ops, block, n, density, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, slots, live = pairs(rng, n)
+        shape = 4, block.channels, max(1, int(density * block.window.taps))
+        terms = rng.integers(-block.window.taps, block.window.taps + 1, shape)
+        x = backend.asarray(eighths(rng, 5, prod(block.window.image)))
+        y, backward = backend.ternary(backend.pack_ternary(block, terms), x, rows, slots)
+        return y, backward(backend.asarray(rng.normal(size=(len(live), y.shape[1]))), live)
+
+    assert_same(ops, compute)
+
+
+def check_unary(ops, operation, size, n, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        live = pairs(rng, n)[2]
+        y, backward = operation(backend, backend.asarray(8 * eighths(rng, n, size)))
+        return y, backward(backend.asarray(rng.normal(size=(len(live), y.shape[1]))), live)
+
+    assert_same(ops, compute)
+
+
+@given(windows(pooling=True), pair_counts, seeds)
+def test_max_pool(ops, window, n, seed):
+    check_unary(ops, lambda backend, x: backend.max_pool(window, x), prod(window.image), n, seed)
+
+
+@given(activations, st.integers(1, 70), pair_counts, seeds)
+def test_activate(ops, activation, size, n, seed):
+    check_unary(ops, lambda backend, x: backend.activate(activation, x), size, n, seed)
+
+
+@given(st.floats(0, 0.9), st.integers(1, 70), pair_counts, seeds)
+def test_dropout(ops, rate, size, n, seed):
+    keys = np.random.default_rng(seed).integers(0, 2**64, n, np.uint64)
+    check_unary(ops, lambda backend, x: backend.dropout(rate, x, keys), size, n, seed)
+
+
+@given(st.integers(1, 40), pair_counts, seeds)
+def test_take_and_add_rows(ops, size, n, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, x = pairs(rng, n)[0], backend.asarray(rng.normal(size=(5, size)))
+        taken = backend.take(x, rows)
+        backend.add_rows(x, rows, taken)
+        return taken, x
+
+    assert_same(ops, compute)
+
+
+@given(two(1, 9), st.integers(1, 4), st.sampled_from(["uint8", "float32", "float64"]), pair_counts, seeds)
+def test_load_batch(ops, size, channels, dtype, n, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        data = rng.uniform(0, 255, (5, *size, channels)).astype(dtype)
+        moves = rng.integers([-3, -3, 0], [4, 4, 2], (n, 3))
+        return [backend.load_batch(data, pairs(rng, n)[0], moves, rng.normal(size=channels), rng.random(channels))]
+
+    assert_same(ops, compute)
+
+
+@given(st.sampled_from(["adam", "sgd"]), st.sampled_from([0, 1, 13, 100, 300_001]), st.integers(1, 3), st.floats(0, 1), seeds)
+def test_optimizers(ops, name, size, shards, decay, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        values, moments = backend.asarray(rng.normal(size=size)), backend.zeros(2, size)
+        for step in (1, 2, 3):
+            grads = backend.asarray(eighths(rng, shards, size))
+            backend.fold(grads)
+            getattr(backend, name)(values, grads[0], moments, 0.1, decay, step if name == "adam" else 0.9)
+        return values, moments, grads
+
+    assert_same(ops, compute)
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu", "sigmoid", "tanh"])
+def test_a_nan_weight_reaches_the_output(ops, activation):
+    block = Block(Window((4, 4, 1), (3, 3)), 2, (2, 2), activation)
+    packed = ops.pack_conv(block, ops.asarray(np.full((1, 2, 9), np.nan)), ops.zeros(1, 2))
+    first = np.zeros(1, np.int64)
+    assert np.isnan(ops.to_host(ops.conv(packed, ops.zeros(1, 16), first, first, False)[0])).all()
