@@ -1,1 +1,42 @@
+"""Neural decision trees that compute only the path they take."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+# Names are imported on first use, so that the command line starts at once.
+_EXPORTS = {
+    "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
+    "hdm.estimators.files": ["load"],
+    "hdm.checks.gradcheck": ["gradcheck"],
+    "hdm.tree.architecture": ["Architecture"],
+    "hdm.tree.topology": ["Tree"],
+    "hdm.tree.equations": ["likelihood_gradient", "path_weights", "squared_error_gradient"],
+    "hdm.engine.layers": ["Conv", "Dense", "Dropout", "Layer", "MaxPool", "ReLU", "Sigmoid", "Tanh", "TernaryConv"],
+    "hdm.engine.losses": ["Loss", "NegativeLogLikelihood", "SquaredError"],
+    "hdm.errors": ["ArchitectureError", "CollapseWarning", "DivergenceError", "ModelFileError"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from hdm.checks.gradcheck import gradcheck  # noqa: F401
+    from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv  # noqa: F401
+    from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError  # noqa: F401
+    from hdm.errors import ArchitectureError, CollapseWarning, DivergenceError, ModelFileError  # noqa: F401
+    from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
+    from hdm.estimators.files import load  # noqa: F401
+    from hdm.tree.architecture import Architecture  # noqa: F401
+    from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
+    from hdm.tree.topology import Tree  # noqa: F401
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hdm' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -37,6 +37,7 @@ class Ops(Protocol):
     """The back-end contract. Nothing is inherited, so a missing kernel is an error and never a slow path."""
 
     name: str
+    dtype: type
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""
@@ -63,7 +64,10 @@ class Ops(Protocol):
         """
 
     def pack_conv(self, block: Block, weights: Array, bias: Array) -> Any:
-        """Lay out weights (slots, channels, taps) and bias (slots, channels) for `conv`, until they next change."""
+        """Lay out weights (slots, channels, taps) and bias (slots, channels) for `conv`."""
+
+    def repack_conv(self, packed: Any) -> None:
+        """Catch up with a change to the arrays that were packed."""
 
     def conv(self, packed: Any, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
         """Apply a block. The backward pass may be called only if `training` is true."""

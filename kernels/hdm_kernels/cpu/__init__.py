@@ -1,16 +1,20 @@
 """The CPU back end: Numba kernels in float32, vectorised at the processor's width."""
 
+import numpy as np
+
 from hdm_kernels.cpu import conv, optimizers, pointwise, pool, rows, ternary
 from hdm_kernels.cpu.processor import Processor
 
 
 class CpuOps(Processor):
     name = "cpu"
+    dtype: type = np.float32
 
     take = rows.take
     add_rows = staticmethod(rows.add_rows)
     load_batch = rows.load_batch
     pack_conv = conv.pack_conv
+    repack_conv = staticmethod(conv.repack_conv)
     conv = conv.conv
     pack_ternary = ternary.pack_ternary
     ternary = ternary.ternary

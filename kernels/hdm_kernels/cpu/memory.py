@@ -27,15 +27,17 @@ class Arena(threading.local):
     def __init__(self) -> None:
         self.buffer = _aligned(0)
         self.used = 0
+        self.peak = 0
         self.marks: list[int] = []
 
     def __enter__(self) -> None:
         self.marks.append(self.used)
 
     def __exit__(self, *_: object) -> None:
-        if len(self.marks) == 1 and self.used > len(self.buffer):
-            self.buffer = _aligned(self.used * 5 // 4)
+        self.peak = max(self.peak, self.used)
         self.used = self.marks.pop()
+        if not self.used and self.peak > len(self.buffer):
+            self.buffer = _aligned(self.peak * 5 // 4)
 
     def empty(self, shape: tuple[int, ...], dtype: type) -> Host:
         size = (prod(shape) + SLACK) * np.dtype(dtype).itemsize

@@ -220,16 +220,32 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @_constant
 def sum_runs(_: Any, tile: Any, run: Any) -> Any:
-    """Sum each `run` adjacent lanes into one; `run` is a power of two."""
-    result = Tile(tile.rows, tile.columns, tile.lanes // run.literal_value)
+    """Sum each `run` adjacent lanes into one; `run` is a power of two.
 
-    def halve(emit: _Emitter, vector: Any) -> Any:
+    The sums of two columns share one vector, in the order that `merged_lanes` gives.
+    """
+    merge = tile.columns == 2 and run.literal_value > 1
+    result = Tile(tile.rows, tile.columns // (1 + merge), tile.lanes * (1 + merge) // run.literal_value)
+
+    def reduce(emit: _Emitter, row: int, column: int) -> Any:
+        vector = emit.vector(0, row, column, tile.lanes)
+        if merge:
+            other = emit.vector(0, row, 1, tile.lanes)
+            halves = (emit.shuffle(vector, other, [2 * i + odd for i in merged_lanes(tile.lanes)]) for odd in (0, 1))
+            vector = emit.builder.fadd(*halves)
         while (lanes := vector.type.count) > result.lanes:
-            vector = emit.builder.fadd(*(emit.shuffle(vector, vector, range(first, lanes, 2)) for first in (0, 1)))
+            vector = emit.builder.fadd(*(emit.shuffle(vector, vector, range(odd, lanes, 2)) for odd in (0, 1)))
         return vector
 
-    body = _emits(lambda emit: emit.tile([halve(emit, emit.vector(0, *cell, tile.lanes)) for cell in tile.cells()]))
-    return result(tile, run), body
+    return result(tile, run), _emits(lambda emit: emit.tile([reduce(emit, *cell) for cell in result.cells()]))
+
+
+def merged_lanes(lanes: int) -> list[int]:
+    """Return which pair of lanes, counting through two columns, `sum_runs` puts in each lane.
+
+    No value leaves its group of four lanes, which makes it one cheap shuffle on x86.
+    """
+    return [lane // 4 * 2 + lane % 2 + lane % 4 // 2 * (lanes // 2) for lane in range(lanes)]
 
 
 @intrinsic

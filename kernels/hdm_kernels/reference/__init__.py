@@ -10,6 +10,7 @@ from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, terna
 
 class ReferenceOps:
     name = "numpy"
+    dtype: type = np.float64
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [function(task) for task in tasks]
@@ -27,6 +28,7 @@ class ReferenceOps:
     add_rows = staticmethod(rows.add_rows)
     load_batch = staticmethod(rows.load_batch)
     pack_conv = staticmethod(conv.pack_conv)
+    repack_conv = staticmethod(conv.repack_conv)
     conv = staticmethod(conv.conv)
     pack_ternary = staticmethod(ternary.pack_ternary)
     ternary = staticmethod(ternary.ternary)

@@ -22,6 +22,10 @@ def pack_conv(block: Block, weights: Host, bias: Host) -> Packed:
     return Packed(block, weights, bias)
 
 
+def repack_conv(packed: Packed) -> None:
+    """There is nothing to catch up with: the packed arrays are the originals."""
+
+
 def conv(packed: Packed, x: Host, rows: Index, slots: Index, training: bool) -> tuple[Host, ConvBackward]:
     block, weights, bias = packed
     window, places = block.window, prod(block.window.grid)

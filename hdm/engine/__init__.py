@@ -1,0 +1,1 @@
+"""Layers, networks, their parameters and the optimisers. Nothing here knows about trees."""

@@ -1,0 +1,192 @@
+"""Steps: what a list of layers becomes for a back end. One step is one operation, and may stand for several layers."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from hdm.engine.layers import Constant, Dropout, Layer, Linear, MaxPool, Pointwise, Shape, Ternary
+from hdm_kernels.contract import Array, Backward, Host, Index, Keys, Ops
+from hdm_kernels.geometry import Block
+from hdm_kernels.keys import derive
+
+Blocks: TypeAlias = Mapping[str, Array]
+"""Arrays by name, each with one entry for each node along its first axis."""
+
+StepBackward: TypeAlias = Callable[[Array, Index, Blocks, bool], Array | None]
+"""Takes (dy, live, grads, need_dx); adds to `grads` and returns dx, or None if there is none or it is not needed."""
+
+
+class Work(NamedTuple):
+    """A list of pairs for a network to process."""
+
+    slots: Index  # whose weights each pair uses; sorted
+    rows: Index  # which row of the input it reads
+    samples: Index  # which sample of the batch it belongs to
+    keys: Keys | None  # each sample's random key in training, and None in prediction
+
+
+class Step:
+    """A layer's name, input shape and operation. A step keeps nothing between calls."""
+
+    reads_rows = False
+    """Whether the operation follows `Work.rows` itself, or needs its input laid out pair by pair."""
+
+    def __init__(self, name: str, layer: Any, shape: Shape) -> None:
+        self.name, self.layer, self.shape = name, layer, shape
+        self.output_shape: Shape = tuple(layer.output_shape(shape))
+        self.trains = bool(layer.parameter_shapes(shape))
+
+    def absorb(self, layer: Layer) -> bool:
+        """Take over the next layer too, if this step's operation can."""
+        return False
+
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        """Return this step's arrays in the form that `forward` takes."""
+        return {name: blocks[f"{self.name}.{name}"] for name in self.layer.parameter_shapes(self.shape)}
+
+    def repack(self, ops: Ops, packed: Any) -> None:
+        """Catch up with a change to the trained arrays."""
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        raise NotImplementedError
+
+
+def _without_parameters(y: Array, backward: Backward) -> tuple[Array, StepBackward]:
+    return y, lambda dy, live, grads, need_dx: backward(dy, live) if need_dx else None
+
+
+class _BlockStep(Step):
+    reads_rows = True
+
+    def __init__(self, name: str, layer: Linear | Ternary, shape: Shape) -> None:
+        super().__init__(name, layer, shape)
+        self.block = Block(layer.window(shape), self.output_shape[-1])
+
+    def absorb(self, layer: Layer) -> bool:
+        if isinstance(layer, Pointwise) and self.block.activation == "identity":
+            self.block = replace(self.block, activation=layer.activation)
+            return True
+        return False
+
+
+class _ConvStep(_BlockStep):
+    def absorb(self, layer: Layer) -> bool:
+        if isinstance(layer, MaxPool) and self.block.pool == (1, 1):
+            window = layer.window(self.output_shape)
+            if window.stride == window.size and window.padding == (0, 0) and prod(window.size) <= Block.MAX_POOL:
+                self.block = replace(self.block, pool=window.size)
+                self.output_shape = self.block.output
+                return True
+        return super().absorb(layer)
+
+    def _own(self, blocks: Blocks) -> tuple[Array, Array]:
+        bias = blocks[f"{self.name}.bias"]
+        return blocks[f"{self.name}.weights"].reshape(*bias.shape, -1), bias
+
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        return ops.pack_conv(self.block, *self._own(blocks))
+
+    def repack(self, ops: Ops, packed: Any) -> None:
+        ops.repack_conv(packed)
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        y, backward = ops.conv(packed, x, work.rows, work.slots, work.keys is not None)
+        return y, lambda dy, live, grads, need_dx: backward(dy, live, *self._own(grads), need_dx)
+
+
+class _TernaryStep(_BlockStep):
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        return ops.pack_ternary(self.block, blocks[f"{self.name}.terms"])
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return _without_parameters(*ops.ternary(packed, x, work.rows, work.slots))
+
+
+class _PoolStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return _without_parameters(*ops.max_pool(self.layer.window(self.shape), x))
+
+
+class _ActivationStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return _without_parameters(*ops.activate(self.layer.activation, x))
+
+
+class _DropoutStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        if work.keys is None:
+            return _without_parameters(x, lambda dy, live: dy)
+        keys = derive(work.keys[work.samples], (work.slots << 32) + zlib.crc32(self.name.encode()))
+        return _without_parameters(*ops.dropout(self.layer.rate, x, keys))
+
+
+class _ConstantStep(Step):
+    reads_rows = True
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        def backward(dy: Array, live: Index, grads: Blocks, need_dx: bool) -> None:
+            ops.add_rows(grads[f"{self.name}.value"], work.slots[live], dy)
+
+        return ops.take(packed["value"], work.slots), backward
+
+
+class _NumPyStep(Step):
+    """A user's layer, which runs on the host in float64, one node at a time."""
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        inputs = ops.to_host(x).reshape(len(x), *self.shape)
+        outputs = np.empty((len(x), *self.output_shape))
+        slots, starts = np.unique(work.slots, return_index=True)
+        runs = [slice(start, end) for start, end in zip(starts, [*starts[1:], len(x)], strict=False)]
+        backwards = []
+        for slot, run in zip(slots, runs, strict=True):
+            own = {name: ops.to_host(block[slot : slot + 1])[0] for name, block in packed.items()}
+            y, own_backward = self.layer.forward(inputs[run], own)
+            outputs[run] = self._checked("an output", y, outputs[run].shape)
+            backwards.append(own_backward)
+
+        def backward(dy: Array, live: Index, grads: Blocks, need_dx: bool) -> Array:
+            d_outputs, d_inputs = np.zeros_like(outputs), np.empty_like(inputs)
+            d_outputs[live] = ops.to_host(dy).reshape(len(live), *self.output_shape)
+            for slot, run, own_backward in zip(slots, runs, backwards, strict=True):
+                dx, own_grads = own_backward(d_outputs[run])
+                d_inputs[run] = self._checked("an input gradient", dx, inputs[run].shape)
+                for name, block in packed.items():
+                    gradient = self._checked(f"a gradient for {name!r}", own_grads.get(name), block.shape[1:])
+                    total = grads[f"{self.name}.{name}"].reshape(len(block), -1)
+                    ops.add_rows(total, np.array([slot]), ops.asarray(gradient.reshape(1, -1)))
+            return ops.asarray(d_inputs[live].reshape(len(live), prod(self.shape)))
+
+        return ops.asarray(outputs.reshape(len(x), prod(self.output_shape))), backward
+
+    def _checked(self, what: str, array: Host | None, shape: Shape) -> Host:
+        if array is None or np.shape(array) != shape:
+            got = "none" if array is None else f"shape {np.shape(array)}"
+            raise ValueError(f"{type(self.layer).__name__} must return {what} of shape {shape}; got {got}")
+        return np.asarray(array)
+
+
+_STEPS: dict[type, type[Step]] = {
+    Linear: _ConvStep,
+    Ternary: _TernaryStep,
+    MaxPool: _PoolStep,
+    Pointwise: _ActivationStep,
+    Dropout: _DropoutStep,
+    Constant: _ConstantStep,
+}
+
+
+def fuse(name: str, layers: Sequence[Layer], shape: Shape) -> list[Step]:
+    """Turn layers into as few steps as possible. A step is named after the position of its first layer."""
+    steps: list[Step] = []
+    for position, layer in enumerate(layers):
+        custom = type(layer).forward is not Layer.forward
+        if custom or not (steps and steps[-1].absorb(layer)):
+            kinds = (step for kind, step in _STEPS.items() if isinstance(layer, kind) and not custom)
+            steps.append(next(kinds, _NumPyStep)(f"{name}.{position}", layer, shape))
+        shape = steps[-1].output_shape
+    return steps

@@ -1,0 +1,53 @@
+"""What hdm raises and warns about, and the checks on arguments that every part shares."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import psutil
+
+
+class ArchitectureError(ValueError):
+    """A model cannot be built as described, for these inputs or on this computer."""
+
+
+class ModelFileError(ValueError):
+    """A file is not a whole, valid model."""
+
+
+class DivergenceError(ArithmeticError):
+    """Training reached a loss or a parameter that is not finite."""
+
+
+class CollapseWarning(UserWarning):
+    """A trained tree sends its samples to too few leaves."""
+
+
+def check_whole(name: str, value: object, low: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+        raise ValueError(f"{name} must be a whole number, {low} or more; got {value!r}")
+    return int(value)
+
+
+def check_real(name: str, value: object, low: float, high: float = math.inf, ends: str = "[)") -> float:
+    """Check that `value` lies in an interval, whose `ends` are written as in mathematics."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
+        raise ValueError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}")
+    return number
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+def check_memory(subject: str, size: int) -> None:
+    """Refuse something that needs `size` bytes, if this computer has fewer."""
+    total = psutil.virtual_memory().total
+    if size > total:
+        needed = f"{size / 2**30:,.1f} GiB" if size < 2**60 else "over a billion GiB"
+        raise ArchitectureError(
+            f"{subject} needs {needed} of memory, and this computer has {total / 2**30:,.1f} GiB; "
+            "use a lower depth, fewer trees or smaller layers"
+        )

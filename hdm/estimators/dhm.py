@@ -1,0 +1,96 @@
+"""The Deep Hierarchical Machine as a classifier and as a regressor."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from hdm.engine.losses import NegativeLogLikelihood, SquaredError
+from hdm.estimators import inputs
+from hdm.estimators.base import BaseDHM
+from hdm.models.scaling import Scaling
+from hdm_kernels.contract import Host
+
+
+@dataclass(repr=False, eq=False)
+class DHMClassifier(ClassifierMixin, BaseDHM):
+    __doc__ = f"""A neural decision tree for classes, which computes only the path that a sample takes.
+
+    Besides the parameters below it takes `class_weight`: "balanced", or a dict from label to weight. Besides the
+    attributes below it has `classes_`.
+
+    {BaseDHM.__doc__}"""
+
+    class_weight: Any = field(default=None, kw_only=True)
+
+    _classifies = True
+    _default_loss = NegativeLogLikelihood()
+
+    def _read_targets(self, y: Any, weights: Host) -> tuple[Host, Host, int]:
+        y = column_or_1d(y, warn=True)
+        inputs.require_length("y", y, len(weights))
+        inputs.require_finite("y", y)
+        if missing := [row for row, label in enumerate(y if y.dtype == object else ()) if _is_missing(label)]:
+            raise ValueError(f"y has no label for sample {missing[0]}: it is {y[missing[0]]!r}")
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if self.class_weight is not None:
+            factors = compute_sample_weight(self.class_weight, y)
+            if not (np.isfinite(factors) & (factors >= 0)).all():
+                raise ValueError(f"class_weight must be finite and not negative; got {self.class_weight!r}")
+            weights = weights * factors
+        self._common_classes = int((np.bincount(labels, weights) > 0.01 * weights.sum()).sum())
+        return labels.astype(np.int64), weights, len(self.classes_)
+
+    def _leaves_needed(self) -> int:
+        """A constant leaf predicts one class, so each class needs a leaf."""
+        return self._common_classes if self.architecture_.leaf is None else min(2, self._common_classes)
+
+    def predict_proba(self, X: Any) -> Host:
+        """Return the probability (n, n_classes) of each of `classes_`, from the paths that `prune` keeps."""
+        return self._predict(X)
+
+    def predict(self, X: Any) -> Host:
+        """Return the most probable class of each sample."""
+        best = self._predict(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def _is_missing(label: Any) -> bool:
+    """None, NaN, or pandas's NA, whose comparisons have no truth value."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+class DHMRegressor(RegressorMixin, BaseDHM):
+    __doc__ = f"""A neural regression tree for one or many outputs, which computes only the path that a sample takes.
+
+    Each output is scaled to mean 0 and deviation 1 for training, so all count equally.
+
+    {BaseDHM.__doc__}"""
+
+    _classifies = False
+    _default_loss = SquaredError()
+
+    def _read_targets(self, y: Any, weights: Host) -> tuple[Host, Host, int]:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y")
+        inputs.require_length("y", y, len(weights))
+        inputs.require_finite("y", y)
+        columns = y.reshape(len(y), -1)
+        self._target_shape = y.shape[1:]
+        self._targets = Scaling.fit(columns[weights > 0] if weights.any() else columns)
+        return self._targets.apply(columns), weights, columns.shape[1]
+
+    def predict(self, X: Any) -> Host:
+        """Return (n,) or (n, outputs), as `y` was in `fit`, from the paths that `prune` keeps."""
+        prediction = self._predict(X)
+        return self._targets.undo(prediction).reshape(len(prediction), *self._target_shape)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

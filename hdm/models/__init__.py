@@ -1,0 +1,1 @@
+"""Whole models, and the presets that describe them. They predict, and know nothing of training."""

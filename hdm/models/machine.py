@@ -1,0 +1,114 @@
+"""A Deep Hierarchical Machine: a plan, its weights and its leaves, ready to predict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from hdm.engine.batches import micro_batches
+from hdm.engine.parameters import Parameters
+from hdm.models.scaling import Scaling
+from hdm.tree.architecture import Plan
+from hdm.tree.leaves import Reached
+from hdm.tree.walk import Walk
+from hdm_kernels.contract import Array, Host, Index, Ops
+
+Result = TypeVar("Result")
+
+ONE_PATH = 0.5
+SCORE_BINS = 500
+
+
+@dataclass
+class Machine:
+    """`blocks` and `table` are NumPy arrays; a back end gets its own copy of the blocks when it is first used."""
+
+    plan: Plan
+    probabilities: bool  # whether the leaves hold class distributions, or values
+    inputs: Scaling
+    blocks: dict[str, Host]
+    table: Host | None  # (leaves, outputs), for constant leaves that follow an update rule
+    _loaded: dict[str, Parameters] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        plan = self.plan
+        for network in plan.networks:
+            network.check(self.blocks)
+        if (None if self.table is None else self.table.shape) != ((plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None):
+            raise ValueError("the table of leaves does not fit the tree")
+        if any(part.shape != plan.shape[-1:] for part in self.inputs):
+            raise ValueError("the input scaling does not fit the input's shape")
+        self.inputs = Scaling(*(np.array(part, np.float64) for part in self.inputs))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Machine, (self.plan, self.probabilities, self.inputs, self.blocks, self.table)
+
+    def parameters(self, ops: Ops) -> Parameters:
+        if ops.name not in self._loaded:
+            self._loaded[ops.name] = Parameters(ops, self.plan.networks, self.blocks)
+        return self._loaded[ops.name]
+
+    def settle(self, ops: Ops) -> None:
+        """Make the parameters on this back end, which training has changed, the machine's own."""
+        self.blocks |= self.parameters(ops).to_host()
+        self._loaded.clear()
+
+    def load(self, ops: Ops, data: Host, samples: Index, moves: Index | None = None) -> Array:
+        """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
+        return ops.load_batch(data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs)
+
+    def reached(self, walk: Walk) -> Reached:
+        return Reached.by(walk, self.table, self.probabilities)
+
+    def map_walks(self, ops: Ops, data: Host, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
+        """Walk through `data` in micro-batches, and return what `read` makes of each walk."""
+        parameters, samples = self.parameters(ops), np.arange(len(data))
+        _, operations, activations = self.plan.path_cost if prune >= ONE_PATH else self.plan.full_cost
+
+        def run(part: slice) -> Result:
+            return read(Walk(self.plan, parameters, self.load(ops, data, samples[part]), prune))
+
+        return ops.map(run, micro_batches(len(data), operations, activations))
+
+    def predict(self, ops: Ops, data: Host, prune: float) -> Host:
+        """Return (n, outputs): eq. 2, averaged over the trees."""
+
+        def read(walk: Walk) -> Host:
+            return self.reached(walk).blend().reshape(walk.n_samples, -1, self.plan.n_outputs).mean(axis=1)
+
+        return np.concatenate(self.map_walks(ops, data, prune, read))
+
+    def multiplications(self, ops: Ops, data: Host, prune: float) -> float:
+        """Return the mean number for a sample, from the nodes that were really evaluated."""
+        visits = np.sum(self.map_walks(ops, data, prune, Walk.node_visits), axis=0)
+        return float(self.plan.entry_cost[0] + visits @ self.plan.node_cost[:, 0] / len(data))
+
+    def apply(self, ops: Ops, data: Host, prune: float) -> Index:
+        """Return (n, trees): the node number of the heaviest leaf reached."""
+
+        def read(walk: Walk) -> Index:
+            order = np.lexsort((-walk.log_weight, walk.case))
+            return walk.node[order[np.unique(walk.case[order], return_index=True)[1]]]
+
+        return np.concatenate(self.map_walks(ops, data, prune, read)).reshape(len(data), -1)
+
+    def path_weights(self, ops: Ops, data: Host, prune: float) -> sparse.csr_array:
+        """Return (n, nodes): the path weight at each node that a sample visits."""
+        tree = self.plan.tree
+
+        def read(walk: Walk) -> sparse.csr_array:
+            node, case, _, _, log_weight = map(np.concatenate, zip(*(visit.pairs for visit in walk.visits), strict=True))
+            return sparse.csr_array((np.exp(log_weight), (case // tree.n_trees, node)), (walk.n_samples, tree.n_nodes))
+
+        return sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")
+
+    def score_histogram(self, ops: Ops, data: Host, prune: float) -> Index:
+        """Count the scores that the nodes evaluated give to their first child, in equal bins from 0 to 1."""
+
+        def read(walk: Walk) -> Index:
+            scores = np.concatenate([visit.scores[:, 0] for visit in walk.visits])
+            return np.histogram(scores, SCORE_BINS, (0, 1))[0]
+
+        return np.sum(self.map_walks(ops, data, prune, read), axis=0)

@@ -1,0 +1,118 @@
+"""Ready-made architectures, and the recipe for each.
+
+The paper gives its layer sizes in a figure only, so those here are reconstructed from its multiplication counts.
+On a table, which the paper does not treat, its presets keep their wiring and use dense layers.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Shape, TernaryConv
+from hdm.errors import check_choice
+from hdm.models.recipe import TreeRecipe
+from hdm.tree.architecture import Architecture
+from hdm.tree.topology import Tree
+
+LEAVES = ("constant", "linear", "network")
+
+
+class Problem(NamedTuple):
+    """What a preset may know of the data."""
+
+    shape: Shape
+    n_samples: int
+    classifies: bool
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+
+@dataclass(frozen=True)
+class Design:
+    """The options that shape a preset's architecture. The defaults are the paper's."""
+
+    depth: int = 7
+    n_trees: int = 1
+    leaves: str = "constant"
+    dropout: float = 0.0
+    density: float = 0.5
+
+    def assemble(self, **parts: object) -> Architecture:
+        check_choice("leaves", self.leaves, LEAVES)
+        leaf = {"constant": None, "linear": [], "network": [Dense(64), ReLU()]}[self.leaves]
+        return Architecture(Tree.full(self.depth, n_trees=self.n_trees), leaf=leaf, **parts)  # type: ignore[arg-type]
+
+    @property
+    def drop(self) -> list[Layer]:
+        return [Dropout(self.dropout)] if self.dropout != 0 else []
+
+
+def _separated(problem: Problem, design: Design) -> Architecture:
+    image = [Conv(6, 5), MaxPool(), ReLU(), Conv(8, 5), MaxPool(), ReLU()]
+    return design.assemble(router=[*(image if problem.is_image else [Dense(32), ReLU()]), *design.drop])
+
+
+def _sparse(problem: Problem, design: Design) -> Architecture:
+    def local_binary(channels: int) -> list[Layer]:
+        return [TernaryConv(16, 5, design.density), ReLU(), Conv(channels, 1), MaxPool(), ReLU()]
+
+    table = [TernaryConv(64, 1, design.density), ReLU(), Dense(32), ReLU()]
+    return design.assemble(router=[*(local_binary(6) + local_binary(8) if problem.is_image else table), *design.drop])
+
+
+def _connected(problem: Problem, design: Design) -> Architecture:
+    if not problem.is_image:
+        return design.assemble(mapping=[Dense(32), ReLU()], router=design.drop)
+    node = [Conv(8, 3, padding="same"), ReLU()]
+    return design.assemble(mapping=[[Conv(8, 5, padding="same"), ReLU(), *node, MaxPool()], node], router=design.drop)
+
+
+def _ndf(problem: Problem, design: Design) -> Architecture:
+    image = [Conv(32, 5), MaxPool(), ReLU(), Conv(48, 5), MaxPool(), ReLU()]
+    features = image if problem.is_image else [Dense(128), ReLU()]
+    gates = Tree.full(design.depth, n_trees=design.n_trees).arity.astype(bool).sum()
+    return design.assemble(stem=[*features, *design.drop, Dense(max(256, int(gates)))], gates="picked")
+
+
+def _auto(problem: Problem, design: Design) -> Architecture:
+    """One stem that all paths share, which matters more than anything else, under light routers and larger leaves."""
+    if not problem.is_image:
+        return design.assemble(stem=[Dense(256), ReLU(), *design.drop, Dense(256), ReLU(), *design.drop])
+    stem: list[Layer] = []
+    shape = problem.shape
+    while not stem or max(shape[:2]) > 7:  # halve the image until it is small, with more channels as it shrinks
+        channels = min(64, 16 * 2 ** (len(stem) // 3))
+        size = min(3, shape[0] | 1), min(3, shape[1] | 1)
+        pool = tuple(2 if side > 4 else 1 for side in shape[:2])
+        stem += [Conv(channels, size, padding="same"), MaxPool((pool[0], pool[1])), ReLU()]
+        shape = shape[0] // pool[0], shape[1] // pool[1], channels
+    return design.assemble(stem=[*stem, *design.drop])
+
+
+def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
+    """Chosen on validation splits of MNIST, Fashion-MNIST, Letter and Wine. Small sets get smaller and more batches."""
+    batch_size = min(128, max(16, problem.n_samples // 32))
+    steps = math.ceil(problem.n_samples / batch_size)
+    recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.01, tolerance=1e-3)
+    if problem.is_image:
+        recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=min(problem.shape[:2]) // 14)
+        return Design(depth=3, leaves="network", dropout=0.1), recipe
+    recipe = replace(recipe, epochs=max(5, min(60, 50_000 // steps)), learning_rate=3e-3)
+    return Design(depth=3, leaves="linear", dropout=0.1), recipe
+
+
+class Preset(NamedTuple):
+    architecture: Callable[[Problem, Design], Architecture]
+    defaults: Callable[[Problem], tuple[Design, TreeRecipe]] = lambda problem: (Design(), TreeRecipe())
+
+
+PRESETS = {
+    "auto": Preset(_auto, _auto_defaults),
+    "separated": Preset(_separated),
+    "connected": Preset(_connected),
+    "sparse": Preset(_sparse),
+    "ndf": Preset(_ndf),
+}

@@ -1,0 +1,55 @@
+"""Progress on standard error: a bar in a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+from hdm_kernels.jit import on_compile
+
+_FIGURES = {"loss": "loss {:.4f}", "validation_score": "validation {:.4f}", "nodes": "{:.1f} nodes a sample"}
+
+
+class Stage:
+    """One piece of work. This one shows nothing."""
+
+    def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
+        """Say how far the work is, with the figures of an epoch that has just ended."""
+
+
+class _ShownStage(Stage):
+    def __init__(self, bar: Progress, title: str) -> None:
+        self.bar, self.title, self.start = bar, title, time.perf_counter()
+        self.task = bar.add_task(title, total=None, note="")
+        self.compiled = 0
+
+    def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
+        self.bar.update(self.task, completed=done, total=total)
+        if record:
+            figures = ", ".join(text.format(record[name]) for name, text in _FIGURES.items() if name in record)
+            self.bar.console.print(f"epoch {record['epoch']:3}  {time.perf_counter() - self.start:6.1f} s  {figures}")
+
+    def compiling(self, busy: bool) -> None:
+        self.compiled += busy
+        self.bar.update(self.task, note=f"compiling kernel {self.compiled}" if busy else "")
+        if busy and self.compiled == 1:
+            self.bar.console.print("Compiling kernels for this processor; later runs load them from the cache.")
+
+
+@contextmanager
+def stage(title: str, show: bool = True) -> Iterator[Stage]:
+    """Show that work is going on, and any compiling that it causes."""
+    if not show:
+        yield Stage()
+        return
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    texts = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
+    bar = Progress(next(texts), *columns, next(texts), console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    if not console.is_terminal:
+        console.print(title)
+    shown = _ShownStage(bar, title)
+    with bar, on_compile(shown.compiling):
+        yield shown

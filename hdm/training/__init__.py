@@ -1,0 +1,1 @@
+"""The one minibatch loop, and what each kind of model does inside it."""

@@ -1,0 +1,96 @@
+"""Update rules for constant leaves. Each turns sums over samples into a new table, with the routers held fixed."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from hdm.tree.leaves import Reached
+from hdm.tree.routing import weighted_sums
+from hdm_kernels.contract import Host
+
+_UNREACHED = 1e-200  # a leaf with less weight than this keeps its value
+FLOOR = 1e-3
+"""The share of each distribution that is spread evenly over the classes; eq. 8 multiplies, so a zero would stay."""
+
+
+class Rule(Protocol):
+    def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
+        """Return sums (leaves, ...) over a batch, given the target and weight of each case."""
+
+    def solve(self, sums: Host, table: Host) -> Host:
+        """Return the new table."""
+
+    def prior(self, table: Host) -> Host:
+        """Return the sums of one sample at each leaf that agrees with `table`."""
+
+
+def _ratio(sums: Host, totals: Host, table: Host) -> Host:
+    return np.divide(sums, totals, out=table.copy(), where=totals > _UNREACHED)
+
+
+class Distributions:
+    """Eq. 8, which counts each sample at a leaf by that leaf's posterior.
+
+    A leaf that is trained on its own loss counts it by the path weight instead, which minimises that loss.
+    """
+
+    def __init__(self, n_leaves: int, posterior: bool, floor: float = FLOOR) -> None:
+        self.n_leaves, self.posterior, self.floor = n_leaves, posterior, floor
+
+    def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
+        labels, n_classes, share = targets[reached.case], reached.prediction.shape[1], reached.weight
+        if self.posterior:
+            share = share * reached.prediction[np.arange(len(labels)), labels]
+            share = share / reached.per_case(share)[reached.case]
+        counts = np.bincount(reached.leaf * n_classes + labels, share * weights[reached.case], self.n_leaves * n_classes)
+        return counts.reshape(self.n_leaves, n_classes)
+
+    def solve(self, sums: Host, table: Host) -> Host:
+        totals = sums.sum(axis=1, keepdims=True)
+        return _ratio((1 - self.floor) * sums + self.floor * totals / table.shape[1], totals, table)
+
+    def prior(self, table: Host) -> Host:
+        return table
+
+
+class Means:
+    """Eq. 12: the mean of the targets, weighted by the path weight."""
+
+    def __init__(self, n_leaves: int) -> None:
+        self.n_leaves = n_leaves
+
+    def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
+        with_ones = np.column_stack([targets, np.ones(len(targets))])[reached.case]
+        return weighted_sums(reached.leaf, self.n_leaves, reached.weight * weights[reached.case], with_ones)
+
+    def solve(self, sums: Host, table: Host) -> Host:
+        return _ratio(sums[:, :-1], sums[:, -1:], table)
+
+    def prior(self, table: Host) -> Host:
+        return np.column_stack([table, np.ones(len(table))])
+
+
+class LeastSquares:
+    """The leaves that minimise eq. 10, which eq. 12 does not.
+
+    Routers start out undecided, which leaves the system nearly singular. So each leaf is pulled towards its value
+    under eq. 12, by `ridge` times its own weight.
+    """
+
+    def __init__(self, n_leaves: int, ridge: float = 1e-4) -> None:
+        self.means, self.ridge = Means(n_leaves), ridge
+
+    def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
+        entries = reached.weight * np.sqrt(weights[reached.case]), (reached.case, reached.leaf)
+        routes = sparse.csr_array(entries, (reached.n_cases, self.means.n_leaves))
+        return np.hstack([(routes.T @ routes).toarray(), self.means.sums(reached, targets, weights)])
+
+    def solve(self, sums: Host, table: Host) -> Host:
+        gram, weighted = sums[:, : len(table)], sums[:, len(table) :]
+        start, totals = self.means.solve(weighted, table), weighted[:, -1]
+        pull = np.diag(self.ridge * totals + 1e-12 * totals.sum())
+        return start + np.linalg.solve(gram + pull, weighted[:, :-1] - gram @ start)
+
+    def prior(self, table: Host) -> Host:
+        return np.hstack([np.eye(len(table)), self.means.prior(table)])

@@ -1,0 +1,72 @@
+"""The loss of a machine on one micro-batch, and its gradient."""
+
+import numpy as np
+
+from hdm.engine.losses import Loss, NegativeLogLikelihood
+from hdm.engine.parameters import Parameters
+from hdm.engine.steps import Blocks
+from hdm.models.machine import Machine
+from hdm.training.leaf_rules import Rule
+from hdm.training.loop import Tally
+from hdm.tree.bound import Bound
+from hdm.tree.leaves import softmax_backward
+from hdm.tree.objective import evaluate, normalized_backward
+from hdm.tree.walk import Walk
+from hdm_kernels.contract import Array, Host, Keys
+
+
+class TreeLoss:
+    """Each tree of a forest is trained on its own loss, and the losses are averaged.
+
+    `leaf_costs`, if set, is a price on each leaf that is added to the gradient: it steers traffic to idle leaves.
+    Call `refresh` when the machine's table has changed.
+    """
+
+    def __init__(self, machine: Machine, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None) -> None:
+        self.machine, self.loss, self.objective, self.tolerance, self.rule = machine, loss, objective, tolerance, rule
+        self.leaf_costs: Host | None = None
+        # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
+        self.bounds_likelihood = machine.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
+        self._best = np.ones((machine.plan.tree.n_nodes, 1))
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.bounds_likelihood and self.tolerance and self.machine.table is not None:
+            self._best = self.machine.plan.tree.best_below(self.machine.table)
+
+    def __call__(
+        self, parameters: Parameters, x: Array, targets: Host, weights: Host, keys: Keys | None, grads: Blocks | None = None, scale: float = 1.0, prune: float = 0.0
+    ) -> Tally:
+        """Return sums over the samples. With `grads`, add `scale` times the gradient of the summed loss to it."""
+        plan, n_trees = self.machine.plan, self.machine.plan.tree.n_trees
+        targets, weights = np.repeat(targets, n_trees, axis=0), np.repeat(weights / n_trees, n_trees)
+        labels = targets if self.bounds_likelihood else np.zeros(len(targets), np.int64)
+        bound = Bound(plan, self.tolerance, self._best, labels) if self.tolerance else None
+        walk = Walk(plan, parameters, x, prune, bound, keys)
+        raw = self.machine.reached(walk)
+        normalized = raw.normalized()
+        reached = raw if self.bounds_likelihood else normalized
+        losses, d_log_weight, d_outputs = evaluate(self.objective, self.loss, reached, targets)
+
+        entry_weights = weights[reached.case]
+        tally = {
+            "loss": losses @ weights,
+            "weight": weights.sum(),
+            "samples": len(x),
+            "visits": walk.node_visits(),
+            "dropped": bound.dropped_share().sum() / n_trees if bound else 0.0,
+            "leaf_use": np.bincount(reached.leaf, normalized.weight * entry_weights, plan.tree.n_leaves),
+        }
+        if self.rule:
+            tally["leaf_sums"] = self.rule.sums(reached, targets, weights)
+        if grads is not None:
+            if not self.bounds_likelihood:
+                d_log_weight = normalized_backward(normalized, d_log_weight)
+            if self.leaf_costs is not None:
+                d_log_weight += normalized_backward(normalized, normalized.weight * self.leaf_costs[reached.leaf])
+            if self.machine.probabilities and not plan.has_table:
+                d_outputs = softmax_backward(reached.prediction, d_outputs)
+            negligible = self.tolerance / 10 * scale / n_trees if self.bounds_likelihood else 0.0
+            factor = scale * entry_weights
+            tally["backward_passes"] = walk.backward(factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible)
+        return tally

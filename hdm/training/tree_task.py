@@ -1,0 +1,170 @@
+"""Training a machine: back-propagation for the networks, in turn with an update rule for constant leaves."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from hdm.engine.batches import micro_batches
+from hdm.engine.losses import Loss
+from hdm.engine.steps import Blocks
+from hdm.errors import check_memory
+from hdm.models.machine import ONE_PATH, Machine
+from hdm.models.recipe import TreeRecipe
+from hdm.models.scaling import Scaling
+from hdm.training.leaf_rules import Distributions, LeastSquares, Means, Rule
+from hdm.training.loop import SHARDS, Record, Tally, add_up
+from hdm.training.tree_loss import TreeLoss
+from hdm.tree.architecture import Plan
+from hdm_kernels.contract import Host, Index, Keys, Ops
+from hdm_kernels.keys import derive
+
+_MEMORY = 0.9  # what the running sums keep at each step
+_HISTOGRAM_STEPS = (1, 7, 500)  # those of the paper's figure 4
+_HISTOGRAM_PAIRS = 2**15
+
+
+class Examples(NamedTuple):
+    data: Host  # (n, height, width, channels)
+    targets: Host  # (n,) class numbers, or (n, outputs) scaled values
+    weights: Host  # (n,), of mean 1
+
+    def select(self, chosen: Index) -> "Examples":
+        return Examples(*(part[chosen] for part in self))
+
+
+def new_machine(plan: Plan, probabilities: bool, inputs: Scaling, rng: np.random.Generator) -> Machine:
+    """Draw an untrained machine. Its leaves differ, since equal leaves give the routers no gradient."""
+    table = None
+    if plan.has_table:
+        table = 0.1 * rng.standard_normal((plan.tree.n_leaves, plan.n_outputs))
+        if probabilities:
+            table = np.exp(table) / np.exp(table).sum(axis=1, keepdims=True)
+    return Machine(plan, probabilities, inputs, plan.initialize(rng), table)
+
+
+def check_trainable(plan: Plan, recipe: TreeRecipe) -> None:
+    """Refuse a plan that is too big, before any of it is allocated."""
+    shards = min(SHARDS, len(micro_batches(recipe.batch_size, *plan.full_cost[1:])))
+    fixed = sum(np.prod(shape, dtype=float) for network in plan.networks for shape in network.fixed.values())
+    sums = plan.tree.n_leaves * (plan.n_outputs + plan.tree.n_leaves * (recipe.leaf_update == "least_squares"))
+    size = (28 + 4 * shards) * plan.n_parameters + 24 * fixed + 8 * (4 + shards) * sums + 8 * plan.full_cost[2]
+    check_memory(f"training {plan.n_parameters:,} parameters in {plan.tree.n_nodes:,} nodes", int(size))
+
+
+def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
+    tree = machine.plan.tree
+    if not machine.plan.has_table:
+        return None
+    if machine.probabilities:
+        return Distributions(tree.n_leaves, posterior=recipe.objective == "blend")
+    return LeastSquares(tree.n_leaves) if recipe.leaf_update == "least_squares" else Means(tree.n_leaves)
+
+
+class TreeTask:
+    """A machine's part in the training loop; see `loop.Task`."""
+
+    def __init__(self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None) -> None:
+        self.machine, self.ops, self.recipe, self.train, self.validation = machine, ops, recipe, train, validation
+        self.parameters, self.n_samples = machine.parameters(ops), len(train.data)
+        self.rule = _rule(machine, recipe)
+        self.loss = TreeLoss(machine, loss, recipe.objective, recipe.tolerance, self.rule)
+        self.histograms: dict[int, Index] = {}
+
+        tree = machine.plan.tree
+        self._cost = machine.plan.full_cost  # of a sample in the last step
+        self._even_use = 1 / np.bincount(tree.root[tree.leaves])[tree.root[tree.leaves]]
+        self._leaf_use = self._even_use
+        self._leaf_sums: Host | None = None
+        self.steps = 0
+
+    def split(self, n: int) -> list[slice]:
+        return micro_batches(n, *self._cost[1:])
+
+    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
+        x = self.machine.load(self.ops, self.train.data, samples, self._moves(keys))
+        return self.loss(self.parameters, x, self.train.targets[samples], self.train.weights[samples], keys, grads, scale)
+
+    def _moves(self, keys: Keys) -> Index | None:
+        shift, flip = self.recipe.shift, self.recipe.flip
+        if not (shift or flip):
+            return None
+        choices = np.array([2 * shift + 1, 2 * shift + 1, 1 + flip], np.uint64)
+        return (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (shift, shift, 0)
+
+    def after_step(self, tally: Tally, step: int) -> None:
+        plan = self.machine.plan
+        self.steps = step
+        self._cost = plan.entry_cost + tally["visits"] @ plan.node_cost / tally["samples"]
+        if self.recipe.balance:  # the gradient of the divergence of leaf use from even use
+            use = tally["leaf_use"] * plan.tree.n_trees / tally["weight"]
+            self._leaf_use = _MEMORY * self._leaf_use + (1 - _MEMORY) * use
+            self.loss.leaf_costs = self.recipe.balance * np.log(self._leaf_use / self._even_use + 1e-6)
+        if self.rule and self.recipe.leaf_update != "full":
+            self._leaf_sums = tally["leaf_sums"] + _MEMORY * (self._prior(tally) if self._leaf_sums is None else self._leaf_sums)
+            self._solve(self._leaf_sums)
+        if step in _HISTOGRAM_STEPS:
+            self.record_histogram()
+
+    def _prior(self, tally: Tally) -> Host:
+        """Return sums that stand for the initial table, as though a long run of batches had given it."""
+        assert self.rule and self.machine.table is not None
+        return self.rule.prior(self.machine.table) * tally["weight"] / len(self.machine.table) / (1 - _MEMORY)
+
+    def _solve(self, sums: Host) -> None:
+        assert self.rule and self.machine.table is not None
+        self.machine.table = self.rule.solve(sums, self.machine.table)
+        self.loss.refresh()
+
+    def update_leaves(self) -> None:
+        """Apply the leaves' rule once, over all the training samples."""
+        data, targets, weights = self.train
+        samples = np.arange(self.n_samples)
+
+        def run(part: slice) -> Tally:
+            x = self.machine.load(self.ops, data, samples[part])
+            return {"leaf_sums": self.loss(self.parameters, x, targets[part], weights[part], None)["leaf_sums"]}
+
+        parts = self.split(self.n_samples)
+        rounds = (self.ops.map(run, parts[start : start + SHARDS]) for start in range(0, len(parts), SHARDS))
+        self._solve(add_up(tally for tallies in rounds for tally in tallies)["leaf_sums"])
+
+    def record_histogram(self) -> None:
+        stride = -(-self.n_samples * self.machine.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
+        sample = np.ascontiguousarray(self.train.data[:: max(stride, self.n_samples // 256)])
+        self.histograms[self.steps] = self.machine.score_histogram(self.ops, sample, 0.0)
+
+    def after_epoch(self, tally: Tally) -> Record:
+        if self.rule and self.recipe.leaf_update == "full":
+            self.update_leaves()
+        dividing = tally["visits"][self.machine.plan.tree.arity > 0].sum()
+        sums = {"nodes": dividing, "backward_passes": tally["backward_passes"], "dropped": tally["dropped"]}
+        record = {name: float(total / tally["samples"]) for name, total in sums.items()}
+        return record | (self._validate(self.validation) if self.validation else {})
+
+    def _validate(self, examples: Examples) -> Record:
+        data, targets, weights = examples
+        prediction = self.machine.predict(self.ops, data, ONE_PATH)
+        if self.machine.probabilities:
+            score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
+        else:
+            score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
+        loss = np.average(self.loss.loss.checked(prediction, targets)[0], weights=weights)
+        return {"validation_loss": float(loss), "validation_score": float(score)}
+
+    def finish(self) -> None:
+        """Hand the result to the machine. Running means are noisy, so constant values get one full pass at the end."""
+        if self.rule and not self.machine.probabilities:
+            self.update_leaves()
+        self.record_histogram()
+        self.machine.settle(self.ops)
+
+    def snapshot(self) -> Callable[[], None]:
+        table = self.machine.table
+
+        def restore() -> None:
+            self.machine.table = table
+            self.loss.refresh()
+
+        return restore

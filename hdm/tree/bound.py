@@ -1,0 +1,31 @@
+"""Bounded training: leaving out the subtrees that cannot matter to a sample."""
+
+import numpy as np
+
+from hdm.tree import routing
+from hdm.tree.architecture import Plan
+from hdm.tree.walk import Pairs
+from hdm_kernels.contract import Host, Index
+
+
+class Bound:
+    """Chooses the pairs that one walk keeps, and adds up what it drops.
+
+    `best` (nodes, classes) is the most that any leaf under a node gives to each class, and `labels` has the class of each
+    case. A single column of ones makes this a cut on the path weight alone.
+    """
+
+    def __init__(self, plan: Plan, tolerance: float, best: Host, labels: Index) -> None:
+        self.tolerance, self.best, self.labels = tolerance, best, labels
+        self.is_leaf = plan.tree.arity == 0
+        self.free = self.is_leaf & plan.has_table
+        self.found, self.dropped = np.zeros((2, len(labels)))
+
+    def __call__(self, pairs: Pairs) -> Index:
+        return routing.cut(
+            pairs.node, pairs.case, pairs.log_weight, self.best, self.labels, self.is_leaf, self.free, self.tolerance, self.found, self.dropped
+        )
+
+    def dropped_share(self) -> Host:
+        """Return, for each case, an upper limit on the share of its result that the walk left out."""
+        return self.dropped / (self.found + self.dropped)

@@ -1,0 +1,49 @@
+"""What the leaves predict, and how that is blended."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.tree.routing import weighted_sums
+from hdm.tree.walk import Walk
+from hdm_kernels.contract import Host, Index
+
+
+class Reached(NamedTuple):
+    """The leaves that a walk reached, one entry for each (case, leaf)."""
+
+    n_cases: int
+    case: Index
+    leaf: Index
+    weight: Host  # eq. 3
+    prediction: Host  # (entries, outputs)
+
+    @classmethod
+    def by(cls, walk: Walk, table: Host | None, probabilities: bool) -> "Reached":
+        leaf = walk.plan.leaf_number[walk.node]
+        if table is not None:
+            prediction = table[leaf]
+        else:
+            assert walk.outputs is not None
+            prediction = _softmax(walk.outputs) if probabilities else walk.outputs
+        return cls(walk.n_samples * walk.plan.tree.n_trees, walk.case, leaf, np.exp(walk.log_weight), prediction)
+
+    def per_case(self, values: Host) -> Host:
+        return np.bincount(self.case, values, self.n_cases)
+
+    def blend(self) -> Host:
+        """Return each case's prediction: eqs. 2, 4 and 9."""
+        return weighted_sums(self.case, self.n_cases, self.weight, self.prediction)
+
+    def normalized(self) -> "Reached":
+        """Scale the weights of each case to sum to 1, which they do not once bounded training has dropped some."""
+        return self._replace(weight=self.weight / self.per_case(self.weight)[self.case])
+
+
+def _softmax(logits: Host) -> Host:
+    shifted = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return shifted / shifted.sum(axis=1, keepdims=True)
+
+
+def softmax_backward(probabilities: Host, gradient: Host) -> Host:
+    return probabilities * (gradient - np.einsum("ij,ij->i", probabilities, gradient)[:, None])

@@ -1,0 +1,120 @@
+"""The arithmetic of routing, on lists of pairs sorted by node. It runs on the host in float64 for every back end."""
+
+import numpy as np
+
+from hdm_kernels.contract import Host, Index
+from hdm_kernels.jit import inline, kernel
+
+
+@inline
+def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_scores: Host) -> None:
+    """Score one pair's children (eq. 1), then prune and renormalise (Algorithm 1); a pruned child's log is -inf.
+
+    The last child's logit is 0, so that two children give the paper's sigmoid. The best child is always kept.
+    """
+    best = arity - 1
+    log_scores[best] = 0.0
+    for child in range(arity - 1):
+        log_scores[child] = logits[child]
+        if not logits[child] <= log_scores[best]:  # a NaN is "best" too, and so reaches the result
+            best = child
+    top, total, kept = log_scores[best], 0.0, 0.0
+    for child in range(arity):
+        log_scores[child] -= top
+        scores[child] = 1.0 if child == best else np.exp(log_scores[child])
+        total += scores[child]
+    for child in range(arity):
+        if child != best and scores[child] < threshold * total:
+            scores[child], log_scores[child] = 0.0, -np.inf
+        kept += scores[child]
+    log_kept = np.log(kept)
+    for child in range(arity):
+        scores[child] /= kept
+        log_scores[child] -= log_kept
+
+
+@kernel
+def divide(
+    logits: Host, node: Index, log_weight: Host, arity: Index, first_child: Index, threshold: float
+) -> tuple[Host, Index, Index, Host]:
+    """Return the scores (pairs, widest arity), and the node, parent pair and log path weight (eq. 3) of each child."""
+    n, widest = len(node), logits.shape[1] + 1
+    scores, log_scores = np.zeros((n, widest)), np.empty((n, widest))
+    for pair in range(n):
+        _recommend(logits[pair], arity[node[pair]], threshold, scores[pair], log_scores[pair])
+
+    child_node, parent, child_weight = np.empty(n * widest, np.int64), np.empty(n * widest, np.int64), np.empty(n * widest)
+    start = count = 0
+    while start < n:
+        end = start + 1
+        while end < n and node[end] == node[start]:
+            end += 1
+        for branch in range(arity[node[start]]):  # branch by branch, which leaves the children sorted by node
+            for pair in range(start, end):
+                if log_scores[pair, branch] != -np.inf:
+                    child_node[count], parent[count] = first_child[node[start]] + branch, pair
+                    child_weight[count] = log_weight[pair] + log_scores[pair, branch]
+                    count += 1
+        start = end
+    return scores, child_node[:count], parent[:count], child_weight[:count]
+
+
+@kernel
+def divide_backward(
+    scores: Host, node: Index, arity: Index, first_child: Index, child_node: Index, parent: Index, below: Host
+) -> tuple[Host, Host]:
+    """Return dL/d(logits), and the sum of `below` for each pair: eqs. 7 and 11 in one rule that divides by nothing.
+
+    `below` is, for each child, G = the sum of dL/d(log w) over its leaves. Then d_logit_j = G_j - s_j sum_k G_k. It is
+    summed as (1 - s_j) G_j - s_j (the others' G), with 1 - s_j as the others' scores, so that nothing cancels.
+    """
+    n, widest = scores.shape
+    d_logits, total = np.zeros((n, widest - 1)), np.zeros(n)
+    for child in range(len(parent)):
+        pair = parent[child]
+        own, branches = child_node[child] - first_child[node[pair]], arity[node[pair]]
+        total[pair] += below[child]
+        for other in range(branches):
+            if other != own:
+                if own < branches - 1:
+                    d_logits[pair, own] += scores[pair, other] * below[child]
+                if other < branches - 1:
+                    d_logits[pair, other] -= scores[pair, other] * below[child]
+    return d_logits, total
+
+
+@kernel
+def cut(
+    node: Index, case: Index, log_weight: Host, best: Host, column: Index, is_leaf: Host, free: Host, tolerance: float, found: Host, dropped: Host
+) -> Index:
+    """Return the pairs that bounded training keeps.
+
+    A pair can add at most its path weight times `best[node, column[case]]` to its case's result. It is dropped if that
+    is under `tolerance` of the case's total, unless it is the case's largest or its node is `free` of cost. The total
+    counts the leaves of earlier levels: those kept are added to `found`, and all that is dropped to `dropped`.
+    """
+    bound, total, largest = np.empty(len(node)), found.copy(), np.zeros(len(found))
+    for pair in range(len(node)):
+        bound[pair] = np.exp(log_weight[pair]) * best[node[pair], column[case[pair]]]
+        total[case[pair]] += bound[pair]
+        largest[case[pair]] = max(largest[case[pair]], bound[pair])
+    kept, count = np.empty(len(node), np.int64), 0
+    for pair in range(len(node)):
+        own = case[pair]
+        if bound[pair] < min(tolerance * total[own], largest[own]) and not free[node[pair]]:
+            dropped[own] += bound[pair]
+        else:
+            found[own] += bound[pair] * is_leaf[node[pair]]
+            kept[count] = pair
+            count += 1
+    return kept[:count]
+
+
+@kernel
+def weighted_sums(groups: Index, n_groups: int, weights: Host, values: Host) -> Host:
+    """Return, for each group, the sum of weight times row of `values` over its members; eq. 2 if they are leaves."""
+    sums = np.zeros((n_groups, values.shape[1]))
+    for member in range(len(groups)):
+        for i in range(values.shape[1]):
+            sums[groups[member], i] += weights[member] * values[member, i]
+    return sums

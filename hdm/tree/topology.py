@@ -1,0 +1,95 @@
+"""The shape of a tree or a forest."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hdm.errors import ArchitectureError, check_memory, check_whole
+from hdm_kernels.contract import Index
+
+_BYTES_A_NODE = 100
+
+
+class Tree:
+    """The shape of a tree, or of a forest. Nodes are numbered level by level, left to right, with the roots first.
+
+    Parameters
+    ----------
+    arity : sequence of int
+        How many children each node has, in that order; 0 for a leaf. `Tree.full` and `Tree.nested` write it for you.
+
+    Attributes
+    ----------
+    n_trees, n_nodes, n_leaves, depth : int
+    arity, first_child, parent, level, root : ndarray of shape (n_nodes,)
+        The children of a node are adjacent. A root's parent is -1.
+    leaves : ndarray of shape (n_leaves,)
+        The node number of each leaf.
+    """
+
+    def __init__(self, arity: Sequence[int] | Index) -> None:
+        given = np.asarray(arity)
+        if given.ndim != 1 or given.dtype.kind not in "iu" or not given.size or given.min() < 0:
+            raise ArchitectureError("a tree's arity must be a list of whole numbers, 0 or more, one for each node")
+        self.arity: Index = np.minimum(given.astype(np.uint64), len(given)).astype(np.int64)
+        self.n_nodes, self.n_trees = len(given), len(given) - int(self.arity.sum())
+        self.first_child: Index = self.n_trees + np.cumsum(self.arity) - self.arity
+        if (self.first_child <= np.arange(self.n_nodes)).any():
+            raise ArchitectureError("the arity does not describe a tree: it names more children than there are nodes")
+        self.parent: Index = np.concatenate([np.full(self.n_trees, -1), np.repeat(np.arange(self.n_nodes), self.arity)])
+        self.leaves: Index = np.flatnonzero(self.arity == 0)
+        self.n_leaves = len(self.leaves)
+
+        self.levels = [slice(0, self.n_trees)]
+        while (start := self.levels[-1].stop) < self.n_nodes:
+            self.levels.append(slice(start, int(self.first_child[start])))
+        self.depth = len(self.levels) - 1
+        self.level: Index = np.repeat(np.arange(self.depth + 1), [nodes.stop - nodes.start for nodes in self.levels])
+        self.root: Index = np.arange(self.n_nodes)
+        for nodes in self.levels[1:]:
+            self.root[nodes] = self.root[self.parent[nodes]]
+
+    @classmethod
+    def full(cls, depth: int, arity: int = 2, n_trees: int = 1) -> "Tree":
+        """Return trees whose leaves all lie `depth` levels below the root; a binary one of depth 7 has 128."""
+        depth, arity = check_whole("depth", depth, 0), check_whole("arity", arity, 1)
+        widths = [check_whole("n_trees", n_trees, 1)]
+        while len(widths) <= depth:
+            widths.append(widths[-1] * arity)
+            check_memory(f"a tree of depth {depth}, by level {len(widths) - 1},", max(widths[-1], depth) * _BYTES_A_NODE)
+        return cls(np.repeat([arity] * depth + [0], widths))
+
+    @classmethod
+    def nested(cls, *roots: Sequence[Any]) -> "Tree":
+        """Return the trees in which each node is written as the list of its children.
+
+        `Tree.nested([[], [[], [], []]])` is a root over a leaf and a node with three leaves.
+        """
+        nodes = list(roots)
+        for node in nodes:
+            if not isinstance(node, list | tuple):
+                raise ArchitectureError(f"write each node as the list of its children, and a leaf as []; got {node!r}")
+            nodes.extend(node)
+        return cls([len(node) for node in nodes])
+
+    def best_below(self, values: np.ndarray) -> np.ndarray:
+        """Return for each node the maximum of `values`, of shape (n_leaves, ...), over the leaves under it."""
+        best = np.empty((self.n_nodes, *values.shape[1:]))
+        best[self.leaves] = values
+        for nodes, children in zip(self.levels[-2::-1], self.levels[:0:-1], strict=True):
+            inner = nodes.start + np.flatnonzero(self.arity[nodes])
+            best[inner] = np.maximum.reduceat(best[children], self.first_child[inner] - children.start)
+        return best
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and np.array_equal(self.arity, other.arity)
+
+    def __hash__(self) -> int:
+        return hash(self.arity.tobytes())
+
+    def __reduce__(self) -> tuple[type, tuple[Index]]:
+        return Tree, (self.arity,)
+
+    def __repr__(self) -> str:
+        return f"<Tree: {self.n_trees} of depth {self.depth}, {self.n_nodes - self.n_leaves} dividing nodes, {self.n_leaves} leaves>"
