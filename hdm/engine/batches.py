@@ -2,8 +2,8 @@
 
 import math
 
-_OPERATIONS = 2**28  # about 10 ms of arithmetic, beside which the Python of one walk is small
-_ACTIVATIONS = 2**22  # floats that stay in the last-level cache between the forward and backward pass
+_OPERATIONS = 2**29  # about 20 ms of arithmetic, beside which the Python of one walk is small
+_ACTIVATIONS = 2**22  # floats; the last-level cache then holds much of them from the forward to the backward pass
 _WORTH_A_THREAD = 2**22  # operations
 
 

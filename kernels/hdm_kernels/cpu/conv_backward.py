@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from hdm_kernels.contract import Host, Index
-from hdm_kernels.cpu.tiles import accumulate, full, load, multiply, multiply_add, offsets, spaced, spread, where_greater
+from hdm_kernels.cpu.tiles import accumulate, add, full, load, multiply, multiply_add, offsets, spaced, spread, where_greater
 from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
@@ -24,6 +24,8 @@ Backprop: TypeAlias = Callable[[Host, Index, Index, Index, Host, Host, Host, Hos
 """
 
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
+_STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
+_LANE_NUMBERS = np.arange(16, dtype=np.float32)
 
 
 class _Tables(NamedTuple):
@@ -34,7 +36,7 @@ class _Tables(NamedTuple):
     inside: Host  # (vectors, lanes) 1 in the lanes that lie in the window, and 0 in those that overhang it
 
 
-def plan_backward(block: Block, lanes: int, wide_rows: int) -> Backprop:
+def plan_backward(block: Block, lanes: int, registers: int) -> Backprop:
     window = block.window
     row_offsets = tap_offsets(window)
     height, row_taps = row_offsets.shape
@@ -42,7 +44,7 @@ def plan_backward(block: Block, lanes: int, wide_rows: int) -> Backprop:
     vectors = height * len(starts)
     if block.pool == (1, 1) and block.channels > 3:
         columns = 2
-        compiled = _product_kernel(wide_rows, columns, lanes)
+        compiled = _product_kernel(min(8, registers * 3 // 4 // columns), columns, lanes)
     else:
         columns = min((3, 5, 6, 8), key=lambda size: -(-vectors // size) * (size + 2))  # a pass costs two vectors more
         compiled = _winners_kernel(columns, lanes)
@@ -74,8 +76,8 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
         _, channels, taps = weights.shape
         flat_dz, flat_winners, own_rows = dz.reshape(-1), winners.reshape(-1), np.arange(len(rows))
         origins, targets, saved = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
-        listed, shifts, gradients = np.empty(_CHUNK, np.uint64), np.zeros(_CHUNK, np.int64), np.empty(_CHUNK, np.float32)
-        pixels = np.arange(len(places)) * channels
+        listed, gradients = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.float32)
+        sources, sinks, pixels = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.arange(len(places)) * channels
         start = 0
         while start < len(slots):
             end = run_end(slots, start)
@@ -85,33 +87,36 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
                 locate(targets[:count], own_rows, x.shape[1], places, first)
                 locate(saved[:count], live, dz.shape[1], pixels, first)
                 for channel in range(channels):
-                    found = np.uint64(0)
+                    found, cell = np.uint64(0), np.uint64(first * channels + channel)
                     for i in range(count):
-                        listed[found] = i
-                        found += np.uint64(flat_dz[np.uint64((first + i) * channels + channel)] != 0)
-                    bias = np.float32(0)
-                    for entry in range(found):
-                        i = np.int64(listed[entry])
-                        gradients[entry] = flat_dz[np.uint64((first + i) * channels + channel)]
-                        bias += gradients[entry]
-                        if len(winners):
-                            shifts[entry] = candidates[flat_winners[np.uint64(saved[listed[entry]] + channel)]]
-                    d_bias[slots[start], channel] += bias
+                        listed[found], gradients[found] = i, flat_dz[cell]
+                        found += np.uint64(flat_dz[cell] != 0)
+                        cell += np.uint64(channels)
                     own = (slots[start] * channels + channel) * taps
                     for left in range(0, len(in_image) if found else 0, columns):
                         image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                         mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                         total = full(0, 1, columns, lanes)
-                        for entry in range(found):
-                            window = load(x, origins[listed[entry]] + shifts[entry], image_columns, lanes)
-                            total = multiply_add(gradients[entry], window, total)
+                        if left == 0:
+                            bias = np.float32(0)
+                            for entry in range(found):
+                                at = listed[entry]
+                                shift = candidates[flat_winners[np.uint64(saved[at] + channel)]] if len(winners) else 0
+                                source = origins[at] + shift
+                                sources[entry], sinks[entry] = source, targets[at] + shift
+                                bias += gradients[entry]
+                                total = multiply_add(gradients[entry], load(x, source, image_columns, lanes), total)
+                            d_bias[slots[start], channel] += bias
+                        else:
+                            for entry in range(found):
+                                total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
                         accumulate(d_weights, own, weight_columns, where_greater(mask, 0, total, 0), 1)
                         if len(dx):
                             row = where_greater(mask, 0, load(weights, own, weight_columns, lanes), 0)
-                            for phase in range(5):  # neighbours overlap, and a load just after such a store stalls
-                                for later in range(phase, np.int64(found), 5):
-                                    target = targets[listed[np.uint64(later)]] + shifts[np.uint64(later)]
-                                    accumulate(dx, target, image_columns, multiply(gradients[np.uint64(later)], row), 1)
+                            for phase in range(_STRIDE):
+                                for later in range(phase, np.int64(found), _STRIDE):
+                                    listing = np.uint64(later)
+                                    accumulate(dx, sinks[listing], image_columns, multiply(gradients[listing], row), 1)
             start = end
 
     return conv_backward_winners
@@ -137,7 +142,7 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
         # d_windows (outputs, taps) += dz (outputs, channels) @ weights (channels, taps)
         # The columns are the outer loop, so their strip of the right-hand matrix stays in the first cache.
         _, channels, taps = weights.shape
-        flat_dz, own_rows, each_channel = dz.reshape(-1), np.arange(len(rows)), np.arange(channels)
+        own_rows, each_channel = np.arange(len(rows)), np.arange(channels)
         origins, targets, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
         own, zero = np.empty(channels, np.int64), full(0, height, columns, lanes)
         start = 0
@@ -152,8 +157,12 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
                 locate(sinks, own_rows, x.shape[1], places, first)
                 for i in range(count):
                     outputs[i] = (first + i) * channels
-                    for channel in range(channels):
-                        d_bias[slots[start], channel] += flat_dz[np.uint64(outputs[i] + channel)]
+                for left in range(0, channels, lanes):
+                    bias = full(0, 1, 1, lanes)
+                    for i in range(count):
+                        bias = add(bias, load(dz, outputs[i], left, lanes))
+                    bias = where_greater(channels - left, load(_LANE_NUMBERS, 0, 0, lanes), bias, 0)
+                    accumulate(d_bias, slots[start] * channels, left, bias, 1)
                 for left in range(0, len(in_image), columns):
                     image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                     mask = load(inside, left * lanes, spaced(lanes, columns), lanes)

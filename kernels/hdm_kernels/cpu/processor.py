@@ -27,10 +27,6 @@ class Processor:
         self.threads = threads
         self.lanes, self.registers = unit or vector_unit()
 
-    def tile_rows(self, columns: int) -> int:
-        """Return how many rows of accumulators fit beside their operands; x86 has addresses for eight at most."""
-        return min(8, (self.registers - columns - 1) // columns)
-
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         def run(task: Task) -> Result:
             with memory.arena:

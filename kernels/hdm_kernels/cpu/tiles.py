@@ -89,8 +89,10 @@ def _elementwise(operands: tuple[Any, ...], operation: Callable[..., Any]) -> An
     result = Tile(max(tile.rows for tile in tiles), max(tile.columns for tile in tiles), tiles[0].lanes)
 
     def body(emit: _Emitter) -> Any:
-        cells = [[emit.vector(i, *cell, result.lanes) for i in range(len(operands))] for cell in result.cells()]
-        return emit.tile([operation(emit.builder, *vectors) for vectors in cells])
+        # The longer side is the outer loop, so only the shorter side's operands need registers beside the result.
+        order = sorted(result.cells(), key=lambda cell: cell[::-1] if result.columns > result.rows else cell)
+        vectors = {cell: operation(emit.builder, *(emit.vector(i, *cell, result.lanes) for i in range(len(operands)))) for cell in order}
+        return emit.tile([vectors[cell] for cell in result.cells()])
 
     return result(*operands), _emits(body)
 

@@ -1,0 +1,119 @@
+"""The paper's MNIST experiment beside PyTorch: python -m bench.mnist FOLDER [--preset NAME ...]
+
+For each preset it checks that PyTorch computes our loss and gradients, finds PyTorch's fastest form on this computer,
+times exact training on both sides in alternation, and then runs the paper's whole recipe.
+"""
+
+import argparse
+import multiprocessing
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import hdm
+from bench import hardware, recipe
+from hdm.models.machine import Machine
+from hdm.training.tree_loss import TreeLoss
+from hdm_data import read
+from hdm_kernels import get_ops
+from hdm_kernels.contract import Host
+
+if TYPE_CHECKING:
+    from bench.torch_steps import Form
+
+BATCH = 500
+
+# (nodes in a group, micro-batch, a process for each core, paired nodes): the best few of a wider search.
+FORMS = {
+    "separated": [(8, 25, True, 2), (8, 25, True, 1), (4, 25, True, 1), (16, 10, True, 1), (8, 50, False, 1)],
+    "connected": [(8, 25, True, 0), (16, 25, True, 0), (4, 50, True, 0), (8, 50, False, 0)],
+    "sparse": [(2, 25, True, 0), (4, 10, True, 0), (8, 10, True, 0), (1, 50, True, 0)],
+    "ndf": [(1, 50, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 500, False, 0)],
+}
+
+
+def disagreement(form: "Form", machine: Machine, images: Host, labels: Host) -> float:
+    """Return the largest relative difference between the peer and us, over the loss and every block of the gradient."""
+    import torch
+
+    ops, peer = get_ops("cpu"), form.build(machine)
+    parameters = machine.parameters(ops)
+    grads, x = parameters.views(ops.zeros(len(parameters.values))), ops.asarray(images.reshape(len(images), -1))
+    loss = TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend")
+    ours = loss(parameters, x, labels, np.ones(len(x)), np.zeros(len(x), np.uint64), grads)["loss"]
+    theirs = peer.add_gradients(torch.tensor(images, dtype=torch.float32), torch.tensor(labels), 1.0)
+    errors = [np.linalg.norm(block - grads[name]) / np.linalg.norm(block) for name, block in peer.gradients().items()]
+    return float(np.max([abs(ours / theirs - 1), *errors]))
+
+
+def alone(function: Any, *arguments: Any) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore", hdm.CollapseWarning)) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches: int) -> float:
+    """Print the rows on exact training, and return the seconds of PyTorch's fastest epoch."""
+    from bench.torch_steps import PLAIN, Form, time_steps
+
+    train = read([folder], "train")
+    assert train.labels is not None
+    machine = hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._machine
+    images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
+
+    def epoch(form: Form, steps: int) -> float:
+        return median(time_steps(form, machine, images, labels, threads, steps)) * len(train.samples) / BATCH
+
+    forms = [Form(*settings) for settings in FORMS[preset]]
+    worst = np.max([disagreement(form, machine, images[:50], labels[:50]) for form in (PLAIN, *forms)])
+    if not worst < 2e-3:  # float32, where a pool's near tie may go either way
+        raise SystemExit(f"PyTorch and hdm disagree on {preset}: {worst:.1e}")
+    row("Loss and gradients against PyTorch, largest relative difference", f"{worst:.0e}")
+    best = min(forms, key=lambda form: epoch(form, 2))
+    runs = [(epoch(best, 5), alone(recipe.exact_epoch, folder, preset, threads, batches)) for _ in range(rounds)]
+    theirs, ours = median(run[0] for run in runs), median(run[1]["seconds"] for run in runs)
+    row("PyTorch, plain loop over nodes, exact epoch", f"{epoch(PLAIN, 1):.1f} s")
+    row(f"PyTorch, fastest form {tuple(best)}, exact epoch", f"{theirs:.1f} s")
+    row("hdm, exact epoch", f"{ours:.1f} s ({theirs / ours:.1f}x), {max(run[1]['megabytes'] for run in runs):.0f} MB")
+    return theirs
+
+
+def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float) -> None:
+    result = alone(recipe.whole_recipe, folder, preset, threads)
+    speed = f"{50 * peer_epoch / result['seconds']:.1f}x PyTorch's exact training, scaled up from a few batches"
+    row("hdm, 50 bounded epochs", f"{result['seconds']:.0f} s ({speed}), {result['megabytes']:.0f} MB")
+    row("Nodes a sample in the last epoch", f"{result['nodes']:.1f}")
+    for name, title in ("all", "All paths"), ("one", "One path"):
+        times = f"{result[f'{name}_batch'] * 1e6:.1f} us in a batch, {result[f'{name}_single'] * 1e6:.0f} us alone"
+        row(title, f"{result[f'{name}_accuracy']:.2%}, {result[f'{name}_multiplications'] / 1e6:.2f}M multiplications, {times}")
+    ratios = [result[f"all_{kind}"] / result[f"one_{kind}"] for kind in ("batch", "single")]
+    row("One path against all", "{:.1f}x in a batch, {:.1f}x alone".format(*ratios))
+
+
+def row(name: str, value: str) -> None:
+    print(f"| {name} | {value} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, help="MNIST's four files")
+    parser.add_argument("--preset", nargs="+", choices=list(FORMS), default=["separated"])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="of exact training on each side; the median counts")
+    parser.add_argument("--batches", type=int, default=20, help="in each of our rounds; 120 is a whole epoch")
+    parser.add_argument("--exact-only", action="store_true", help="leave out the 50-epoch recipe")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", hdm.CollapseWarning)
+    print(hardware.describe(options.threads, "torch"))
+    for preset in options.preset:
+        print(f"\n| {preset} | |\n|---|---|")
+        peer_epoch = compare_exact(options.folder, preset, options.threads, options.rounds, options.batches)
+        if not options.exact_only:
+            report_recipe(options.folder, preset, options.threads, peer_epoch)
+
+
+if __name__ == "__main__":
+    main()

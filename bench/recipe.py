@@ -1,0 +1,44 @@
+"""Our side of the MNIST benchmark. It runs in a process that has not loaded PyTorch, so its memory is its own."""
+
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import hdm
+from bench.hardware import peak_megabytes
+from hdm_data import read
+
+
+def seconds(function: Any, *arguments: Any) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def _warmed_up(folder: Path, preset: str, threads: int, **options: Any) -> tuple[hdm.DHMClassifier, Any]:
+    train, model = read([folder], "train"), hdm.DHMClassifier(preset, n_jobs=threads, random_state=0, **options)
+    model.set_params(epochs=1).fit(train.samples[:50], train.labels[:50]).predict(train.samples[:50])
+    return model.set_params(epochs=options.get("epochs")), train
+
+
+def exact_epoch(folder: Path, preset: str, threads: int, batches: int) -> dict[str, float]:
+    """Time a whole `fit` of some batches without bounding, and scale it to an epoch."""
+    model, train = _warmed_up(folder, preset, threads, tolerance=0, epochs=1)
+    n = min(500 * batches, len(train.samples))
+    return {"seconds": seconds(model.fit, train.samples[:n], train.labels[:n]) * len(train.samples) / n, "megabytes": peak_megabytes()}
+
+
+def whole_recipe(folder: Path, preset: str, threads: int) -> dict[str, float]:
+    model, train = _warmed_up(folder, preset, threads)
+    test, result = read([folder], "test"), {"seconds": seconds(model.fit, train.samples, train.labels)}
+    result["nodes"] = model.history_[-1]["nodes"]
+    rounds: dict[str, list[float]] = {}
+    for name, prune in [("one", 0.5), ("all", 0.0)] * 3:
+        model.set_params(prune=prune)
+        rounds.setdefault(f"{name}_batch", []).append(seconds(model.predict, test.samples) / len(test.samples))
+        rounds.setdefault(f"{name}_single", []).append(median(seconds(model.predict, image[None]) for image in test.samples[:100]))
+        if f"{name}_accuracy" not in result:
+            result[f"{name}_accuracy"] = model.score(test.samples, test.labels)
+            result[f"{name}_multiplications"] = model.multiplications(test.samples[:100])
+    return result | {name: median(times) for name, times in rounds.items()} | {"megabytes": peak_megabytes()}

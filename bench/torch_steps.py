@@ -1,0 +1,66 @@
+"""Timing a PyTorch peer's training steps, on threads or on one process for each core."""
+
+import ctypes
+import platform
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, multiprocessing
+
+from bench.torch_trees import Grouped, Peer, TunedSeparated
+from hdm.models.machine import Machine
+from hdm_kernels.contract import Host
+
+
+class Form(NamedTuple):
+    """One way to write and run a tree in PyTorch."""
+
+    group: int  # nodes in one convolution
+    micro: int  # samples in one pass
+    processes: bool  # one process for each core, or PyTorch's own threads
+    pair: int = 0  # not 0 for the tuned form of the separated tree
+
+    def build(self, machine: Machine) -> Peer:
+        return TunedSeparated(machine, self.group, self.micro, self.pair) if self.pair else Grouped(machine, self.group, self.micro)
+
+
+PLAIN = Form(group=1, micro=500, processes=False)
+
+
+def time_steps(form: Form, machine: Machine, images: Host, labels: Host, cores: int, steps: int) -> list[float]:
+    """Return the seconds of each of `steps` Adam steps on this batch, after one to warm up; in fresh processes."""
+    context, ranks = multiprocessing.get_context("spawn"), cores if form.processes else 1
+    shared = torch.zeros(ranks, sum(parameter.numel() for parameter in form.build(machine).parameters())).share_memory_()
+    seconds = torch.zeros(1 + steps, dtype=torch.float64).share_memory_()
+    batch = torch.tensor(images, dtype=torch.float32), torch.tensor(labels)
+    multiprocessing.spawn(_rank, (form, machine, batch, cores // ranks, shared, context.Barrier(ranks), seconds), ranks)
+    return seconds[1:].tolist()
+
+
+def _rank(rank: int, form: Form, machine: Machine, batch: tuple[Tensor, Tensor], threads: int, shared: Tensor, barrier: Any, seconds: Tensor) -> None:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    if form != PLAIN and platform.system() == "Linux":
+        with suppress(AttributeError):  # glibc: keep freed memory (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD)
+            ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
+            ctypes.CDLL(None).mallopt(-3, 2**25)
+    peer = form.build(machine)
+    parameters = list(peer.parameters())
+    optimizer = torch.optim.Adam(parameters, fused=True)
+    images, labels = (part.chunk(len(shared))[rank] for part in batch)
+    for step in range(len(seconds)):
+        barrier.wait()
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        peer.add_gradients(images, labels, 1 / len(batch[1]))
+        if len(shared) > 1:
+            grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
+            torch.cat([grad.flatten() for grad in grads], out=shared[rank])
+            barrier.wait()
+            for grad, total in zip(grads, shared.sum(0).split([grad.numel() for grad in grads]), strict=True):
+                grad.copy_(total.view_as(grad))
+        optimizer.step()
+        if rank == 0:
+            seconds[step] = time.perf_counter() - start
