@@ -16,6 +16,8 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
 _CHUNK = 192  # windows that meet every group of channels in turn, while their inputs are in cache
+_TILES = (2, 1), (1, 1), (2, 2), (1, 2), (2, 4), (1, 4), (1, 8), (1, 16)
+"""The (columns, run) to choose from. Merging two columns moves groups of four lanes, and would split a longer run."""
 
 
 class AcrossChannels:
@@ -29,8 +31,7 @@ class AcrossChannels:
             groups, steps = -(-channels * run // (columns * lanes)), height * -(-row_taps // run)
             return groups * (max(1.5, columns) * steps + 2 * columns + 3 * run.bit_length())
 
-        choices = [(columns, run) for run in (1, 2, 4, 8, 16) if run <= min(lanes, row_taps) for columns in (2, 1)]
-        columns, run = min(choices, key=cost)
+        columns, run = min((choice for choice in _TILES if choice[1] <= min(lanes, row_taps)), key=cost)
         starts, self.order = _lay_out(channels, height, row_taps, columns, lanes, run)
         self.panel_shape = self.order.shape
         self.places = pooled_places(window, block.pool)
