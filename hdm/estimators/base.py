@@ -18,6 +18,7 @@ from hdm.errors import CollapseWarning, check_real
 from hdm.estimators import inputs, options
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.presets import Problem
+from hdm.models.recipe import TreeRecipe
 from hdm.models.scaling import Scaling
 from hdm.progress import stage
 from hdm.training.loop import train
@@ -150,30 +151,39 @@ class BaseDHM(BaseEstimator):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        ops = self._ops()
+        ops, seed = self._ops(), int(check_random_state(self.random_state).randint(2**31 - 1))
+        rng = np.random.default_rng(seed)
+        with stage("Training", bool(self.verbose)) as progress:
+            machine, recipe, examples, validation = self._prepare(X, y, sample_weight, rng)
+            task = TreeTask(machine, ops, self._loss(), recipe, examples, validation)
+            self.history_ = train(task, recipe, seed, progress.report)
+            task.finish()
+            sample = rng.permutation(len(examples.data))[:_LEAF_USE_SAMPLES]
+            ends, tree = machine.apply(ops, examples.data[sample], ONE_PATH), machine.plan.tree
+        self.leaf_use_ = np.bincount(ends.ravel(), minlength=tree.n_nodes)[tree.leaves] / len(sample)
+        self.recipe_, self.score_histograms_, self._machine = dict(vars(recipe)), task.histograms, machine
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator) -> tuple[Machine, TreeRecipe, Examples, Examples | None]:
+        """Check the data and the options; return an untrained machine, its recipe, and what to train and validate on."""
         check_real("prune", self.prune, 0, 1, "[]")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         data, shape = inputs.read_samples(self, X, None)
         targets, weights, n_outputs = self._read_targets(y, inputs.read_weights(sample_weight, len(data)))
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        rng = np.random.default_rng(seed)
         examples, validation = self._hold_out(Examples(data, targets, weights), rng)
         plan, recipe = options.resolve(vars(self), Problem(shape, len(examples.data), self._classifies), n_outputs)
         check_trainable(plan, recipe)
+        return new_machine(plan, self._classifies, Scaling.fit(examples.data), rng), recipe, examples, validation
 
-        with stage("Training", bool(self.verbose)) as progress:
-            machine = new_machine(plan, self._classifies, Scaling.fit(examples.data), rng)
-            task = TreeTask(machine, ops, self.loss or self._default_loss, recipe, examples, validation)
-            self.history_ = train(task, recipe, seed, progress.report)
-            task.finish()
-            sample = rng.permutation(len(examples.data))[:_LEAF_USE_SAMPLES]
-            ends = machine.apply(ops, examples.data[sample], ONE_PATH)
-        self.leaf_use_ = np.bincount(ends.ravel(), minlength=plan.tree.n_nodes)[plan.tree.leaves] / len(sample)
-        self.recipe_, self.score_histograms_, self._machine = dict(vars(recipe)), task.histograms, machine
+    def _loss(self) -> Loss:
+        return self._default_loss if self.loss is None else self.loss
 
     def _read_targets(self, y: Any, weights: Host) -> tuple[Host, Host, int]:
         """Learn how `y` is encoded; return it encoded, the final sample weights and the number of outputs."""
+        raise NotImplementedError
+
+    def _encode(self, y: Any) -> Host:
+        """Return `y` in the encoding that was learned."""
         raise NotImplementedError
 
     def _hold_out(self, examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples | None]:

@@ -46,6 +46,12 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
         self._common_classes = int((np.bincount(labels, weights) > 0.01 * weights.sum()).sum())
         return labels.astype(np.int64), weights, len(self.classes_)
 
+    def _encode(self, y: Any) -> Host:
+        y = column_or_1d(y)
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise ValueError(f"y has the label {unknown.tolist()[0]!r}, which the model was not trained on")
+        return np.searchsorted(self.classes_, y)
+
     def _leaves_needed(self) -> int:
         """A constant leaf predicts one class, so each class needs a leaf."""
         return self._common_classes if self.architecture_.leaf is None else min(2, self._common_classes)
@@ -83,7 +89,10 @@ class DHMRegressor(RegressorMixin, BaseDHM):
         columns = y.reshape(len(y), -1)
         self._target_shape = y.shape[1:]
         self._targets = Scaling.fit(columns[weights > 0] if weights.any() else columns)
-        return self._targets.apply(columns), weights, columns.shape[1]
+        return self._encode(y), weights, columns.shape[1]
+
+    def _encode(self, y: Any) -> Host:
+        return self._targets.apply(np.reshape(y, (len(y), -1)))
 
     def predict(self, X: Any) -> Host:
         """Return (n,) or (n, outputs), as `y` was in `fit`, from the paths that `prune` keeps."""

@@ -1,0 +1,72 @@
+"""Eqs. 7 and 11, held against finite differences and against the rule that the engine trains with."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from hdm.checks import subjects
+from hdm.checks.differences import difference_error, relative_error, slope
+from hdm.checks.report import Comparison
+from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
+from hdm.models.scaling import Scaling
+from hdm.training.tree_loss import TreeLoss
+from hdm.training.tree_task import Examples, new_machine
+from hdm.tree.architecture import Architecture, Plan
+from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient
+from hdm.tree.topology import Tree
+from hdm_kernels import get_ops
+from hdm_kernels.contract import Host
+
+_DEPTH, _SAMPLES, _OUTPUTS = 3, 5, 4
+
+
+def _paper_loss(loss: Loss, s: Host, leaves: Host, y: Host) -> Callable[[], float]:
+    return lambda: float(loss(path_weights(s) @ leaves, y)[0].sum())
+
+
+def compare_formulas(tolerance: float, rng: np.random.Generator) -> Iterator[Comparison]:
+    labels, values = rng.integers(_OUTPUTS, size=_SAMPLES), rng.standard_normal((_SAMPLES, _OUTPUTS))
+    yield from _compare("eq. 7, sign corrected", likelihood_gradient, NegativeLogLikelihood(), labels, tolerance, rng)
+    yield from _compare("eq. 11", squared_error_gradient, SquaredError(), values, tolerance, rng)
+
+
+def _compare(name: str, formula: Callable[..., Host], loss: Loss, y: Host, tolerance: float, rng: np.random.Generator) -> Iterator[Comparison]:
+    """Sample t's input is the t-th unit vector, so weight t of a gate has the gradient of that sample's logit."""
+    plan = Plan(Architecture(Tree.full(_DEPTH)), (_SAMPLES,), _OUTPUTS)
+    machine = new_machine(plan, y.ndim == 1, Scaling.identity(_SAMPLES), rng)
+    machine.table = leaves = rng.dirichlet(np.ones(_OUTPUTS), plan.tree.n_leaves)
+    examples = Examples(np.eye(_SAMPLES)[:, None, None], y, np.ones(_SAMPLES))
+    engine = subjects.of_machine(TreeLoss(machine, loss, "blend"), examples, rng)(get_ops("numpy"))
+
+    def by_node(blocks: dict[str, Host], kind: str) -> Host:
+        return np.concatenate([blocks[f"router{level}.0.{kind}"][:, 0] for level in range(_DEPTH)]).T
+
+    s = expit(by_node(machine.blocks, "weights") + by_node(machine.blocks, "bias"))
+    gradient = formula(s, leaves, y)
+    numeric = difference_error(_paper_loss(loss, s, leaves, y), s, gradient, tolerance, rng)
+    yield Comparison(name, "s", "finite differences", numeric, tolerance)
+    yield Comparison(name, "logits", "the engine's rule", relative_error(gradient * s * (1 - s), by_node(engine.gradients, "weights")), tolerance)
+
+
+class Example(NamedTuple):
+    formula: str
+    as_printed: float
+    finite_differences: float
+
+
+EXAMPLE = "one node with s = 0.4, and leaves that give 0.8 and 0.3 (for eq. 11 the target is 1)"
+
+
+def worked_examples() -> list[Example]:
+    """Return dL/ds for `EXAMPLE`, which shows that eq. 7 is printed with the wrong sign."""
+    s, leaves, label, target = np.array([[0.4]]), np.array([[0.8, 0.2], [0.3, 0.7]]), np.array([0]), np.ones((1, 1))
+
+    def numeric(loss: Loss, table: Host, y: Host) -> float:
+        return slope(_paper_loss(loss, s, table, y), s, np.ones_like(s), 1e-6)
+
+    return [
+        Example("eq. 7", likelihood_gradient(s, leaves, label, as_printed=True).item(), numeric(NegativeLogLikelihood(), leaves, label)),
+        Example("eq. 11", squared_error_gradient(s, leaves[:, :1], target).item(), numeric(SquaredError(), leaves[:, :1], target)),
+    ]

@@ -1,0 +1,52 @@
+"""The result of a gradient check."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Comparison(NamedTuple):
+    subject: str
+    block: str  # the array whose gradient was compared
+    against: str
+    error: float  # relative to the size of that gradient
+    tolerance: float
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.error < self.tolerance)  # false for NaN
+
+
+@dataclass(frozen=True)
+class GradientReport:
+    """What `gradcheck` found. It is true if every comparison passed, and prints as a table."""
+
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(comparison.passed for comparison in self.comparisons)
+
+    @property
+    def max_error(self) -> float:
+        return float(np.max([comparison.error for comparison in self.comparisons]))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        rows = [("subject", "gradient of", "against", "error", "limit", "")]
+        rows += [(*row[:3], f"{row.error:.1e}", f"{row.tolerance:.0e}", "ok" if row.passed else "MISMATCH") for row in self.comparisons]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+    __repr__ = __str__
+
+    def condensed(self) -> "GradientReport":
+        """Keep every mismatch, and otherwise the worst block of each subject and kind of comparison."""
+        groups: dict[tuple[str, str], list[Comparison]] = {}
+        for row in self.comparisons:
+            groups.setdefault((row.subject, row.against), []).append(row)
+        kept = ([row for row in rows if not row.passed] or [max(rows, key=lambda row: row.error)] for rows in groups.values())
+        return GradientReport(tuple(row for rows in kept for row in rows))

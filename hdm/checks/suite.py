@@ -1,0 +1,55 @@
+"""Small examples of every layer, loss and architecture: what `gradcheck()` checks when it is given nothing."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdm.engine.layers import Conv, Dense, Dropout, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv
+from hdm.engine.losses import NegativeLogLikelihood, SquaredError
+from hdm.estimators.dhm import DHMClassifier, DHMRegressor
+from hdm.models.presets import PRESETS
+from hdm.tree.architecture import Architecture
+from hdm.tree.topology import Tree
+
+
+class Case(NamedTuple):
+    name: str
+    subject: Any
+    X: Any
+    y: Any = None
+
+
+def cases(rng: np.random.Generator) -> list[Case]:
+    images, rows = rng.standard_normal((3, 16, 16)), rng.standard_normal((3, 5))
+    labels, values = np.arange(3), rng.standard_normal((3, 2))
+    layers = {
+        "dense": [Dense(7)],
+        "conv": [Conv(8, 3)],
+        "conv, strided and padded": [Conv(8, (2, 3), stride=2, padding=1)],
+        "max-pool, overlapping": [MaxPool(3, stride=2, padding=1)],
+        "conv + pool + ReLU, fused": [Conv(6, 3), MaxPool(), ReLU()],
+        "ternary conv": [TernaryConv(5, 3)],
+        "ReLU": [ReLU()],
+        "sigmoid": [Sigmoid()],
+        "tanh": [Tanh()],
+        "dropout": [Dropout(0.3)],
+    }
+    ragged = Architecture(Tree.nested([[], [[], [], []], [[[], []]]], [[], []]), mapping=[Dense(4), Tanh()], leaf=[])
+    classifiers: dict[str, dict[str, Any]] = {
+        "forest": {"preset": "separated", "depth": 2, "n_trees": 2},
+        "unbalanced forest, 1-3 children": {"architecture": ragged},
+        "gradient-trained leaves": {"preset": "connected", "depth": 2, "leaf_update": "gradient"},
+    }
+    regressors: dict[str, dict[str, Any]] = {
+        "regression": {"preset": "separated", "depth": 2},
+        "regression, each leaf on its own loss": {"preset": "connected", "depth": 2, "leaves": "network", "objective": "each"},
+        "regression, unbalanced forest": {"architecture": ragged, "objective": "blend"},
+    }
+    return [
+        *(Case(name, own, (7, 8, 3)) for name, own in layers.items()),
+        Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
+        Case("squared error", SquaredError(), rows[:, :2], values),
+        *(Case(f"preset {name}", DHMClassifier(name, depth=2), images, labels) for name in PRESETS),
+        *(Case(name, DHMClassifier(**options), rows, labels) for name, options in classifiers.items()),
+        *(Case(name, DHMRegressor(**options), rows, values) for name, options in regressors.items()),
+    ]

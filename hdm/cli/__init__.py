@@ -1,0 +1,40 @@
+"""The `hdm` command. Each subcommand is a module with a `run`, imported only when it is chosen."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from hdm.cli.output import printable
+from hdm.cli.parser import build_parser
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = importlib.import_module(f"hdm.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `hdm predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ValueError, OSError, ArithmeticError, MemoryError) as error:
+        _say("error", f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        _say("stopped", "interrupted")
+        return INTERRUPTED
+    return status or 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("warning", message)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"hdm: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)

@@ -1,0 +1,57 @@
+"""What several commands do: open a model and its data, and score it."""
+
+import time
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import r2_score
+
+from hdm.cli.output import count, sides
+from hdm.estimators.files import load
+from hdm_data import DataError, Dataset, read
+from hdm_kernels.contract import Host
+
+
+def open_model(options: Namespace) -> Any:
+    model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
+    return model if options.prune is None else model.set_params(prune=options.prune)
+
+
+def open_data(options: Namespace, model: Any) -> Dataset:
+    data = read(options.data, "test")
+    shape = data.samples.shape[1:]
+    if model.input_shape_ not in (shape, (*shape, 1)):
+        raise DataError(f"{data.files[0]} has samples of {sides(shape)}, and {options.model} takes {sides(model.input_shape_)}")
+    return data
+
+
+def labels_of(data: Dataset) -> Host:
+    if data.labels is None:
+        raise DataError(f"{data.source} has no labels; give the file of labels too, or the folder that has both")
+    return data.labels
+
+
+def measure(model: Any, data: Dataset) -> dict[str, Any]:
+    """Return the score, the cost and the time of predicting, at the model's `prune`."""
+    labels = labels_of(data)
+    model.predict(data.samples[:8])  # compile first
+    start = time.perf_counter()
+    predicted = model.predict(data.samples)
+    seconds = time.perf_counter() - start
+    if predicted.size != labels.size:
+        raise DataError(f"{data.files[-1]} has one target for each sample, and the model predicts {predicted.shape[1]}")
+    if is_classifier(model):
+        if not (known := np.isin(labels, model.classes_)).any():
+            raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
+        score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
+    else:
+        score = {"r2": r2_score(labels, predicted)}
+    return {"n_samples": len(labels), **score, "prune": model.prune, "multiplications": model.multiplications(data.samples), "seconds": seconds}
+
+
+def describe(result: dict[str, Any]) -> dict[str, str]:
+    """Return the figures of `measure` in words."""
+    score = {"accuracy": f"{result['accuracy']:.2%}"} if "accuracy" in result else {"R2": f"{result['r2']:.4f}"}
+    return score | {"multiplications": count(result["multiplications"]), "time a sample": f"{result['seconds'] / result['n_samples'] * 1e6:.1f} us"}

@@ -1,0 +1,42 @@
+"""Results on standard output, as aligned text or as JSON. Users' text stays text."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on or could not show."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def show(as_json: bool, result: Mapping[str, Any], text: str) -> None:
+    print(json.dumps(_plain(result)) if as_json else text)
+
+
+def _plain(value: Any) -> Any:
+    """Turn NumPy's values into Python's, and what JSON cannot hold (NaN, a date) into null or text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def count(value: float) -> str:
+    """Write a number as the paper does: 1.14M."""
+    return f"{value / 1e6:.2f}M" if value >= 1e5 else f"{value:,.0f}"
+
+
+def sides(shape: Sequence[int]) -> str:
+    return f"{shape[0]:,} features" if len(shape) == 1 else "x".join(map(str, shape[:2] if tuple(shape[2:]) == (1,) else shape))

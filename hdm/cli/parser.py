@@ -1,0 +1,120 @@
+"""The commands and their flags. This imports nothing heavy, so that `hdm --help` is instant."""
+
+import argparse
+from typing import Any, NoReturn
+
+from hdm import __version__
+from hdm.cli.output import printable
+
+_DATA = "IDX files, or a folder of them such as MNIST's"
+
+MODEL_FLAGS: dict[str, dict[str, Any]] = {
+    "preset": {"choices": ["auto", "separated", "connected", "sparse", "ndf"], "help": "auto (the default) is our best; the others are the paper's"},
+    "depth": {"type": int, "help": "levels of dividing nodes; 7 makes 127 of them"},
+    "n_trees": {"type": int, "help": "trees in the forest"},
+    "leaves": {"choices": ["constant", "linear", "network"], "help": "what a leaf is"},
+    "dropout": {"type": float, "help": "share of features that training sets to zero"},
+    "density": {"type": float, "help": "share of non-zero entries in the fixed kernels of preset sparse"},
+    "prune": {"type": float, "help": "the threshold stored for prediction: 0.5 (the default) takes one path, 0 all"},
+}
+TRAINING_FLAGS: dict[str, dict[str, Any]] = {
+    "epochs": {"type": int, "help": "passes over the data"},
+    "batch_size": {"type": int, "help": "samples in a step"},
+    "learning_rate": {"type": float, "help": "the rate at the start"},
+    "schedule": {"choices": ["constant", "cosine", "linear", "step"], "help": "how the rate falls"},
+    "optimizer": {"choices": ["adam", "sgd"], "help": "adam unless given"},
+    "momentum": {"type": float, "help": "for sgd"},
+    "weight_decay": {"type": float, "help": "decoupled, as in AdamW"},
+    "objective": {"choices": ["blend", "each"], "help": "take the loss of the leaves' blend, or of each leaf"},
+    "leaf_update": {"choices": ["running", "full", "least_squares", "gradient"], "help": "how constant leaves learn"},
+    "tolerance": {"type": float, "help": "skip subtrees with a smaller share of a sample's result; 0 trains exactly"},
+    "balance": {"type": float, "help": "weight of a bonus for even use of the leaves"},
+    "shift": {"type": int, "help": "move images by up to this many pixels"},
+    "flip": {"action": argparse.BooleanOptionalAction, "help": "mirror half of the images"},
+    "class_weight": {"choices": ["balanced"], "help": "give every class the same total weight"},
+    "validation_fraction": {"type": float, "help": "share of the samples to hold out and score after each epoch"},
+    "patience": {"type": int, "help": "stop after this many epochs without a better validation score"},
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hdm: error: {printable(message)} (see {self.prog} --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="hdm", description="Neural decision trees that compute only the path they take.", epilog="Start with: hdm demo", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"hdm {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, computes: bool = True) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False)
+        own.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        own.add_argument("--quiet", action="store_true", help="show no progress")
+        if computes:
+            own.add_argument("--threads", type=_count, metavar="N", help="default: all cores; results do not depend on it")
+            own.add_argument("--backend", choices=["auto", "cpu", "numpy"], default="auto", help="numpy is the slow reference")
+        return own
+
+    demo = command("demo", "train, prune and score the paper's tree on a sample of MNIST")
+    demo.add_argument("--epochs", type=int, default=10, help="default: 10")
+    demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
+    demo.add_argument("--out", metavar="MODEL", help="save the model here")
+    _train_flags(command("train", "train a model and save it"))
+    _model_and_data(command("eval", "score a model on labelled data"))
+    predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
+    predict.add_argument("--out", metavar="FILE", help="default: standard output")
+    predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
+    inspect.add_argument("paths", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
+    _plot_flags(command("plot", "draw a picture of a model"))
+    gradcheck = command("gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False)
+    gradcheck.add_argument("--tolerance", type=float, default=1e-6, help="limit on the relative error; default: 1e-6")
+    gradcheck.add_argument("--seed", type=_seed, default=0, help="default: 0")
+    gradcheck.add_argument("--all", action="store_true", help="list every block, and not just the worst of each subject")
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more; got {text!r}")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}; got {text!r}")
+    return int(text)
+
+
+def _train_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help=f"{_DATA}; of two splits, the training one is used")
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
+    parser.add_argument("--task", choices=["classification", "regression"], help="default: classes, if all labels are whole numbers")
+    parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
+    for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS):
+        group = parser.add_argument_group(f"{title} (defaults come from the preset)")
+        for name, settings in flags.items():
+            metavar = {"metavar": "N" if settings["type"] is int else "X"} if "type" in settings else {}
+            group.add_argument(f"--{name.replace('_', '-')}", **(settings | metavar))
+
+
+def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argparse.ArgumentParser:
+    parser.add_argument("model", metavar="MODEL", help="a file from hdm train")
+    parser.add_argument("data", nargs=data, metavar="DATA", help=f"{_DATA}; of two splits, the test one is used")
+    parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path and 0 takes all; default: the model's")
+    return parser
+
+
+def _plot_flags(parser: argparse.ArgumentParser) -> None:
+    kinds = {
+        "tree": "the traffic at each node, and each leaf's classes and mean image",
+        "scores": "the routers' scores during training, and on DATA before and after pruning",
+        "history": "the training curves",
+        "pruning": "the score on DATA against its cost, as the threshold moves",
+    }
+    parser.add_argument("kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items()))
+    _model_and_data(parser, "*")
+    parser.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file; default: KIND.png")
+    parser.add_argument("--sample", type=int, metavar="N", help="for tree: mark the path of this sample of DATA, from 0")
+    parser.add_argument("--tree", type=int, default=0, metavar="N", help="for tree: which tree of a forest, from 0")

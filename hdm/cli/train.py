@@ -1,0 +1,43 @@
+"""hdm train"""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from hdm import store
+from hdm.cli.common import labels_of
+from hdm.cli.output import show, table
+from hdm.cli.parser import MODEL_FLAGS, TRAINING_FLAGS
+from hdm.estimators.dhm import DHMClassifier, DHMRegressor
+from hdm_data import read
+
+
+def run(options: Namespace) -> None:
+    store.check_writable(options.out)
+    data = read(options.data, "train")
+    labels = labels_of(data)
+    if Path(options.out).exists() and any(file.samefile(options.out) for file in data.files):
+        raise ValueError(f"--out {options.out} is one of the data files; choose another name")
+    task = options.task or ("classification" if np.array_equal(labels, np.round(labels)) else "regression")
+    if task == "regression" and options.class_weight:
+        raise ValueError("--class-weight applies to classification only")
+
+    given = {name: getattr(options, name) for name in MODEL_FLAGS | TRAINING_FLAGS if getattr(options, name) is not None}
+    kind = DHMClassifier if task == "classification" else DHMRegressor
+    model = kind(**given, backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
+    start = time.perf_counter()
+    model.fit(data.samples, labels)
+    seconds = time.perf_counter() - start
+    model.save(options.out)
+
+    last = model.history_[-1]
+    result = {"model": options.out, "task": task, "n_samples": len(labels), "epochs": last["epoch"], "seconds": seconds}
+    rows = [
+        ("data", f"{len(labels):,} samples from {data.source}"),
+        ("model", f"{task}, preset {model.preset}, {model.n_parameters_:,} parameters"),
+        ("training", f"{last['epoch']} epochs in {seconds:.0f} s, final loss {last['loss']:.4f}"),
+        ("saved", options.out),
+    ]
+    show(options.json, result | {"loss": last["loss"], "history": model.history_}, table(rows))

@@ -1,0 +1,87 @@
+"""Charts of training and of pruning."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from sklearn.base import is_classifier
+
+from hdm.models.machine import ONE_PATH
+from hdm_kernels.contract import Host
+
+_THRESHOLDS = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, ONE_PATH)
+
+
+def _score_axis(axes: Axes, model: Any) -> str:
+    if is_classifier(model):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return "accuracy" if is_classifier(model) else "R²"
+
+
+def history(model: Any) -> Figure:
+    records = model.history_
+    panels = {
+        "Loss": {"loss": "training", "validation_loss": "validation, one path"},
+        "Validation": {"validation_score": "one path"},
+        "Work for a sample": {"nodes": "nodes evaluated", "backward_passes": "backward passes"},
+        "Learning rate": {"learning_rate": "at the epoch's end"},
+    }
+    panels = {title: curves for title, curves in panels.items() if any(name in records[0] for name in curves)}
+    figure = Figure((3.3 * len(panels), 3))
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for name in (name for name in curves if name in records[0]):
+            axes.plot(*zip(*((record["epoch"], record[name]) for record in records), strict=True), ".-", label=curves[name])
+        axes.set(title=f"{title} {_score_axis(axes, model)}" if title == "Validation" else title, xlabel="epoch")
+        axes.set_ylim(bottom=None if title == "Validation" else min(0, axes.get_ylim()[0]))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.legend()
+    return figure
+
+
+def scores(model: Any, samples: Host | None) -> Figure:
+    """The paper's figure 4, and with samples also its figure 5."""
+    if not model.architecture_.tree.depth:
+        raise ValueError("this model has depth 0, so it has no scores to draw")
+    rows = [{f"Training, after step {step:,}": counts for step, counts in model.score_histograms_.items()}]
+    if samples is not None:
+        ops, data, prune = model._query(samples)
+        titles = {0.0: "These samples, before pruning", prune or ONE_PATH: f"After pruning at {prune or ONE_PATH:g}"}
+        rows.append({title: model._machine.score_histogram(ops, data, threshold) for threshold, title in titles.items()})
+    figure = Figure((3 * max(2, len(rows[0])), 2.6 * len(rows)))
+    for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
+        for axes, (title, counts) in zip(part.subplots(1, len(row), squeeze=False).flat, row.items(), strict=True):
+            axes.stairs(counts, np.linspace(0, 1, len(counts) + 1), fill=True, edgecolor="C0", linewidth=1)
+            axes.set(title=title, xlabel="score of the first child", ylabel="count", yscale="log", ylim=(0.8, None))
+            _plain_log(axes.yaxis, (1,))
+    return figure
+
+
+def pruning(model: Any, samples: Host, labels: Host) -> Figure:
+    model, points = copy.copy(model), dict[tuple[float, float], list[float]]()
+    for threshold in _THRESHOLDS:
+        model.set_params(prune=threshold)
+        points.setdefault((model.multiplications(samples), model.score(samples, labels)), []).append(threshold)
+    figure = Figure((7, 4))
+    axes = figure.subplots()
+    axes.plot(*zip(*points, strict=True), "o-")
+    for index, (point, thresholds) in enumerate(points.items()):
+        text = f"{thresholds[0]:g}" + f" to {thresholds[-1]:g}" * (len(thresholds) > 1)
+        axes.annotate(text, point, xytext=(3, 7 if index % 2 else -13), textcoords="offset points")
+    axes.set(title="Pruning thresholds, from 0.5 (one path) to 0 (all paths)", xlabel="multiplications for a sample", ylabel=_score_axis(axes, model))
+    costs = [cost for cost, _ in points]
+    if min(costs) > 0 and max(costs) > 5 * min(costs):
+        axes.set_xscale("log")
+        _plain_log(axes.xaxis, (1, 2, 5))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.margins(0.1, 0.2)
+    return figure
+
+
+def _plain_log(axis: Any, multiples: tuple[int, ...]) -> None:
+    """Label a logarithmic axis without maths markup, which `style` turns off."""
+    axis.set_major_locator(LogLocator(subs=multiples))
+    axis.set_major_formatter(EngFormatter(sep=""))
+    axis.set_minor_formatter(NullFormatter())

@@ -1,0 +1,122 @@
+"""The tree itself: where samples go, and what ends up at each leaf."""
+
+import copy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.base import is_classifier
+
+from hdm.models.machine import ONE_PATH
+from hdm.tree.topology import Tree
+from hdm_kernels.contract import Host, Index
+
+_MOST_LEAVES = 32
+_RARE = 0.002
+_LABEL_LENGTH = 10
+_COLOURS = [*(colormaps["tab20"](2 * i) for i in range(10)), *(colormaps["tab20"](2 * i + 1) for i in range(10))]
+
+
+def tree(model: Any, samples: Host | None, labels: Host | None, marked: int | None, root: int) -> Figure:
+    """Draw the busiest leaves, by one path for each of `samples` or, without those, for each training sample."""
+    shape: Tree = model.architecture_.tree
+    if not 0 <= root < shape.n_trees:
+        raise ValueError(f"there is no tree {root}: the model has {shape.n_trees}, counted from 0")
+    traffic, ends = np.zeros(shape.n_nodes), np.empty(0, np.int64)
+    if samples is None:
+        traffic[shape.leaves] = model.leaf_use_ * (shape.root[shape.leaves] == root)
+    else:
+        if marked is not None and not 0 <= marked < len(samples):
+            raise ValueError(f"there is no sample {marked}: the data have {len(samples):,}, counted from 0")
+        ends = copy.copy(model).set_params(prune=ONE_PATH).apply(samples).reshape(len(samples), -1)[:, root]
+        traffic += np.bincount(ends, minlength=shape.n_nodes) / len(ends)
+    busiest = np.argsort(-traffic, kind="stable")[:_MOST_LEAVES]
+    shown = {int(busiest[0]), *busiest[traffic[busiest] >= _RARE].tolist(), *([] if marked is None else [int(ends[marked])])}
+    paths = sorted(_path(shape, leaf) for leaf in shown)
+    for nodes in shape.levels[:0:-1]:
+        np.add.at(traffic, shape.parent[nodes], traffic[nodes])
+
+    has_images = samples is not None and samples.ndim > 2
+    figure = Figure((max(6.0, 0.62 * len(paths) + 1), 0.5 * shape.depth + 2.9 + 0.6 * has_images))
+    heights = [0.5 * shape.depth + 0.5, 1.3, *[0.6] * has_images]
+    branches, contents, *pictures = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    _draw_branches(branches, paths, traffic, [] if marked is None else _path(shape, ends[marked]))
+    leaves = [path[-1] for path in paths]
+    _draw_contents(contents, model, leaves, ends, labels)
+    if samples is not None and has_images:
+        _draw_mean_images(pictures[0], samples, leaves, ends)
+    whose = "the training samples" if samples is None else f"{len(samples):,} samples"
+    title = f"{len(leaves)} of {(shape.root[shape.leaves] == root).sum():,} leaves take {traffic[leaves].sum():.1%} of {whose}"
+    figure.suptitle(title + ("" if marked is None else f"; red is the path of sample {marked}"))
+    return figure
+
+
+def _path(shape: Tree, leaf: int) -> list[int]:
+    path = [int(leaf)]
+    while shape.parent[path[-1]] >= 0:
+        path.append(int(shape.parent[path[-1]]))
+    return path[::-1]
+
+
+def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: list[int]) -> None:
+    columns: dict[int, list[int]] = {}
+    for column, path in enumerate(paths):
+        for node in path:
+            columns.setdefault(node, []).append(column)
+    place = {node: ((columns[node][0] + columns[node][-1]) / 2, -level) for path in paths for level, node in enumerate(path)}
+    for parent, child in {edge for path in paths for edge in pairwise(path)}:
+        colour = "tab:red" if child in marked else "0.65"
+        axes.plot(*zip(place[parent], place[child], strict=True), color=colour, linewidth=1 + 12 * traffic[child], solid_capstyle="round")
+    for node, (x, y) in place.items():
+        box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "tab:red" if node in marked else "0.5"}
+        axes.text(x, y, f"{traffic[node]:.0%}" if traffic[node] >= 0.0995 else f"{traffic[node]:.1%}", ha="center", va="center", fontsize=7, bbox=box)
+    axes.set(xlim=(-0.6, len(paths) - 0.4), ylim=(0.7 - max(map(len, paths)), 0.3))
+    axes.axis("off")
+
+
+def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, labels: Host | None) -> None:
+    """Show the labels that reach each leaf or, without labels, what a constant leaf predicts."""
+    machine = model._machine
+    stored = None if machine.table is None else machine.table[machine.plan.leaf_number[leaves]]
+    axes.set_xticks(range(len(leaves)), [f"node {leaf}" for leaf in leaves], fontsize=7)
+    axes.tick_params(labelbottom=True, length=0)
+    if labels is None and stored is None:
+        axes.text(0.5, 0.5, "Give labelled data to see what reaches these leaves.", ha="center", transform=axes.transAxes)
+        axes.set_yticks([])
+    elif not is_classifier(model):
+        if labels is None:
+            axes.plot(model._targets.undo(stored), "o")
+            axes.set_ylabel("prediction")
+        else:
+            axes.boxplot([labels[ends == leaf].ravel() for leaf in leaves], positions=range(len(leaves)), manage_ticks=False, showfliers=False)
+            axes.set_ylabel("targets")
+    elif labels is None:
+        _draw_classes(axes, model.classes_, np.asarray(stored), "predicted classes")
+    else:
+        classes = np.unique(labels)
+        _draw_classes(axes, classes, np.array([(labels[ends == leaf, None] == classes).mean(axis=0) for leaf in leaves]), "classes")
+
+
+def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
+    for column, own in enumerate(shares):
+        bottom = 0.0
+        for index in np.argsort(-own)[: np.count_nonzero(own > 0.001)]:
+            axes.bar(column, own[index], 0.8, bottom, color=_COLOURS[index % len(_COLOURS)])
+            if own[index] > 0.12:
+                name = "".join(filter(str.isprintable, str(classes[index])))[:_LABEL_LENGTH]
+                axes.text(column, bottom + own[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6)
+            bottom += own[index]
+    axes.set(ylim=(0, 1), yticks=[], ylabel=title)
+
+
+def _draw_mean_images(axes: Axes, samples: Host, leaves: list[int], ends: Index) -> None:
+    low, high = float(samples.min()), float(samples.max())
+    for column, leaf in enumerate(leaves):
+        mean = (samples[ends == leaf].mean(axis=0) - low) / (high - low or 1)
+        inset = axes.inset_axes((column - 0.45, 0, 0.9, 1), transform=axes.get_xaxis_transform())
+        inset.imshow(mean if mean.shape[2:] in ((), (3,)) else mean.mean(axis=2), cmap="gray", vmin=0, vmax=1)
+        inset.axis("off")
+    axes.axis("off")
