@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdm.engine.layers import Layer, Shape, Ternary
-from hdm.engine.steps import Blocks, StepBackward, Work, fuse
+from hdm.engine.steps import Blocks, StepBackward, Work, fuse, join
 from hdm_kernels.contract import Array, Host, Index
 
 if TYPE_CHECKING:
@@ -20,9 +20,10 @@ class Network:
     def __init__(self, name: str, layers: Sequence[Layer], shape: Shape, slots: int = 1) -> None:
         self.name, self.layers, self.slots = name, tuple(layers), slots
         self.steps = fuse(name, layers, shape)
-        self.output_shape = self.steps[-1].output_shape if self.steps else shape
+        self.program = join(self.steps)
+        self.output_shape = self.steps[-1].output_shape
         self.multiplications: int = sum(step.layer.multiplications(step.shape) for step in self.steps)
-        self.activations = sum(prod(step.output_shape) for step in self.steps)
+        self.activations = sum(prod(step.output_shape) for step in self.program)
         self.trained: dict[str, Shape] = {
             f"{step.name}.{block}": (slots, *size)
             for step in self.steps
@@ -58,16 +59,16 @@ class Network:
         """Return one row of output for each pair, and the backward pass through all steps."""
         ops, backwards = parameters.ops, []
         in_order = work._replace(rows=np.arange(len(work.rows)))
-        if not self.steps[0].reads_rows:
+        if not self.program[0].reads_rows:
             x, work = ops.take(x, work.rows), in_order
-        for step in self.steps:
+        for step in self.program:
             x, step_backward = step.forward(ops, parameters.packed[step.name], x, work)
             backwards.append(step_backward)
             work = in_order
 
         def backward(dy: Array, live: Index, grads: Blocks, need_dx: bool) -> Array | None:
             for position in reversed(range(len(backwards))):
-                wanted = need_dx or any(step.trains for step in self.steps[:position])
+                wanted = need_dx or any(step.trains for step in self.program[:position])
                 dy = backwards[position](dy, live, grads, wanted)
                 if dy is None or not wanted:
                     return None

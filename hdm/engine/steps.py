@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from hdm.engine.layers import Constant, Dropout, Layer, Linear, MaxPool, Pointwise, Shape, Ternary
-from hdm_kernels.contract import Array, Backward, Host, Index, Keys, Ops
-from hdm_kernels.geometry import Block
+from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index, Keys, Ops
+from hdm_kernels.geometry import Block, Window
 from hdm_kernels.keys import derive
 
 Blocks: TypeAlias = Mapping[str, Array]
@@ -95,7 +95,10 @@ class _ConvStep(_BlockStep):
 
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         y, backward = ops.conv(packed, x, work.rows, work.slots, work.keys is not None)
-        return y, lambda dy, live, grads, need_dx: backward(dy, live, *self._own(grads), need_dx)
+        return y, self.into_grads(backward)
+
+    def into_grads(self, backward: ConvBackward) -> StepBackward:
+        return lambda dy, live, grads, need_dx: backward(dy, live, *self._own(grads), need_dx)
 
 
 class _TernaryStep(_BlockStep):
@@ -104,6 +107,26 @@ class _TernaryStep(_BlockStep):
 
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         return _without_parameters(*ops.ternary(packed, x, work.rows, work.slots))
+
+
+class _LocalBinaryStep(Step):
+    """A ternary convolution with its ReLU, and the learned 1x1 convolution after it."""
+
+    reads_rows = True
+
+    def __init__(self, fixed: _TernaryStep, learned: _ConvStep) -> None:
+        self.name, self.trains, self.output_shape = fixed.name, True, learned.output_shape
+        self.fixed, self.learned = fixed, learned
+
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        return self.fixed.pack(ops, blocks), self.learned.pack(ops, blocks)
+
+    def repack(self, ops: Ops, packed: Any) -> None:
+        self.learned.repack(ops, packed[1])
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        y, backward = ops.local_binary(packed[0], packed[1], x, work.rows, work.slots, work.keys is not None)
+        return y, self.learned.into_grads(backward)
 
 
 class _PoolStep(Step):
@@ -190,3 +213,19 @@ def fuse(name: str, layers: Sequence[Layer], shape: Shape) -> list[Step]:
             steps.append(next(kinds, _NumPyStep)(f"{name}.{position}", layer, shape))
         shape = steps[-1].output_shape
     return steps
+
+
+def join(steps: Sequence[Step]) -> list[Step]:
+    """Return the steps to run: these, with each two that make a local binary convolution as one."""
+    joined: list[Step] = []
+    for step in steps:
+        last = joined[-1] if joined else None
+        if (
+            isinstance(last, _TernaryStep)
+            and isinstance(step, _ConvStep)
+            and (last.block.activation, step.block.window) == ("relu", Window(last.block.output))
+        ):
+            joined[-1] = _LocalBinaryStep(last, step)
+        else:
+            joined.append(step)
+    return joined

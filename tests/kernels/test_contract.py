@@ -1,5 +1,6 @@
 """Every operation of every fast back end, against the float64 reference."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -102,6 +103,27 @@ def test_ternary(ops, block, n, density, seed):
         x = backend.asarray(eighths(rng, 5, prod(block.window.image)))
         y, backward = backend.ternary(backend.pack_ternary(block, terms), x, rows, slots)
         return y, backward(backend.asarray(rng.normal(size=(len(live), y.shape[1]))), live)
+
+    assert_same(ops, compute)
+
+
+@given(blocks(pooled=False), st.sampled_from([1, 6, 8, 19]), two(1, 3), activations, pair_counts, seeds)
+@example(Block(Window((28, 28, 1), (5, 5)), 16), 6, (2, 2), "relu", 41, 0)
+def test_local_binary(ops, first, channels, pool, activation, n, seed):
+    first = replace(first, activation="relu")
+    second = Block(Window(first.output), channels, tuple(map(min, pool, first.window.grid)), activation)
+
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, slots, live = pairs(rng, n)
+        fixed = backend.pack_ternary(first, rng.integers(-first.window.taps, first.window.taps + 1, (4, first.channels, 5)))
+        shapes = (4, channels, first.channels), (4, channels)
+        learned = backend.pack_conv(second, *(backend.asarray(eighths(rng, *shape)) for shape in shapes))
+        x = backend.asarray(eighths(rng, 5, prod(first.window.image)))
+        y, backward = backend.local_binary(fixed, learned, x, rows, slots, True)
+        grads, dy = [backend.zeros(*shape) for shape in shapes], rng.normal(size=(len(live), y.shape[1]))
+        assert backward(backend.asarray(dy), live, *grads, False) is None
+        return y, backward(backend.asarray(dy), live, *grads, True), *grads
 
     assert_same(ops, compute)
 

@@ -17,6 +17,7 @@ class CpuOps(Processor):
     repack_conv = staticmethod(conv.repack_conv)
     conv = conv.conv
     pack_ternary = ternary.pack_ternary
+    local_binary = ternary.local_binary
     ternary = ternary.ternary
     max_pool = pool.max_pool
     activate = pointwise.activate

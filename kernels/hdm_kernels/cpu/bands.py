@@ -3,15 +3,25 @@
 A band is one row of a block's output, with the rows of the image that it is computed from; both are contiguous.
 A group of bands, one in each lane, is transposed into planes of shape (values, lanes), where every tap of every window
 is one aligned load. Bands are counted across the pairs of a node, so even small images fill the lanes.
+
+The one forward kernel here has two optional stages: the sums of a ternary convolution, and the products of a learned
+one. With both it is a local binary convolution, whose wide middle layer then never leaves the first cache.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from hdm_kernels.contract import Host, Index
-from hdm_kernels.cpu.tiles import load, offsets, spaced, store, transpose
-from hdm_kernels.cpu.windows import lattice, tap_offsets
+from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.tiles import add, full, load, multiply_add, offsets, spaced, spread, store, subtract, transpose, where_greater
+from hdm_kernels.cpu.windows import lattice, locate, run_end, tap_offsets
 from hdm_kernels.geometry import Block
-from hdm_kernels.jit import inline
+from hdm_kernels.jit import inline, kernel
+
+SUM_HEIGHT = 8  # windows summed side by side, to hide the latency of an addition
 
 
 class Bands(NamedTuple):
@@ -29,15 +39,128 @@ class Bands(NamedTuple):
         return cls(lattice(window, (height, 1), steps), int(windows.max() + taps.max()) + 1, windows * lanes, taps * lanes)
 
 
+class Sums(NamedTuple):
+    """The fixed kernel of a ternary convolution."""
+
+    terms: Index  # (slots, channels, terms) offsets in the planes: those to add, then those to subtract
+    ends: Host  # (slots, channels, 2) where each of the two kinds ends
+    floor: np.float32  # of the activation that follows
+
+
+_NO_SUMS = Sums(np.empty((0, 0, 0), np.int64), np.empty((0, 0, 0), np.uint64), np.float32(0))
+_NO_WEIGHTS = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
+
+
+def product_tile(windows: int, channels: int, registers: int) -> tuple[int, tuple[int, int]]:
+    """Return the (windows, channels) of the tile that wastes least, after the number of sums that it then computes."""
+    tiles = [(min(8, registers * 3 // 4 // columns), columns) for columns in (3, 4, 2)]
+    return min(((-(-windows // rows) * rows * -(-channels // columns) * columns, (rows, columns)) for rows, columns in tiles), key=lambda choice: choice[0])
+
+
+def new_planes(values: int, lanes: int) -> Host:
+    return arena.empty(((values + lanes) * lanes,), np.float32)
+
+
+def forward(  # fmt: skip
+    bands: Bands, lanes: int, x: Host, rows: Index, slots: Index, floor: np.float32, y: Host, winners: Host,
+    sums: Sums = _NO_SUMS, weights: tuple[Host, Host] = _NO_WEIGHTS, tile: tuple[int, int] = (0, 0),
+) -> None:  # fmt: skip
+    """Fill `y` and, unless it is empty, `winners`. `weights` includes the bias, and needs a `tile`."""
+    sizes = bands.size, len(bands.windows) * sums.terms.shape[1], len(bands.windows) * weights[0].shape[1]
+    buffers = (new_planes(size, lanes) for size in sizes)
+    _kernel(sums is not _NO_SUMS, *tile, lanes)(x, rows, slots, *bands, *sums, *weights, *buffers, floor, y, winners)
+
+
 @inline
 def to_planes(x: Host, starts: Index, size: int, planes: Host, lanes: int) -> None:
-    """Transpose `size` values from each of `starts`. The last one fills any lanes that are left."""
+    """Transpose `size` values from each of `starts`. The last start fills any lanes that are left."""
     rows = offsets(starts, 0, lanes)
     for i in range(0, size, lanes):
         store(planes, spaced(lanes, lanes), i * lanes, transpose(load(x, rows, i, lanes)))
 
 
 @inline
-def back_to_front(size: int, lanes: int) -> range:
-    """Step through a band's outputs. The last vector spills into the next band, so it has to be stored first."""
-    return range((size - 1) // lanes * lanes, -1, -lanes)
+def _add_terms(planes: Host, windows: Index, terms: Index, ends: Host, floor: float, strip: Host, cells: Index, lanes: int) -> None:
+    """planes -> strip (windows, channels, lanes), by additions and subtractions alone."""
+    for top in range(0, len(windows), SUM_HEIGHT):
+        corners, places = offsets(windows, top, SUM_HEIGHT), offsets(cells, top, SUM_HEIGHT)
+        for channel in range(len(terms)):
+            total = full(0, SUM_HEIGHT, 1, lanes)
+            for term in range(ends[channel, 0]):
+                total = add(total, load(planes, corners, terms[channel, term], lanes))
+            for term in range(ends[channel, 0], ends[channel, 1]):
+                total = subtract(total, load(planes, corners, terms[channel, term], lanes))
+            store(strip, places, channel * lanes, where_greater(floor, total, floor, total))
+
+
+@inline
+def _multiply(  # fmt: skip
+    planes: Host, windows: Index, taps: Index, weights: Host, bias: Host, strip: Host, cells: Index, tables: Index,
+    height: int, columns: int, lanes: int,
+) -> None:  # fmt: skip
+    """planes -> strip (windows, channels, lanes); `tables` has each channel's offset in the bias, weights and strip."""
+    in_bias, in_weights, in_strip = tables[0], tables[1], tables[2]
+    for left in range(0, len(bias), columns):
+        kernels, places = offsets(in_weights, left, columns), offsets(in_strip, left, columns)
+        biases = spread(bias, 0, offsets(in_bias, left, columns), 1, lanes)
+        for top in range(0, len(windows), height):
+            corners, total = offsets(windows, top, height), add(full(-0.0, height, 1, lanes), biases)
+            for tap in range(len(taps)):
+                total = multiply_add(load(planes, corners, taps[tap], lanes), spread(weights, tap, kernels, 1, lanes), total)
+            store(strip, offsets(cells, top, height), places, total)
+
+
+@inline
+def _pool_and_store(strip: Host, area: int, outputs: int, floor: float, y: Host, winners: Host, sinks: Index, lanes: int) -> None:
+    """strip (area, outputs, lanes) -> a band of `y` for each lane. The last vector spills into the next band, so it goes first."""
+    targets = offsets(sinks, 0, lanes)
+    for output in range((outputs - 1) // lanes * lanes, -1, -lanes):
+        best, winner = load(strip, spaced(lanes, lanes), output * lanes, lanes), full(0, lanes, 1, lanes)
+        for candidate in range(1, area):
+            other = load(strip, spaced(lanes, lanes), (candidate * outputs + output) * lanes, lanes)
+            winner = where_greater(other, best, candidate, winner)
+            best = where_greater(best, other, best, other)
+        store(y, targets, output, transpose(where_greater(floor, best, floor, best)))
+        if len(winners):
+            store(winners, targets, output, transpose(winner))
+
+
+@cache
+def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[..., None]:
+    """Compile for a tile of `height` windows by `columns` channels; a height of 0 leaves out the products."""
+    has_products = height > 0
+
+    @kernel
+    def conv_across_bands(  # fmt: skip
+        x: Host, rows: Index, slots: Index,
+        starts: Index, size: int, windows: Index, taps: Index,
+        terms: Index, ends: Host, sums_floor: float, weights: Host, bias: Host,
+        planes: Host, sums: Host, products: Host, floor: float, y: Host, winners: Host,
+    ) -> None:  # fmt: skip
+        hidden, outputs = terms.shape[1], y.shape[1] // len(starts)
+        channels = weights.shape[1] if has_products else hidden
+        sum_cells, cells = np.arange(len(windows)) * hidden * lanes, np.arange(len(windows)) * channels * lanes
+        hidden_taps, tables = np.arange(hidden) * lanes, np.empty((3, channels), np.int64)
+        for channel in range(channels):
+            tables[0, channel], tables[1, channel], tables[2, channel] = channel, channel * weights.shape[2], channel * lanes
+        sources, sinks = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+        start = 0
+        while start < len(slots):
+            slot, end = slots[start], run_end(slots, start)
+            for first in range(start * len(starts), end * len(starts), lanes):
+                count = min(lanes, end * len(starts) - first)
+                locate(sources[:count], rows, x.shape[1], starts, first)
+                for lane in range(lanes):
+                    sinks[lane] = (first + min(lane, count - 1)) * outputs
+                to_planes(x, sources[:count], size, planes, lanes)
+                strip, corners, steps = planes, windows, taps
+                if has_sums:
+                    _add_terms(planes, windows, terms[slot], ends[slot], sums_floor, sums, sum_cells, lanes)
+                    strip, corners, steps = sums, sum_cells, hidden_taps
+                if has_products:
+                    _multiply(strip, corners, steps, weights[slot], bias[slot], products, cells, tables, height, columns, lanes)
+                    strip = products
+                _pool_and_store(strip, len(windows) * channels // outputs, outputs, floor, y, winners, sinks, lanes)
+            start = end
+
+    return conv_across_bands

@@ -15,7 +15,7 @@ from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.windows import crop, pad
 from hdm_kernels.geometry import Block
 
-_NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
+NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
 
 
 class _Plan(NamedTuple):
@@ -53,19 +53,27 @@ def repack_conv(packed: Packed) -> None:
     packed.plan.forward.pack(packed.weights, packed.bias, packed.panels)
 
 
+def new_outputs(cpu: Processor, packed: Packed, n: int, training: bool) -> tuple[Array, Array]:
+    """Return room for the outputs of `n` pairs and, if a backward pass will need them, for the pools' winners."""
+    size, pooled = packed.plan.size, packed.plan.block.pool != (1, 1)
+    return cpu.empty(n, size), cpu.empty(n, size, dtype=np.uint8) if training and pooled else NO_WINNERS
+
+
 def conv(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
     plan, weights, bias, panels = packed
-    block = plan.block
-    x = pad(cpu, block.window, x)
-    y = cpu.empty(len(rows), plan.size)
-    winners = cpu.empty(len(y), plan.size, dtype=np.uint8) if training and block.pool != (1, 1) else _NO_WINNERS
-    plan.forward(x, rows, slots, weights, bias, panels, pointwise.floor(block.activation), y, winners)
-    pointwise.squash(block.activation, y)
+    x, (y, winners) = pad(cpu, plan.block.window, x), new_outputs(cpu, packed, len(rows), training)
+    plan.forward(x, rows, slots, weights, bias, panels, pointwise.floor(plan.block.activation), y, winners)
+    pointwise.squash(plan.block.activation, y)
+    return y, lambda dy, live, *rest: backward(cpu, packed, x, rows[live], slots[live], y, winners, dy, live, *rest)
 
-    def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        dz = pointwise.activation_backward(block.activation, y, dy, live)
-        dx = cpu.zeros(len(live), x.shape[1]) if need_dx else _NO_DX
-        plan.backward(x, rows, slots, live, dz, winners, weights, d_weights, d_bias, dx)
-        return crop(cpu, block.window, dx) if need_dx else None
 
-    return y, backward
+def backward(  # fmt: skip
+    cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, y: Array, winners: Array,
+    dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool,
+) -> Array | None:  # fmt: skip
+    """`x` is padded. `rows` and `slots` are those of the live pairs alone; `y` and `winners` are those of all."""
+    block = packed.plan.block
+    dz = pointwise.activation_backward(block.activation, y, dy, live)
+    dx = cpu.zeros(len(live), x.shape[1]) if need_dx else _NO_DX
+    packed.plan.backward(x, rows, slots, live, dz, winners, packed.weights, d_weights, d_bias, dx)
+    return crop(cpu, block.window, dx) if need_dx else None

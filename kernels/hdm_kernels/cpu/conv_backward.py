@@ -20,7 +20,7 @@ from hdm_kernels.jit import inline, kernel
 Backprop: TypeAlias = Callable[[Host, Index, Index, Index, Host, Host, Host, Host, Host, Host], None]
 """Takes (x, rows, slots, live, dz, winners, weights, d_weights, d_bias, dx), and adds to the last three.
 
-`dx` is empty where it is not wanted.
+`rows`, `slots` and `dz` are those of the live pairs, and `live` finds them in `winners`. An empty `dx` is not wanted.
 """
 
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
@@ -56,11 +56,7 @@ def plan_backward(block: Block, lanes: int, registers: int) -> Backprop:
         in_weights=(np.arange(height)[:, None] * row_taps + starts).ravel(),
         inside=np.pad(inside, [(0, -vectors % columns), (0, 0)]).astype(np.float32),
     )
-
-    def backward(x: Host, rows: Index, slots: Index, live: Index, *arrays: Host) -> None:
-        compiled(x, rows[live], slots[live], live, *arrays, *tables)
-
-    return backward
+    return lambda *arrays: compiled(*arrays, *tables)
 
 
 @cache

@@ -31,6 +31,7 @@ class ReferenceOps:
     repack_conv = staticmethod(conv.repack_conv)
     conv = staticmethod(conv.conv)
     pack_ternary = staticmethod(ternary.pack_ternary)
+    local_binary = staticmethod(ternary.local_binary)
     ternary = staticmethod(ternary.ternary)
     max_pool = staticmethod(pool.max_pool)
     activate = staticmethod(pointwise.activate)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdm_kernels.contract import Backward, Host, Index
+from hdm_kernels.contract import Backward, ConvBackward, Host, Index
 from hdm_kernels.geometry import Block
 from hdm_kernels.reference.conv import Packed, conv
 
@@ -17,3 +17,14 @@ def pack_ternary(block: Block, terms: Host) -> Packed:
 def ternary(packed: Packed, x: Host, rows: Index, slots: Index) -> tuple[Host, Backward]:
     y, backward = conv(packed, x, rows, slots, training=True)
     return y, lambda dy, live: backward(dy, live, np.zeros_like(packed.weights), np.zeros_like(packed.bias), True)
+
+
+def local_binary(fixed: Packed, learned: Packed, x: Host, rows: Index, slots: Index, training: bool) -> tuple[Host, ConvBackward]:
+    middle, middle_backward = ternary(fixed, x, rows, slots)
+    y, learned_backward = conv(learned, middle, np.arange(len(rows)), slots, training)
+
+    def backward(dy: Host, live: Index, d_weights: Host, d_bias: Host, need_dx: bool) -> Host | None:
+        d_middle = learned_backward(dy, live, d_weights, d_bias, need_dx)
+        return middle_backward(d_middle, live) if need_dx else None
+
+    return y, backward
