@@ -51,7 +51,9 @@ def disagreement(form: "Form", machine: Machine, images: Host, labels: Host) -> 
 
 
 def alone(function: Any, *arguments: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore", hdm.CollapseWarning)) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore", hdm.CollapseWarning)
+    ) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -61,7 +63,9 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
 
     train = read([folder], "train")
     assert train.labels is not None
-    machine = hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._machine
+    machine = (
+        hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._machine
+    )
     images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
 
     def epoch(form: Form, steps: int) -> float:
@@ -88,7 +92,10 @@ def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float) ->
     row("Nodes a sample in the last epoch", f"{result['nodes']:.1f}")
     for name, title in ("all", "All paths"), ("one", "One path"):
         times = f"{result[f'{name}_batch'] * 1e6:.1f} us in a batch, {result[f'{name}_single'] * 1e6:.0f} us alone"
-        row(title, f"{result[f'{name}_accuracy']:.2%}, {result[f'{name}_multiplications'] / 1e6:.2f}M multiplications, {times}")
+        row(
+            title,
+            f"{result[f'{name}_accuracy']:.2%}, {result[f'{name}_multiplications'] / 1e6:.2f}M multiplications, {times}",
+        )
     ratios = [result[f"all_{kind}"] / result[f"one_{kind}"] for kind in ("batch", "single")]
     row("One path against all", "{:.1f}x in a batch, {:.1f}x alone".format(*ratios))
 

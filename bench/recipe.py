@@ -26,7 +26,10 @@ def exact_epoch(folder: Path, preset: str, threads: int, batches: int) -> dict[s
     """Time a whole `fit` of some batches without bounding, and scale it to an epoch."""
     model, train = _warmed_up(folder, preset, threads, tolerance=0, epochs=1)
     n = min(500 * batches, len(train.samples))
-    return {"seconds": seconds(model.fit, train.samples[:n], train.labels[:n]) * len(train.samples) / n, "megabytes": peak_megabytes()}
+    return {
+        "seconds": seconds(model.fit, train.samples[:n], train.labels[:n]) * len(train.samples) / n,
+        "megabytes": peak_megabytes(),
+    }
 
 
 def whole_recipe(folder: Path, preset: str, threads: int) -> dict[str, float]:
@@ -37,7 +40,9 @@ def whole_recipe(folder: Path, preset: str, threads: int) -> dict[str, float]:
     for name, prune in [("one", 0.5), ("all", 0.0)] * 3:
         model.set_params(prune=prune)
         rounds.setdefault(f"{name}_batch", []).append(seconds(model.predict, test.samples) / len(test.samples))
-        rounds.setdefault(f"{name}_single", []).append(median(seconds(model.predict, image[None]) for image in test.samples[:100]))
+        rounds.setdefault(f"{name}_single", []).append(
+            median(seconds(model.predict, image[None]) for image in test.samples[:100])
+        )
         if f"{name}_accuracy" not in result:
             result[f"{name}_accuracy"] = model.score(test.samples, test.labels)
             result[f"{name}_multiplications"] = model.multiplications(test.samples[:100])

@@ -23,7 +23,11 @@ class Form(NamedTuple):
     pair: int = 0  # not 0 for the tuned form of the separated tree
 
     def build(self, machine: Machine) -> Peer:
-        return TunedSeparated(machine, self.group, self.micro, self.pair) if self.pair else Grouped(machine, self.group, self.micro)
+        return (
+            TunedSeparated(machine, self.group, self.micro, self.pair)
+            if self.pair
+            else Grouped(machine, self.group, self.micro)
+        )
 
 
 PLAIN = Form(group=1, micro=500, processes=False)
@@ -32,14 +36,25 @@ PLAIN = Form(group=1, micro=500, processes=False)
 def time_steps(form: Form, machine: Machine, images: Host, labels: Host, cores: int, steps: int) -> list[float]:
     """Return the seconds of each of `steps` Adam steps on this batch, after one to warm up; in fresh processes."""
     context, ranks = multiprocessing.get_context("spawn"), cores if form.processes else 1
-    shared = torch.zeros(ranks, sum(parameter.numel() for parameter in form.build(machine).parameters())).share_memory_()
+    shared = torch.zeros(
+        ranks, sum(parameter.numel() for parameter in form.build(machine).parameters())
+    ).share_memory_()
     seconds = torch.zeros(1 + steps, dtype=torch.float64).share_memory_()
     batch = torch.tensor(images, dtype=torch.float32), torch.tensor(labels)
     multiprocessing.spawn(_rank, (form, machine, batch, cores // ranks, shared, context.Barrier(ranks), seconds), ranks)
     return seconds[1:].tolist()
 
 
-def _rank(rank: int, form: Form, machine: Machine, batch: tuple[Tensor, Tensor], threads: int, shared: Tensor, barrier: Any, seconds: Tensor) -> None:
+def _rank(
+    rank: int,
+    form: Form,
+    machine: Machine,
+    batch: tuple[Tensor, Tensor],
+    threads: int,
+    shared: Tensor,
+    barrier: Any,
+    seconds: Tensor,
+) -> None:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     if form != PLAIN and platform.system() == "Linux":

@@ -27,7 +27,11 @@ class Peer(nn.Module):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__()
-        self.plan, self.blocks, self.leaves = machine.plan, machine.blocks, torch.tensor(machine.table, dtype=torch.float32)
+        self.plan, self.blocks, self.leaves = (
+            machine.plan,
+            machine.blocks,
+            torch.tensor(machine.table, dtype=torch.float32),
+        )
 
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
         """Add to every parameter's `grad`, and return the summed loss; images are (n, height, width, 1)."""
@@ -62,7 +66,9 @@ class _Group(nn.Module):
                     self.names[name] = len(self.arrays)
                     self.arrays.append(nn.Parameter(torch.tensor(blocks[name][slots], dtype=torch.float32)))
             elif isinstance(layer, TernaryConv):
-                self.fixed[position] = _ternary_kernels(blocks[f"{prefix}.terms"][slots], int(np.max(layer.size)), shapes[prefix][2])
+                self.fixed[position] = _ternary_kernels(
+                    blocks[f"{prefix}.terms"][slots], int(np.max(layer.size)), shapes[prefix][2]
+                )
             elif isinstance(layer, Pick):
                 self.fixed[position] = torch.tensor(blocks[f"{prefix}.terms"][slots].ravel() - 1)
 
@@ -106,7 +112,9 @@ class Grouped(Peer):
         for network in self.plan.networks:
             size = network.slots if isinstance(network.layers[0], Pick) else min(group, network.slots)
             starts = range(0, network.slots, size)
-            self.parts[network.name] = nn.ModuleList(_Group(network, self.blocks, range(start, start + size)) for start in starts)
+            self.parts[network.name] = nn.ModuleList(
+                _Group(network, self.blocks, range(start, start + size)) for start in starts
+            )
 
     def _groups(self, network: Network) -> list[_Group]:
         return [group for group in self.parts[network.name].children() if isinstance(group, _Group)]
@@ -125,7 +133,9 @@ class Grouped(Peer):
             parents = max(1, len(groups[0].slots) // 2)  # siblings share their input, so they are one group of channels
             inputs = [part for output in outputs for part in output.split(8 * parents, dim=1)] or [x]
             outputs = [group(inputs[group.slots[0] // (2 * parents)], parents) for group in groups]
-            yield from (gate(output, len(gate.slots)) for gate, output in zip(self._groups(router), outputs, strict=True))
+            yield from (
+                gate(output, len(gate.slots)) for gate, output in zip(self._groups(router), outputs, strict=True)
+            )
 
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
         total = 0.0
@@ -155,8 +165,13 @@ class TunedSeparated(Peer):
     def __init__(self, machine: Machine, group: int, micro: int, pair: int) -> None:
         super().__init__(machine)
         self.group, self.micro, self.pair, self.depth = group, micro, pair, machine.plan.tree.depth
-        stacks = [np.concatenate([self.blocks[f"router{level}.{name}"] for level in (*range(self.depth), 0)]) for name in self.BLOCKS]
-        self.stacks = nn.ParameterList(nn.Parameter(torch.tensor(stack, dtype=torch.float32)) for stack in stacks)  # the last node is a spare
+        stacks = [
+            np.concatenate([self.blocks[f"router{level}.{name}"] for level in (*range(self.depth), 0)])
+            for name in self.BLOCKS
+        ]
+        self.stacks = nn.ParameterList(
+            nn.Parameter(torch.tensor(stack, dtype=torch.float32)) for stack in stacks
+        )  # the last node is a spare
 
     def _arrange(self) -> list[tuple[Tensor, ...]]:
         first, first_bias, second, second_bias, gate, gate_bias = self.stacks
@@ -175,13 +190,19 @@ class TunedSeparated(Peer):
 
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
         arranged, total = self._arrange(), 0.0
-        cut = [[part.detach().requires_grad_() for part in group] for group in arranged]  # arrange once for all micro-batches
+        cut = [
+            [part.detach().requires_grad_() for part in group] for group in arranged
+        ]  # arrange once for all micro-batches
         for some_images, some_labels in zip(images.split(self.micro), labels.split(self.micro), strict=True):
             windows = some_images[..., 0].unfold(1, 5, 1).unfold(2, 5, 1).flatten(3).permute(0, 3, 1, 2)
-            loss = likelihood_loss(torch.cat([self._nodes(windows, *group) for group in cut], dim=1), self.leaves, some_labels)
+            loss = likelihood_loss(
+                torch.cat([self._nodes(windows, *group) for group in cut], dim=1), self.leaves, some_labels
+            )
             (loss * scale).backward()
             total += loss.item()
-        torch.autograd.backward([part for group in arranged for part in group], [part.grad for group in cut for part in group])
+        torch.autograd.backward(
+            [part for group in arranged for part in group], [part.grad for group in cut for part in group]
+        )
         return total
 
     def gradients(self) -> dict[str, Host]:

@@ -47,7 +47,15 @@ def stage(title: str, show: bool = True) -> Iterator[Stage]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
     texts = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
-    bar = Progress(next(texts), *columns, next(texts), console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    bar = Progress(
+        next(texts),
+        *columns,
+        next(texts),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
     if not console.is_terminal:
         console.print(title)
     shown = _ShownStage(bar, title)

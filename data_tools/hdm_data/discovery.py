@@ -15,7 +15,9 @@ Paths = Sequence[str | os.PathLike[str]]
 
 def splits(paths: Paths) -> list[str | None]:
     """Return the splits that the paths hold: "train", "test", or None for files whose names do not say."""
-    return sorted({split for path in paths for split in map(_split_of, _files(Path(path)))}, key=["train", "test", None].index)
+    return sorted(
+        {split for path in paths for split in map(_split_of, _files(Path(path)))}, key=["train", "test", None].index
+    )
 
 
 def read(paths: Paths, split: str | None = None) -> Dataset:
@@ -84,9 +86,13 @@ def _assemble(files: list[Path]) -> Dataset:
         raise DataError(f"expected one file of samples and one of labels, and found several: {names}")
     samples, labels = read_idx(sample_files[0]), read_idx(label_files[0]) if label_files else None
     if labels is not None and len(labels) != len(samples):
-        raise DataError(f"{sample_files[0]} has {len(samples):,} samples, and {label_files[0]} has {len(labels):,} labels")
+        raise DataError(
+            f"{sample_files[0]} has {len(samples):,} samples, and {label_files[0]} has {len(labels):,} labels"
+        )
     for file, array in zip(sample_files + label_files, (samples, labels), strict=False):
         if array is not None and array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
             place = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
-            raise DataError(f"{file} has {'NaN' if np.isnan(array[*place]) else 'infinity'} in sample {place[0]}, at {place}")
+            raise DataError(
+                f"{file} has {'NaN' if np.isnan(array[*place]) else 'infinity'} in sample {place[0]}, at {place}"
+            )
     return Dataset(samples, labels, (*sample_files, *label_files), _split_of(sample_files[0]))

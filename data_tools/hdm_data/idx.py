@@ -39,10 +39,12 @@ def _unpacked(path: Path) -> Iterator[Any]:
             stream: Any = stack.enter_context(path.open("rb"))
             for _ in range(_MAX_LAYERS):
                 if stream.peek(2)[:2] == b"\x1f\x8b":
-                    stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+                    stream = stack.enter_context(gzip.GzipFile(mode="rb", fileobj=stream))
             yield stream
         except EOFError:
-            raise DataError(f"{path} is cut off: its gzip data end early, after {path.stat().st_size:,} bytes") from None
+            raise DataError(
+                f"{path} is cut off: its gzip data end early, after {path.stat().st_size:,} bytes"
+            ) from None
         except (gzip.BadGzipFile, zlib.error) as error:
             raise DataError(f"{path} is a damaged gzip file: {error}") from None
 
@@ -57,7 +59,9 @@ def _read_header(path: Path, stream: Any) -> Header:
         raise DataError(f"{path} has {magic[3]} axes; labels have 1, and samples 2 to {_MAX_RANK}")
     sizes = stream.read(4 * magic[3])
     if len(sizes) < 4 * magic[3]:
-        raise DataError(f"{path} is cut off: it has {4 + len(sizes)} bytes, and its header alone needs {4 + 4 * magic[3]}")
+        raise DataError(
+            f"{path} is cut off: it has {4 + len(sizes)} bytes, and its header alone needs {4 + 4 * magic[3]}"
+        )
     return Header(np.dtype(_TYPES[magic[2]]), struct.unpack(f">{magic[3]}I", sizes))
 
 
@@ -69,7 +73,10 @@ def read_header(path: Path) -> Header:
 def read_idx(path: Path) -> NDArray[Any]:
     with _unpacked(path) as stream:
         header = _read_header(path, stream)
-        needed, shape = math.prod(header.shape) * header.dtype.itemsize, " x ".join(f"{side:,}" for side in header.shape)
+        needed, shape = (
+            math.prod(header.shape) * header.dtype.itemsize,
+            " x ".join(f"{side:,}" for side in header.shape),
+        )
         body, packed = bytearray(), " unpacked" if isinstance(stream, gzip.GzipFile) else ""
         try:
             while len(body) <= needed and (chunk := stream.read1(2**20)):  # memory follows the file, not its claims
@@ -78,7 +85,9 @@ def read_idx(path: Path) -> NDArray[Any]:
             if len(body) == needed:
                 raise
     if len(body) < needed:
-        raise DataError(f"{path} is cut off: it has {header.size + len(body):,} bytes{packed}, and {shape} values need {header.size + needed:,}")
+        raise DataError(
+            f"{path} is cut off: it has {header.size + len(body):,} bytes{packed}, and {shape} values need {header.size + needed:,}"
+        )
     if len(body) > needed:
         raise DataError(f"{path} goes on after byte {header.size + needed:,}{packed}, where its {shape} values end")
     if not needed:

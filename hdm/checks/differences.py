@@ -7,6 +7,7 @@ import numpy as np
 from hdm_kernels.contract import Host
 
 _STEPS = (1e-5, 1e-4, 1e-6, 1e-3, 1e-7)
+_LONG_STEPS = (1e-2, 1e-1)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
 
 
@@ -28,7 +29,9 @@ def slope(value: Callable[[], float], array: Host, direction: Host, step: float)
         array[...] = start
 
 
-def difference_error(value: Callable[[], float], array: Host, gradient: Host, tolerance: float, rng: np.random.Generator) -> float:
+def difference_error(
+    value: Callable[[], float], array: Host, gradient: Host, tolerance: float, rng: np.random.Generator
+) -> float:
     """Return the largest gap between `gradient` and the slopes of `value`, relative to the gradient's length.
 
     The error is relative because a deep node's gradient is tiny, and would pass any absolute limit. A long step may
@@ -41,17 +44,23 @@ def difference_error(value: Callable[[], float], array: Host, gradient: Host, to
     rounding = 8 * np.finfo(float).eps * abs(value()) / _STEPS[0]
     for direction in _probes(gradient, rng):
         expected, best = float(np.vdot(gradient, direction)), np.inf
-        for step in _STEPS:
-            found = slope(value, array, direction, step)
+        for attempt, found in enumerate(_estimates(value, array, direction)):
             size = max(length, abs(found))
-            if np.isnan(found):
-                continue
-            both_zero = size == 0 or (step == _STEPS[0] and size <= rounding)
-            best = min(best, 0.0 if both_zero else abs(found - expected) / size)
+            if size == 0 or (attempt == 0 and size <= rounding):  # both are zero, as far as float64 can tell
+                best = 0.0
+            elif not np.isnan(found):
+                best = min(best, abs(found - expected) / size)
             if best < tolerance / 10:
                 break
         worst = max(worst, best)
     return worst
+
+
+def _estimates(value: Callable[[], float], array: Host, direction: Host) -> Iterator[float]:
+    """Yield the slope by each step and then, for gradients too small for those, by Richardson's extrapolation."""
+    yield from (slope(value, array, direction, step) for step in _STEPS)
+    for step in _LONG_STEPS:
+        yield (4 * slope(value, array, direction, step / 2) - slope(value, array, direction, step)) / 3
 
 
 def _probes(gradient: Host, rng: np.random.Generator) -> Iterator[Host]:

@@ -32,7 +32,9 @@ def compare_formulas(tolerance: float, rng: np.random.Generator) -> Iterator[Com
     yield from _compare("eq. 11", squared_error_gradient, SquaredError(), values, tolerance, rng)
 
 
-def _compare(name: str, formula: Callable[..., Host], loss: Loss, y: Host, tolerance: float, rng: np.random.Generator) -> Iterator[Comparison]:
+def _compare(
+    name: str, formula: Callable[..., Host], loss: Loss, y: Host, tolerance: float, rng: np.random.Generator
+) -> Iterator[Comparison]:
     """Sample t's input is the t-th unit vector, so weight t of a gate has the gradient of that sample's logit."""
     plan = Plan(Architecture(Tree.full(_DEPTH)), (_SAMPLES,), _OUTPUTS)
     machine = new_machine(plan, y.ndim == 1, Scaling.identity(_SAMPLES), rng)
@@ -47,7 +49,13 @@ def _compare(name: str, formula: Callable[..., Host], loss: Loss, y: Host, toler
     gradient = formula(s, leaves, y)
     numeric = difference_error(_paper_loss(loss, s, leaves, y), s, gradient, tolerance, rng)
     yield Comparison(name, "s", "finite differences", numeric, tolerance)
-    yield Comparison(name, "logits", "the engine's rule", relative_error(gradient * s * (1 - s), by_node(engine.gradients, "weights")), tolerance)
+    yield Comparison(
+        name,
+        "logits",
+        "the engine's rule",
+        relative_error(gradient * s * (1 - s), by_node(engine.gradients, "weights")),
+        tolerance,
+    )
 
 
 class Example(NamedTuple):
@@ -67,6 +75,14 @@ def worked_examples() -> list[Example]:
         return slope(_paper_loss(loss, s, table, y), s, np.ones_like(s), 1e-6)
 
     return [
-        Example("eq. 7", likelihood_gradient(s, leaves, label, as_printed=True).item(), numeric(NegativeLogLikelihood(), leaves, label)),
-        Example("eq. 11", squared_error_gradient(s, leaves[:, :1], target).item(), numeric(SquaredError(), leaves[:, :1], target)),
+        Example(
+            "eq. 7",
+            likelihood_gradient(s, leaves, label, as_printed=True).item(),
+            numeric(NegativeLogLikelihood(), leaves, label),
+        ),
+        Example(
+            "eq. 11",
+            squared_error_gradient(s, leaves[:, :1], target).item(),
+            numeric(SquaredError(), leaves[:, :1], target),
+        ),
     ]

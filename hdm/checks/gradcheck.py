@@ -23,7 +23,13 @@ _SAMPLES = 3
 
 
 def gradcheck(
-    subject: Any = None, X: Any = None, y: Any = None, *, tolerance: float = 1e-6, random_state: int = 0, verbose: int = 0
+    subject: Any = None,
+    X: Any = None,
+    y: Any = None,
+    *,
+    tolerance: float = 1e-6,
+    random_state: int = 0,
+    verbose: int = 0,
 ) -> GradientReport:
     """Compare analytic gradients with central differences in float64, block by block.
 
@@ -75,7 +81,13 @@ def _compare(case: suite.Case, tolerance: float, rng: np.random.Generator) -> It
         yield Comparison(case.name, block, "finite differences", error, tolerance)
     if callable(found):
         for block, gradient in found(get_ops("cpu")).gradients.items():
-            yield Comparison(case.name, block, "cpu back end", relative_error(gradient, reference.gradients[block]), _FLOAT32_TOLERANCE)
+            yield Comparison(
+                case.name,
+                block,
+                "cpu back end",
+                relative_error(gradient, reference.gradients[block]),
+                _FLOAT32_TOLERANCE,
+            )
 
 
 def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | subjects.OnBackEnd:

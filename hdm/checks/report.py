@@ -37,7 +37,10 @@ class GradientReport:
 
     def __str__(self) -> str:
         rows = [("subject", "gradient of", "against", "error", "limit", "")]
-        rows += [(*row[:3], f"{row.error:.1e}", f"{row.tolerance:.0e}", "ok" if row.passed else "MISMATCH") for row in self.comparisons]
+        rows += [
+            (*row[:3], f"{row.error:.1e}", f"{row.tolerance:.0e}", "ok" if row.passed else "MISMATCH")
+            for row in self.comparisons
+        ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -48,5 +51,8 @@ class GradientReport:
         groups: dict[tuple[str, str], list[Comparison]] = {}
         for row in self.comparisons:
             groups.setdefault((row.subject, row.against), []).append(row)
-        kept = ([row for row in rows if not row.passed] or [max(rows, key=lambda row: row.error)] for rows in groups.values())
+        kept = (
+            [row for row in rows if not row.passed] or [max(rows, key=lambda row: row.error)]
+            for rows in groups.values()
+        )
         return GradientReport(tuple(row for rows in kept for row in rows))

@@ -36,7 +36,11 @@ def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Sub
 def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator) -> Subject:
     prediction, weights = np.array(prediction, np.float64), rng.uniform(0.5, 1.5, len(prediction))
     gradient = weights[:, None] * loss.checked(prediction.copy(), target)[1]
-    return Subject({"prediction": prediction}, lambda: loss.checked(prediction.copy(), target)[0] @ weights, {"prediction": gradient})
+    return Subject(
+        {"prediction": prediction},
+        lambda: loss.checked(prediction.copy(), target)[0] @ weights,
+        {"prediction": gradient},
+    )
 
 
 def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) -> OnBackEnd:
@@ -66,7 +70,10 @@ def of_machine(loss: TreeLoss, examples: Examples, rng: np.random.Generator, pru
 
     def on(ops: Ops) -> Subject:
         parameters = Parameters(ops, loss.machine.plan.networks, loss.machine.blocks)
-        x, grads = loss.machine.load(ops, examples.data, np.arange(len(keys))), parameters.views(ops.zeros(len(parameters.values)))
+        x, grads = (
+            loss.machine.load(ops, examples.data, np.arange(len(keys))),
+            parameters.views(ops.zeros(len(parameters.values))),
+        )
         loss(parameters, x, examples.targets, examples.weights, keys, grads, prune=prune)
         return Subject(
             parameters.views(parameters.values),

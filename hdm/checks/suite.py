@@ -42,7 +42,12 @@ def cases(rng: np.random.Generator) -> list[Case]:
     }
     regressors: dict[str, dict[str, Any]] = {
         "regression": {"preset": "separated", "depth": 2},
-        "regression, each leaf on its own loss": {"preset": "connected", "depth": 2, "leaves": "network", "objective": "each"},
+        "regression, each leaf on its own loss": {
+            "preset": "connected",
+            "depth": 2,
+            "leaves": "network",
+            "objective": "each",
+        },
         "regression, unbalanced forest": {"architecture": ragged, "objective": "blend"},
     }
     return [

@@ -2,12 +2,14 @@
 
 import time
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
+from hdm import store
 from hdm.cli.output import count, sides
 from hdm.estimators.files import load
 from hdm_data import DataError, Dataset, read
@@ -23,8 +25,17 @@ def open_data(options: Namespace, model: Any) -> Dataset:
     data = read(options.data, "test")
     shape = data.samples.shape[1:]
     if model.input_shape_ not in (shape, (*shape, 1)):
-        raise DataError(f"{data.files[0]} has samples of {sides(shape)}, and {options.model} takes {sides(model.input_shape_)}")
+        raise DataError(
+            f"{data.files[0]} has samples of {sides(shape)}, and {options.model} takes {sides(model.input_shape_)}"
+        )
     return data
+
+
+def check_output(path: str | Path, *inputs: str | Path) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    store.check_writable(path)
+    if Path(path).exists() and any(Path(file).samefile(path) for file in inputs):
+        raise ValueError(f"--out {path} is one of the inputs; choose another name")
 
 
 def labels_of(data: Dataset) -> Host:
@@ -48,10 +59,19 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
         score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
     else:
         score = {"r2": r2_score(labels, predicted)}
-    return {"n_samples": len(labels), **score, "prune": model.prune, "multiplications": model.multiplications(data.samples), "seconds": seconds}
+    return {
+        "n_samples": len(labels),
+        **score,
+        "prune": model.prune,
+        "multiplications": model.multiplications(data.samples),
+        "seconds": seconds,
+    }
 
 
 def describe(result: dict[str, Any]) -> dict[str, str]:
     """Return the figures of `measure` in words."""
     score = {"accuracy": f"{result['accuracy']:.2%}"} if "accuracy" in result else {"R2": f"{result['r2']:.4f}"}
-    return score | {"multiplications": count(result["multiplications"]), "time a sample": f"{result['seconds'] / result['n_samples'] * 1e6:.1f} us"}
+    return score | {
+        "multiplications": count(result["multiplications"]),
+        "time a sample": f"{result['seconds'] / result['n_samples'] * 1e6:.1f} us",
+    }

@@ -13,7 +13,10 @@ def run(options: Namespace) -> None:
     with stage("Scoring", not options.quiet):
         result = measure(model, data)
     paths = " (all paths)" if model.prune == 0 else " (one path)" if model.prune >= 0.5 else ""
-    rows = {"data": f"{result['n_samples']:,} samples from {data.source}", "prune": f"{model.prune:g}{paths}"} | describe(result)
+    rows = {
+        "data": f"{result['n_samples']:,} samples from {data.source}",
+        "prune": f"{model.prune:g}{paths}",
+    } | describe(result)
     if result.get("unknown_labels"):
         rows["note"] = f"{result['unknown_labels']:,} samples have a label that the model was not trained on"
     show(options.json, result, table(rows.items()))

@@ -22,7 +22,11 @@ def run(options: Namespace) -> None:
         show(options.json, result, table(rows))
         return
     parts = [_data(read(paths, split)) for split in (splits(paths) if len(paths) == 1 else [None])]
-    show(options.json, {"kind": "data", "splits": [result for result, _ in parts]}, "\n\n".join(table(rows) for _, rows in parts))
+    show(
+        options.json,
+        {"kind": "data", "splits": [result for result, _ in parts]},
+        "\n\n".join(table(rows) for _, rows in parts),
+    )
 
 
 def _listed(items: list[str]) -> str:
@@ -53,12 +57,23 @@ def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     rows = [
         ("model", f"{result['kind']}, " + (f"preset {model.preset}" if result["preset"] else "own architecture")),
         ("input", sides(model.input_shape_)),
-        ("classes", _listed([str(label) for label in model.classes_])) if is_classifier(model) else ("outputs", str(plan.n_outputs)),
-        ("tree", f"{tree.n_trees} of depth {tree.depth}; {tree.n_nodes - tree.n_leaves:,} dividing nodes, {tree.n_leaves:,} leaves"),
+        ("classes", _listed([str(label) for label in model.classes_]))
+        if is_classifier(model)
+        else ("outputs", str(plan.n_outputs)),
+        (
+            "tree",
+            f"{tree.n_trees} of depth {tree.depth}; {tree.n_nodes - tree.n_leaves:,} dividing nodes, {tree.n_leaves:,} leaves",
+        ),
         ("leaf use", f"{used:,} leaves take training samples; the busiest takes {model.leaf_use_.max():.1%}"),
-        *((f"{part} {levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1), layers) for (part, layers), levels in alike.items()),
+        *(
+            (f"{part} {levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1), layers)
+            for (part, layers), levels in alike.items()
+        ),
         ("parameters", f"{model.n_parameters_:,}"),
-        ("multiplications", f"{count(plan.full_cost[0])} on all paths, {count(plan.path_cost[0])} on the longest; prune is {model.prune:g}"),
+        (
+            "multiplications",
+            f"{count(plan.full_cost[0])} on all paths, {count(plan.path_cost[0])} on the longest; prune is {model.prune:g}",
+        ),
         ("recipe", ", ".join(f"{name} {value}" for name, value in model.recipe_.items() if value)),
         ("training", f"{len(model.history_)} epochs, final loss {model.history_[-1]['loss']:.4f}"),
     ]
@@ -77,9 +92,15 @@ def _data(data: Dataset) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     }
     rows = [
         (f"{data.split or 'data'}", data.source),
-        ("samples", f"{len(samples):,} of {sides(samples.shape[1:])}, {samples.dtype.name} from {samples.min():g} to {samples.max():g}"),
+        (
+            "samples",
+            f"{len(samples):,} of {sides(samples.shape[1:])}, {samples.dtype.name} from {samples.min():g} to {samples.max():g}",
+        ),
     ]
-    odd = {"are blank": int((flat.min(axis=1) == flat.max(axis=1)).sum()), "repeat another": len(flat) - len({row.tobytes() for row in flat})}
+    odd = {
+        "are blank": int((flat.min(axis=1) == flat.max(axis=1)).sum()),
+        "repeat another": len(flat) - len({row.tobytes() for row in flat}),
+    }
     notes = [f"{number:,} samples {what}" for what, number in odd.items() if number]
     if data.labels is None:
         notes.append("there are no labels")
@@ -88,7 +109,9 @@ def _data(data: Dataset) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         result["classes"] = dict(zip(classes.tolist(), counts, strict=True))
         rows.append(("classes", _listed([f"{label} ({number:,})" for label, number in result["classes"].items()])))
         notes += ["there is only one class"] * (len(classes) == 1)
-        notes += ["the largest class is over 10 times the smallest; consider --class-weight balanced"] * bool(counts.max() > 10 * counts.min())
+        notes += ["the largest class is over 10 times the smallest; consider --class-weight balanced"] * bool(
+            counts.max() > 10 * counts.min()
+        )
     else:
         rows.append(("targets", f"numbers from {data.labels.min():g} to {data.labels.max():g}"))
     return result | {"notes": notes}, rows + [("note", note) for note in notes]

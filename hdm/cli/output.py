@@ -39,4 +39,8 @@ def count(value: float) -> str:
 
 
 def sides(shape: Sequence[int]) -> str:
-    return f"{shape[0]:,} features" if len(shape) == 1 else "x".join(map(str, shape[:2] if tuple(shape[2:]) == (1,) else shape))
+    return (
+        f"{shape[0]:,} features"
+        if len(shape) == 1
+        else "x".join(map(str, shape[:2] if tuple(shape[2:]) == (1,) else shape))
+    )

@@ -9,7 +9,10 @@ from hdm.cli.output import printable
 _DATA = "IDX files, or a folder of them such as MNIST's"
 
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
-    "preset": {"choices": ["auto", "separated", "connected", "sparse", "ndf"], "help": "auto (the default) is our best; the others are the paper's"},
+    "preset": {
+        "choices": ["auto", "separated", "connected", "sparse", "ndf"],
+        "help": "auto (the default) is our best; the others are the paper's",
+    },
     "depth": {"type": int, "help": "levels of dividing nodes; 7 makes 127 of them"},
     "n_trees": {"type": int, "help": "trees in the forest"},
     "leaves": {"choices": ["constant", "linear", "network"], "help": "what a leaf is"},
@@ -43,17 +46,28 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hdm", description="Neural decision trees that compute only the path they take.", epilog="Start with: hdm demo", allow_abbrev=False)
+    parser = _Parser(
+        prog="hdm",
+        description="Neural decision trees that compute only the path they take.",
+        epilog="Start with: hdm demo",
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=f"hdm {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, computes: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False)
+        own = commands.add_parser(
+            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
+        )
         own.add_argument("--json", action="store_true", help="print the result as one JSON object")
         own.add_argument("--quiet", action="store_true", help="show no progress")
         if computes:
-            own.add_argument("--threads", type=_count, metavar="N", help="default: all cores; results do not depend on it")
-            own.add_argument("--backend", choices=["auto", "cpu", "numpy"], default="auto", help="numpy is the slow reference")
+            own.add_argument(
+                "--threads", type=_count, metavar="N", help="default: all cores; results do not depend on it"
+            )
+            own.add_argument(
+                "--backend", choices=["auto", "cpu", "numpy"], default="auto", help="numpy is the slow reference"
+            )
         return own
 
     demo = command("demo", "train, prune and score the paper's tree on a sample of MNIST")
@@ -68,10 +82,14 @@ def build_parser() -> argparse.ArgumentParser:
     inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
     inspect.add_argument("paths", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
     _plot_flags(command("plot", "draw a picture of a model"))
-    gradcheck = command("gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False)
+    gradcheck = command(
+        "gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False
+    )
     gradcheck.add_argument("--tolerance", type=float, default=1e-6, help="limit on the relative error; default: 1e-6")
     gradcheck.add_argument("--seed", type=_seed, default=0, help="default: 0")
-    gradcheck.add_argument("--all", action="store_true", help="list every block, and not just the worst of each subject")
+    gradcheck.add_argument(
+        "--all", action="store_true", help="list every block, and not just the worst of each subject"
+    )
     return parser
 
 
@@ -90,7 +108,9 @@ def _seed(text: str) -> int:
 def _train_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=f"{_DATA}; of two splits, the training one is used")
     parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--task", choices=["classification", "regression"], help="default: classes, if all labels are whole numbers")
+    parser.add_argument(
+        "--task", choices=["classification", "regression"], help="default: classes, if all labels are whole numbers"
+    )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
     for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS):
         group = parser.add_argument_group(f"{title} (defaults come from the preset)")
@@ -102,7 +122,9 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
 def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argparse.ArgumentParser:
     parser.add_argument("model", metavar="MODEL", help="a file from hdm train")
     parser.add_argument("data", nargs=data, metavar="DATA", help=f"{_DATA}; of two splits, the test one is used")
-    parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path and 0 takes all; default: the model's")
+    parser.add_argument(
+        "--prune", type=float, metavar="X", help="0.5 takes one path and 0 takes all; default: the model's"
+    )
     return parser
 
 
@@ -113,8 +135,12 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
         "history": "the training curves",
         "pruning": "the score on DATA against its cost, as the threshold moves",
     }
-    parser.add_argument("kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items()))
+    parser.add_argument(
+        "kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items())
+    )
     _model_and_data(parser, "*")
     parser.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file; default: KIND.png")
-    parser.add_argument("--sample", type=int, metavar="N", help="for tree: mark the path of this sample of DATA, from 0")
+    parser.add_argument(
+        "--sample", type=int, metavar="N", help="for tree: mark the path of this sample of DATA, from 0"
+    )
     parser.add_argument("--tree", type=int, default=0, metavar="N", help="for tree: which tree of a forest, from 0")

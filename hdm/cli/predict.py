@@ -5,13 +5,12 @@ import io
 import re
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from sklearn.base import is_classifier
 
 from hdm import store
-from hdm.cli.common import open_data, open_model
+from hdm.cli.common import check_output, open_data, open_model
 from hdm.cli.output import printable, show, table
 from hdm.progress import stage
 from hdm_kernels.contract import Host
@@ -21,9 +20,7 @@ def run(options: Namespace) -> None:
     model = open_model(options)
     data = open_data(options, model)
     if options.out:
-        store.check_writable(options.out)
-        if Path(options.out).exists() and any(Path(file).samefile(options.out) for file in (options.model, *data.files)):
-            raise ValueError(f"--out {options.out} is one of the inputs; choose another name")
+        check_output(options.out, options.model, *data.files)
     with stage("Predicting", not options.quiet):
         columns = _columns(model, data.samples, options.probabilities)
 
@@ -31,7 +28,11 @@ def run(options: Namespace) -> None:
     if options.out:
         with store.replacing(options.out) as file:
             file.write(_as_csv(columns).encode())
-        show(options.json, result | {"file": options.out}, table([("saved", f"{len(data.samples):,} predictions in {options.out}")]))
+        show(
+            options.json,
+            result | {"file": options.out},
+            table([("saved", f"{len(data.samples):,} predictions in {options.out}")]),
+        )
     elif options.json:
         show(True, result | columns, "")
     else:
@@ -43,7 +44,11 @@ def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
         if probabilities:
             raise ValueError("--probabilities applies to classifiers only")
         values = model.predict(samples)
-        return {"prediction": values} if values.ndim == 1 else {f"prediction_{i}": column for i, column in enumerate(values.T)}
+        return (
+            {"prediction": values}
+            if values.ndim == 1
+            else {f"prediction_{i}": column for i, column in enumerate(values.T)}
+        )
     shares = model.predict_proba(samples)
     columns = {"prediction": model.classes_[shares.argmax(axis=1)], "probability": shares.max(axis=1).round(6)}
     by_class = {f"probability_{label}": column for label, column in zip(model.classes_, shares.round(6).T, strict=True)}
@@ -54,7 +59,10 @@ def _as_csv(columns: dict[str, Host]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["sample", *map(_cell, columns)])
-    writer.writerows([number, *map(_cell, row)] for number, row in enumerate(zip(*(column.tolist() for column in columns.values()), strict=True)))
+    writer.writerows(
+        [number, *map(_cell, row)]
+        for number, row in enumerate(zip(*(column.tolist() for column in columns.values()), strict=True))
+    )
     return text.getvalue()
 
 

@@ -2,12 +2,10 @@
 
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
-from hdm import store
-from hdm.cli.common import labels_of
+from hdm.cli.common import check_output, labels_of
 from hdm.cli.output import show, table
 from hdm.cli.parser import MODEL_FLAGS, TRAINING_FLAGS
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
@@ -15,18 +13,20 @@ from hdm_data import read
 
 
 def run(options: Namespace) -> None:
-    store.check_writable(options.out)
     data = read(options.data, "train")
     labels = labels_of(data)
-    if Path(options.out).exists() and any(file.samefile(options.out) for file in data.files):
-        raise ValueError(f"--out {options.out} is one of the data files; choose another name")
+    check_output(options.out, *data.files)
     task = options.task or ("classification" if np.array_equal(labels, np.round(labels)) else "regression")
     if task == "regression" and options.class_weight:
         raise ValueError("--class-weight applies to classification only")
 
-    given = {name: getattr(options, name) for name in MODEL_FLAGS | TRAINING_FLAGS if getattr(options, name) is not None}
+    given = {
+        name: getattr(options, name) for name in MODEL_FLAGS | TRAINING_FLAGS if getattr(options, name) is not None
+    }
     kind = DHMClassifier if task == "classification" else DHMRegressor
-    model = kind(**given, backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
+    model = kind(
+        **given, backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet
+    )
     start = time.perf_counter()
     model.fit(data.samples, labels)
     seconds = time.perf_counter() - start

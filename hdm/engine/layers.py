@@ -41,7 +41,9 @@ class Layer:
         """Return the number of multiplications to count for one input."""
         return 0
 
-    def forward(self, x: Host, parameters: dict[str, Host]) -> tuple[Host, Callable[[Host], tuple[Host, dict[str, Host]]]]:
+    def forward(
+        self, x: Host, parameters: dict[str, Host]
+    ) -> tuple[Host, Callable[[Host], tuple[Host, dict[str, Host]]]]:
         """Apply one node's `parameters` to the float64 inputs `x`, of shape (n, *shape), each on its own.
 
         Returns
@@ -67,9 +69,13 @@ class Sliding(Layer):
             if not size[0] % 2 == size[1] % 2 == 1:
                 raise ArchitectureError(f"{self} needs an odd size for the padding 'same'")
             padding = size[0] // 2, size[1] // 2
-        window = Window((shape[0], shape[1], shape[2]), size, _sides("stride", stride, 1), _sides("padding", padding, 0))
+        window = Window(
+            (shape[0], shape[1], shape[2]), size, _sides("stride", stride, 1), _sides("padding", padding, 0)
+        )
         if min(window.grid) < 1:
-            raise ArchitectureError(f"the image is too small for {self}: it is {shape[0]}x{shape[1]} when it gets there")
+            raise ArchitectureError(
+                f"the image is too small for {self}: it is {shape[0]}x{shape[1]} when it gets there"
+            )
         return window
 
 

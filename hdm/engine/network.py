@@ -37,11 +37,7 @@ class Network:
         self.operations = self.multiplications + terms
 
     def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
-        blocks = {}
-        for step in self.steps:
-            drawn = [step.layer.initialize(step.shape, rng) for _ in range(self.slots)]
-            blocks |= {f"{step.name}.{name}": np.stack([own[name] for own in drawn]) for name in drawn[0]}
-        return blocks
+        return {name: block for step in self.program for name, block in step.initialize(self.slots, rng).items()}
 
     def check(self, blocks: Blocks) -> None:
         """Refuse arrays that do not fit this network; kernels check no bounds."""

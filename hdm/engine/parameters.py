@@ -17,7 +17,9 @@ class Parameters:
         networks = list(networks)
         self.ops = ops
         self.shapes = {name: shape for network in networks for name, shape in network.trained.items()}
-        self.values = ops.asarray(np.concatenate([np.empty(0, np.float32), *(blocks[name].ravel() for name in self.shapes)]))
+        self.values = ops.asarray(
+            np.concatenate([np.empty(0, np.float32), *(blocks[name].ravel() for name in self.shapes)])
+        )
         self._steps = [step for network in networks for step in network.program]
         available = {**blocks, **self.views(self.values)}
         self.packed = {step.name: step.pack(ops, available) for step in self._steps}

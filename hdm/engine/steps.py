@@ -44,6 +44,10 @@ class Step:
         """Take over the next layer too, if this step's operation can."""
         return False
 
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+        drawn = [self.layer.initialize(self.shape, rng) for _ in range(slots)]
+        return {f"{self.name}.{name}": np.stack([own[name] for own in drawn]) for name in drawn[0]}
+
     def pack(self, ops: Ops, blocks: Blocks) -> Any:
         """Return this step's arrays in the form that `forward` takes."""
         return {name: blocks[f"{self.name}.{name}"] for name in self.layer.parameter_shapes(self.shape)}
@@ -83,6 +87,13 @@ class _ConvStep(_BlockStep):
                 return True
         return super().absorb(layer)
 
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+        """Before a ReLU, use He's scale. With less, little of the input reaches the deep nodes of a connected tree."""
+        blocks = super().initialize(slots, rng)
+        if self.block.activation == "relu":
+            blocks[f"{self.name}.weights"] *= 6**0.5
+        return blocks
+
     def _own(self, blocks: Blocks) -> tuple[Array, Array]:
         bias = blocks[f"{self.name}.bias"]
         return blocks[f"{self.name}.weights"].reshape(*bias.shape, -1), bias
@@ -117,6 +128,12 @@ class _LocalBinaryStep(Step):
     def __init__(self, fixed: _TernaryStep, learned: _ConvStep) -> None:
         self.name, self.trains, self.output_shape = fixed.name, True, learned.output_shape
         self.fixed, self.learned = fixed, learned
+
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+        """The learned weights start smaller by as much as the fixed sums are larger than their terms."""
+        blocks = self.fixed.initialize(slots, rng) | self.learned.initialize(slots, rng)
+        blocks[f"{self.learned.name}.weights"] /= blocks[f"{self.name}.terms"].shape[2] ** 0.5
+        return blocks
 
     def pack(self, ops: Ops, blocks: Blocks) -> Any:
         return self.fixed.pack(ops, blocks), self.learned.pack(ops, blocks)

@@ -143,14 +143,14 @@ class BaseDHM(BaseEstimator):
         """
         earlier = dict(vars(self))
         try:
-            self._fit(X, y, sample_weight)
+            examples = self._fit(X, y, sample_weight)
         except BaseException:  # a fit that fails leaves the estimator as it was
             self.__dict__ = earlier
             raise
-        self._warn_of_collapse()
+        self._warn_of_collapse(self._leaves_needed(examples))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Examples:
         ops, seed = self._ops(), int(check_random_state(self.random_state).randint(2**31 - 1))
         rng = np.random.default_rng(seed)
         with stage("Training", bool(self.verbose)) as progress:
@@ -162,8 +162,11 @@ class BaseDHM(BaseEstimator):
             ends, tree = machine.apply(ops, examples.data[sample], ONE_PATH), machine.plan.tree
         self.leaf_use_ = np.bincount(ends.ravel(), minlength=tree.n_nodes)[tree.leaves] / len(sample)
         self.recipe_, self.score_histograms_, self._machine = dict(vars(recipe)), task.histograms, machine
+        return examples
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator) -> tuple[Machine, TreeRecipe, Examples, Examples | None]:
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
+    ) -> tuple[Machine, TreeRecipe, Examples, Examples | None]:
         """Check the data and the options; return an untrained machine, its recipe, and what to train and validate on."""
         check_real("prune", self.prune, 0, 1, "[]")
         if y is None:
@@ -195,23 +198,27 @@ class BaseDHM(BaseEstimator):
         relative = examples.weights / examples.weights.max()
         examples, n = examples._replace(weights=relative / relative.mean()), len(relative)
         default = 0.0 if self.patience is None else 0.1
-        fraction = check_real("validation_fraction", default if self.validation_fraction is None else self.validation_fraction, 0, 1)
+        fraction = check_real(
+            "validation_fraction", default if self.validation_fraction is None else self.validation_fraction, 0, 1
+        )
         if not fraction and self.patience is None:
             return examples, None
         count = round(fraction * n)
         if not 2 <= count < n:
-            raise ValueError(f"validation_fraction={fraction} holds out {count} of {n} samples; validation needs 2, and training 1")
+            raise ValueError(
+                f"validation_fraction={fraction} holds out {count} of {n} samples; validation needs 2, and training 1"
+            )
         order = rng.permutation(n)
         if self._classifies:
             order = order[np.argsort(examples.targets[order], kind="stable")]
         held = (2 * np.arange(count) + 1) * n // (2 * count)
         return examples.select(np.delete(order, held)), examples.select(order[held])
 
-    def _warn_of_collapse(self) -> None:
+    def _warn_of_collapse(self, enough: int) -> None:
         tree = self.architecture_.tree
         roots = tree.root[tree.leaves]
         used, available = np.bincount(roots, self.leaf_use_ >= 0.002), np.bincount(roots)
-        needed = np.minimum(available, self._leaves_needed())
+        needed = np.minimum(available, enough)
         if (used < needed).any():
             worst = (used - needed).argmin()
             warnings.warn(
@@ -221,7 +228,7 @@ class BaseDHM(BaseEstimator):
                 stacklevel=3,
             )
 
-    def _leaves_needed(self) -> int:
+    def _leaves_needed(self, examples: Examples) -> int:
         return 2
 
     @property
@@ -260,7 +267,9 @@ class BaseDHM(BaseEstimator):
         with np.errstate(all="ignore"):
             prediction = self._fitted().predict(*self._query(X))
         if not (finite := np.isfinite(prediction).all(axis=1)).all():
-            raise ValueError(f"sample {finite.argmin()} of X is so far outside the training data that the model overflows")
+            raise ValueError(
+                f"sample {finite.argmin()} of X is so far outside the training data that the model overflows"
+            )
         return prediction
 
     def multiplications(self, X: Any) -> float:

@@ -13,6 +13,7 @@ from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators import inputs
 from hdm.estimators.base import BaseDHM
 from hdm.models.scaling import Scaling
+from hdm.training.tree_task import Examples
 from hdm_kernels.contract import Host
 
 
@@ -43,7 +44,6 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(f"class_weight must be finite and not negative; got {self.class_weight!r}")
             weights = weights * factors
-        self._common_classes = int((np.bincount(labels, weights) > 0.01 * weights.sum()).sum())
         return labels.astype(np.int64), weights, len(self.classes_)
 
     def _encode(self, y: Any) -> Host:
@@ -52,9 +52,13 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
             raise ValueError(f"y has the label {unknown.tolist()[0]!r}, which the model was not trained on")
         return np.searchsorted(self.classes_, y)
 
-    def _leaves_needed(self) -> int:
-        """A constant leaf predicts one class, so each class needs a leaf."""
-        return self._common_classes if self.architecture_.leaf is None else min(2, self._common_classes)
+    def _leaves_needed(self, examples: Examples) -> int:
+        """A constant leaf predicts one class, so each class that is not rare needs a leaf."""
+        shares = np.minimum(np.bincount(examples.targets), np.bincount(examples.targets, examples.weights)) / len(
+            examples.targets
+        )
+        classes = int((shares > 0.01).sum())
+        return classes if self.architecture_.leaf is None else min(2, classes)
 
     def predict_proba(self, X: Any) -> Host:
         """Return the probability (n, n_classes) of each of `classes_`, from the paths that `prune` keeps."""

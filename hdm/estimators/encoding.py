@@ -26,7 +26,9 @@ def encode(value: Any) -> Any:
     if isinstance(value, Layer | Loss | Architecture):
         if not dataclasses.is_dataclass(value) and vars(value):
             raise TypeError(f"{type(value).__name__} has settings, so it must be a dataclass to be saved")
-        names = [field.name for field in dataclasses.fields(value) if field.init] if dataclasses.is_dataclass(value) else []
+        names = (
+            [field.name for field in dataclasses.fields(value) if field.init] if dataclasses.is_dataclass(value) else []
+        )
         settings = {name: encode(getattr(value, name)) for name in names}
         return {"type": "object", "class": _name(type(value)), "settings": settings}
     raise TypeError(f"a model file holds numbers, text, lists, layers and losses; it cannot hold {value!r}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdm.engine.losses import Loss
+from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
 from hdm.errors import check_choice
 from hdm.models.presets import PRESETS, Design, Problem
 from hdm.models.recipe import TreeRecipe
@@ -23,7 +23,10 @@ def resolve(options: Mapping[str, Any], problem: Problem, n_outputs: int) -> tup
         _refuse("density" in shaping and options["preset"] != "sparse", "density applies to preset='sparse' only")
         architecture = preset.architecture(problem, replace(design, **shaping))
     else:
-        _refuse(not isinstance(architecture, Architecture), f"architecture must be an hdm.Architecture; got {architecture!r}")
+        _refuse(
+            not isinstance(architecture, Architecture),
+            f"architecture must be an hdm.Architecture; got {architecture!r}",
+        )
         _refuse(shaping, f"{', '.join(shaping)} cannot be set beside architecture, which describes the whole model")
 
     if "objective" not in training and architecture.leaf is None:
@@ -36,16 +39,30 @@ def resolve(options: Mapping[str, Any], problem: Problem, n_outputs: int) -> tup
     _refuse("leaf_update" in training and architecture.leaf is not None, "leaf_update applies to constant leaves only")
     _refuse(least_squares and problem.classifies, "leaf_update='least_squares' applies to regression only")
     _refuse(least_squares and recipe.objective != "blend", "leaf_update='least_squares' needs objective='blend'")
-    _refuse((recipe.shift or recipe.flip) and not problem.is_image, "shift and flip apply to images only, and X is a table")
+    _refuse(
+        (recipe.shift or recipe.flip) and not problem.is_image, "shift and flip apply to images only, and X is a table"
+    )
+    _refuse(recipe.shift >= max(problem.shape[:2]), f"shift={recipe.shift} would move the images out of their frame")
     _refuse("momentum" in training and recipe.optimizer != "sgd", "momentum applies to optimizer='sgd' only")
-    _refuse(not isinstance(options["loss"], Loss | None), f"loss must be an instance of hdm.Loss; got {options['loss']!r}")
+    _refuse(
+        not isinstance(options["loss"], Loss | None), f"loss must be an instance of hdm.Loss; got {options['loss']!r}"
+    )
+    _refuse(problem.classifies and isinstance(options["loss"], SquaredError), "SquaredError is a loss for regression")
+    _refuse(
+        not problem.classifies and isinstance(options["loss"], NegativeLogLikelihood),
+        "NegativeLogLikelihood is a loss for classes",
+    )
     return Plan(architecture, problem.shape, n_outputs, recipe.leaf_update == "gradient"), recipe
 
 
 def _given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """Return the options that are fields of `kind` and are set; a parameter grid may hold NumPy's scalars."""
     values = {field.name: options[field.name] for field in fields(kind)}
-    return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items() if value is not None}
+    return {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in values.items()
+        if value is not None
+    }
 
 
 def _refuse(condition: object, message: str) -> None:

@@ -36,7 +36,9 @@ class Machine:
         plan = self.plan
         for network in plan.networks:
             network.check(self.blocks)
-        if (None if self.table is None else self.table.shape) != ((plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None):
+        if (None if self.table is None else self.table.shape) != (
+            (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
+        ):
             raise ValueError("the table of leaves does not fit the tree")
         if any(part.shape != plan.shape[-1:] for part in self.inputs):
             raise ValueError("the input scaling does not fit the input's shape")
@@ -57,7 +59,9 @@ class Machine:
 
     def load(self, ops: Ops, data: Host, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
-        return ops.load_batch(data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs)
+        return ops.load_batch(
+            data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs
+        )
 
     def reached(self, walk: Walk) -> Reached:
         return Reached.by(walk, self.table, self.probabilities)
@@ -99,7 +103,9 @@ class Machine:
         tree = self.plan.tree
 
         def read(walk: Walk) -> sparse.csr_array:
-            node, case, _, _, log_weight = map(np.concatenate, zip(*(visit.pairs for visit in walk.visits), strict=True))
+            node, case, _, _, log_weight = map(
+                np.concatenate, zip(*(visit.pairs for visit in walk.visits), strict=True)
+            )
             return sparse.csr_array((np.exp(log_weight), (case // tree.n_trees, node)), (walk.n_samples, tree.n_nodes))
 
         return sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")

@@ -66,8 +66,8 @@ def _sparse(problem: Problem, design: Design) -> Architecture:
 def _connected(problem: Problem, design: Design) -> Architecture:
     if not problem.is_image:
         return design.assemble(mapping=[Dense(32), ReLU()], router=design.drop)
-    node = [Conv(8, 3, padding="same"), ReLU()]
-    return design.assemble(mapping=[[Conv(8, 5, padding="same"), ReLU(), *node, MaxPool()], node], router=design.drop)
+    node = [Conv(16, 3, padding="same"), ReLU()]
+    return design.assemble(mapping=[[*node, MaxPool(), *node, MaxPool()], node], router=design.drop)
 
 
 def _ndf(problem: Problem, design: Design) -> Architecture:

@@ -33,7 +33,9 @@ def history(model: Any) -> Figure:
     figure = Figure((3.3 * len(panels), 3))
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name in (name for name in curves if name in records[0]):
-            axes.plot(*zip(*((record["epoch"], record[name]) for record in records), strict=True), ".-", label=curves[name])
+            axes.plot(
+                *zip(*((record["epoch"], record[name]) for record in records), strict=True), ".-", label=curves[name]
+            )
         axes.set(title=f"{title} {_score_axis(axes, model)}" if title == "Validation" else title, xlabel="epoch")
         axes.set_ylim(bottom=None if title == "Validation" else min(0, axes.get_ylim()[0]))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -49,7 +51,9 @@ def scores(model: Any, samples: Host | None) -> Figure:
     if samples is not None:
         ops, data, prune = model._query(samples)
         titles = {0.0: "These samples, before pruning", prune or ONE_PATH: f"After pruning at {prune or ONE_PATH:g}"}
-        rows.append({title: model._machine.score_histogram(ops, data, threshold) for threshold, title in titles.items()})
+        rows.append(
+            {title: model._machine.score_histogram(ops, data, threshold) for threshold, title in titles.items()}
+        )
     figure = Figure((3 * max(2, len(rows[0])), 2.6 * len(rows)))
     for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         for axes, (title, counts) in zip(part.subplots(1, len(row), squeeze=False).flat, row.items(), strict=True):
@@ -70,7 +74,11 @@ def pruning(model: Any, samples: Host, labels: Host) -> Figure:
     for index, (point, thresholds) in enumerate(points.items()):
         text = f"{thresholds[0]:g}" + f" to {thresholds[-1]:g}" * (len(thresholds) > 1)
         axes.annotate(text, point, xytext=(3, 7 if index % 2 else -13), textcoords="offset points")
-    axes.set(title="Pruning thresholds, from 0.5 (one path) to 0 (all paths)", xlabel="multiplications for a sample", ylabel=_score_axis(axes, model))
+    axes.set(
+        title="Pruning thresholds, from 0.5 (one path) to 0 (all paths)",
+        xlabel="multiplications for a sample",
+        ylabel=_score_axis(axes, model),
+    )
     costs = [cost for cost, _ in points]
     if min(costs) > 0 and max(costs) > 5 * min(costs):
         axes.set_xscale("log")

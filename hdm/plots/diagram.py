@@ -34,7 +34,11 @@ def tree(model: Any, samples: Host | None, labels: Host | None, marked: int | No
         ends = copy.copy(model).set_params(prune=ONE_PATH).apply(samples).reshape(len(samples), -1)[:, root]
         traffic += np.bincount(ends, minlength=shape.n_nodes) / len(ends)
     busiest = np.argsort(-traffic, kind="stable")[:_MOST_LEAVES]
-    shown = {int(busiest[0]), *busiest[traffic[busiest] >= _RARE].tolist(), *([] if marked is None else [int(ends[marked])])}
+    shown = {
+        int(busiest[0]),
+        *busiest[traffic[busiest] >= _RARE].tolist(),
+        *([] if marked is None else [int(ends[marked])]),
+    }
     paths = sorted(_path(shape, leaf) for leaf in shown)
     for nodes in shape.levels[:0:-1]:
         np.add.at(traffic, shape.parent[nodes], traffic[nodes])
@@ -66,13 +70,28 @@ def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: li
     for column, path in enumerate(paths):
         for node in path:
             columns.setdefault(node, []).append(column)
-    place = {node: ((columns[node][0] + columns[node][-1]) / 2, -level) for path in paths for level, node in enumerate(path)}
+    place = {
+        node: ((columns[node][0] + columns[node][-1]) / 2, -level) for path in paths for level, node in enumerate(path)
+    }
     for parent, child in {edge for path in paths for edge in pairwise(path)}:
         colour = "tab:red" if child in marked else "0.65"
-        axes.plot(*zip(place[parent], place[child], strict=True), color=colour, linewidth=1 + 12 * traffic[child], solid_capstyle="round")
+        axes.plot(
+            *zip(place[parent], place[child], strict=True),
+            color=colour,
+            linewidth=1 + 12 * traffic[child],
+            solid_capstyle="round",
+        )
     for node, (x, y) in place.items():
         box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "tab:red" if node in marked else "0.5"}
-        axes.text(x, y, f"{traffic[node]:.0%}" if traffic[node] >= 0.0995 else f"{traffic[node]:.1%}", ha="center", va="center", fontsize=7, bbox=box)
+        axes.text(
+            x,
+            y,
+            f"{traffic[node]:.0%}" if traffic[node] >= 0.0995 else f"{traffic[node]:.1%}",
+            ha="center",
+            va="center",
+            fontsize=7,
+            bbox=box,
+        )
     axes.set(xlim=(-0.6, len(paths) - 0.4), ylim=(0.7 - max(map(len, paths)), 0.3))
     axes.axis("off")
 
@@ -84,20 +103,32 @@ def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, label
     axes.set_xticks(range(len(leaves)), [f"node {leaf}" for leaf in leaves], fontsize=7)
     axes.tick_params(labelbottom=True, length=0)
     if labels is None and stored is None:
-        axes.text(0.5, 0.5, "Give labelled data to see what reaches these leaves.", ha="center", transform=axes.transAxes)
+        axes.text(
+            0.5, 0.5, "Give labelled data to see what reaches these leaves.", ha="center", transform=axes.transAxes
+        )
         axes.set_yticks([])
     elif not is_classifier(model):
         if labels is None:
             axes.plot(model._targets.undo(stored), "o")
             axes.set_ylabel("prediction")
         else:
-            axes.boxplot([labels[ends == leaf].ravel() for leaf in leaves], positions=range(len(leaves)), manage_ticks=False, showfliers=False)
+            axes.boxplot(
+                [labels[ends == leaf].ravel() for leaf in leaves],
+                positions=range(len(leaves)),
+                manage_ticks=False,
+                showfliers=False,
+            )
             axes.set_ylabel("targets")
     elif labels is None:
         _draw_classes(axes, model.classes_, np.asarray(stored), "predicted classes")
     else:
         classes = np.unique(labels)
-        _draw_classes(axes, classes, np.array([(labels[ends == leaf, None] == classes).mean(axis=0) for leaf in leaves]), "classes")
+        _draw_classes(
+            axes,
+            classes,
+            np.array([(labels[ends == leaf, None] == classes).mean(axis=0) for leaf in leaves]),
+            "classes",
+        )
 
 
 def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
@@ -107,7 +138,9 @@ def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
             axes.bar(column, own[index], 0.8, bottom, color=_COLOURS[index % len(_COLOURS)])
             if own[index] > 0.12:
                 name = "".join(filter(str.isprintable, str(classes[index])))[:_LABEL_LENGTH]
-                axes.text(column, bottom + own[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6)
+                axes.text(
+                    column, bottom + own[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6
+                )
             bottom += own[index]
     axes.set(ylim=(0, 1), yticks=[], ylabel=title)
 

@@ -43,7 +43,9 @@ class Distributions:
         if self.posterior:
             share = share * reached.prediction[np.arange(len(labels)), labels]
             share = share / reached.per_case(share)[reached.case]
-        counts = np.bincount(reached.leaf * n_classes + labels, share * weights[reached.case], self.n_leaves * n_classes)
+        counts = np.bincount(
+            reached.leaf * n_classes + labels, share * weights[reached.case], self.n_leaves * n_classes
+        )
         return counts.reshape(self.n_leaves, n_classes)
 
     def solve(self, sums: Host, table: Host) -> Host:

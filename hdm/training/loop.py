@@ -127,7 +127,10 @@ def train(task: Task, recipe: Recipe, seed: int, report: Report) -> list[Record]
             total = add_up([total, tally])
             report(optimizer.steps, planned, None)
         _require_finite(parameters.ops.to_host(parameters.values), epoch, recipe)
-        history.append({"epoch": epoch, "loss": float(total["loss"] / total["weight"]), "learning_rate": rate} | task.after_epoch(total))
+        history.append(
+            {"epoch": epoch, "loss": float(total["loss"] / total["weight"]), "learning_rate": rate}
+            | task.after_epoch(total)
+        )
         report(optimizer.steps, planned, history[-1])
         if best and recipe.patience:
             best.offer(history[-1])

@@ -22,11 +22,16 @@ class TreeLoss:
     Call `refresh` when the machine's table has changed.
     """
 
-    def __init__(self, machine: Machine, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None) -> None:
+    def __init__(
+        self, machine: Machine, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None
+    ) -> None:
         self.machine, self.loss, self.objective, self.tolerance, self.rule = machine, loss, objective, tolerance, rule
         self.leaf_costs: Host | None = None
         # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
         self.bounds_likelihood = machine.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
+        self.negligible = (
+            tolerance / 10 if self.bounds_likelihood else 0.0
+        )  # a logit gradient not worth a backward pass
         self._best = np.ones((machine.plan.tree.n_nodes, 1))
         self.refresh()
 
@@ -35,7 +40,15 @@ class TreeLoss:
             self._best = self.machine.plan.tree.best_below(self.machine.table)
 
     def __call__(
-        self, parameters: Parameters, x: Array, targets: Host, weights: Host, keys: Keys | None, grads: Blocks | None = None, scale: float = 1.0, prune: float = 0.0
+        self,
+        parameters: Parameters,
+        x: Array,
+        targets: Host,
+        weights: Host,
+        keys: Keys | None,
+        grads: Blocks | None = None,
+        scale: float = 1.0,
+        prune: float = 0.0,
     ) -> Tally:
         """Return sums over the samples. With `grads`, add `scale` times the gradient of the summed loss to it."""
         plan, n_trees = self.machine.plan, self.machine.plan.tree.n_trees
@@ -66,7 +79,8 @@ class TreeLoss:
                 d_log_weight += normalized_backward(normalized, normalized.weight * self.leaf_costs[reached.leaf])
             if self.machine.probabilities and not plan.has_table:
                 d_outputs = softmax_backward(reached.prediction, d_outputs)
-            negligible = self.tolerance / 10 * scale / n_trees if self.bounds_likelihood else 0.0
             factor = scale * entry_weights
-            tally["backward_passes"] = walk.backward(factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible)
+            tally["backward_passes"] = walk.backward(
+                factor * d_log_weight, factor[:, None] * d_outputs, grads, self.negligible * scale / n_trees
+            )
         return tally

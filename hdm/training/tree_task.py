@@ -65,7 +65,9 @@ def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
 class TreeTask:
     """A machine's part in the training loop; see `loop.Task`."""
 
-    def __init__(self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None) -> None:
+    def __init__(
+        self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None
+    ) -> None:
         self.machine, self.ops, self.recipe, self.train, self.validation = machine, ops, recipe, train, validation
         self.parameters, self.n_samples = machine.parameters(ops), len(train.data)
         self.rule = _rule(machine, recipe)
@@ -84,7 +86,9 @@ class TreeTask:
 
     def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
         x = self.machine.load(self.ops, self.train.data, samples, self._moves(keys))
-        return self.loss(self.parameters, x, self.train.targets[samples], self.train.weights[samples], keys, grads, scale)
+        return self.loss(
+            self.parameters, x, self.train.targets[samples], self.train.weights[samples], keys, grads, scale
+        )
 
     def _moves(self, keys: Keys) -> Index | None:
         shift, flip = self.recipe.shift, self.recipe.flip
@@ -102,7 +106,9 @@ class TreeTask:
             self._leaf_use = _MEMORY * self._leaf_use + (1 - _MEMORY) * use
             self.loss.leaf_costs = self.recipe.balance * np.log(self._leaf_use / self._even_use + 1e-6)
         if self.rule and self.recipe.leaf_update != "full":
-            self._leaf_sums = tally["leaf_sums"] + _MEMORY * (self._prior(tally) if self._leaf_sums is None else self._leaf_sums)
+            self._leaf_sums = tally["leaf_sums"] + _MEMORY * (
+                self._prior(tally) if self._leaf_sums is None else self._leaf_sums
+            )
             self._solve(self._leaf_sums)
         if step in _HISTOGRAM_STEPS:
             self.record_histogram()

@@ -53,8 +53,12 @@ class Architecture:
         check_choice("gates", self.gates, ("dense", "picked"))
         for part in ("stem", "mapping", "router", *(["leaf"] if self.leaf is not None else [])):
             given = getattr(self, part)
-            by_level = part != "stem" and isinstance(given, list | tuple) and any(isinstance(x, list | tuple) for x in given)
-            object.__setattr__(self, part, tuple(_layers(part, own) for own in given) if by_level else _layers(part, given))
+            by_level = (
+                part != "stem" and isinstance(given, list | tuple) and any(isinstance(x, list | tuple) for x in given)
+            )
+            object.__setattr__(
+                self, part, tuple(_layers(part, own) for own in given) if by_level else _layers(part, given)
+            )
 
     def layers(self, part: str, depth: int) -> Layers:
         """Return the layers of "mapping", "router" or "leaf" on one level."""
@@ -82,7 +86,9 @@ class Plan:
     Constant leaves are rows of a table, unless `trained_constants` makes them parameters.
     """
 
-    def __init__(self, architecture: Architecture, shape: Shape, n_outputs: int, trained_constants: bool = False) -> None:
+    def __init__(
+        self, architecture: Architecture, shape: Shape, n_outputs: int, trained_constants: bool = False
+    ) -> None:
         self.architecture, self.shape, self.n_outputs = architecture, shape, n_outputs
         self.tree = tree = architecture.tree
         self.has_table = architecture.leaf is None and not trained_constants
@@ -114,7 +120,9 @@ class Plan:
         n_leaves, mapping, router, leaf = int((arity == 0).sum()), None, None, None
         if n_leaves and not self.has_table:
             constant = architecture.leaf is None
-            layers = [Constant(self.n_outputs)] if constant else [*architecture.layers("leaf", depth), Dense(self.n_outputs)]
+            layers = (
+                [Constant(self.n_outputs)] if constant else [*architecture.layers("leaf", depth), Dense(self.n_outputs)]
+            )
             leaf = _network(f"leaf{depth}", layers, shape, n_leaves)
         if n_dividing := len(arity) - n_leaves:
             mapping = _network(f"mapping{depth}", architecture.layers("mapping", depth), shape, n_dividing)

@@ -23,7 +23,16 @@ class Bound:
 
     def __call__(self, pairs: Pairs) -> Index:
         return routing.cut(
-            pairs.node, pairs.case, pairs.log_weight, self.best, self.labels, self.is_leaf, self.free, self.tolerance, self.found, self.dropped
+            pairs.node,
+            pairs.case,
+            pairs.log_weight,
+            self.best,
+            self.labels,
+            self.is_leaf,
+            self.free,
+            self.tolerance,
+            self.found,
+            self.dropped,
         )
 
     def dropped_share(self) -> Host:

@@ -10,13 +10,13 @@ from hdm_kernels.jit import inline, kernel
 def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_scores: Host) -> None:
     """Score one pair's children (eq. 1), then prune and renormalise (Algorithm 1); a pruned child's log is -inf.
 
-    The last child's logit is 0, so that two children give the paper's sigmoid. The best child is always kept.
+    The last child's logit is 0, so that two children give the paper's sigmoid. The best child, the first of equals, is kept.
     """
     best = arity - 1
     log_scores[best] = 0.0
-    for child in range(arity - 1):
+    for child in range(arity - 2, -1, -1):
         log_scores[child] = logits[child]
-        if not logits[child] <= log_scores[best]:  # a NaN is "best" too, and so reaches the result
+        if not logits[child] < log_scores[best]:  # a NaN is "best" too, and so reaches the result
             best = child
     top, total, kept = log_scores[best], 0.0, 0.0
     for child in range(arity):
@@ -43,7 +43,11 @@ def divide(
     for pair in range(n):
         _recommend(logits[pair], arity[node[pair]], threshold, scores[pair], log_scores[pair])
 
-    child_node, parent, child_weight = np.empty(n * widest, np.int64), np.empty(n * widest, np.int64), np.empty(n * widest)
+    child_node, parent, child_weight = (
+        np.empty(n * widest, np.int64),
+        np.empty(n * widest, np.int64),
+        np.empty(n * widest),
+    )
     start = count = 0
     while start < n:
         end = start + 1
@@ -85,7 +89,16 @@ def divide_backward(
 
 @kernel
 def cut(
-    node: Index, case: Index, log_weight: Host, best: Host, column: Index, is_leaf: Host, free: Host, tolerance: float, found: Host, dropped: Host
+    node: Index,
+    case: Index,
+    log_weight: Host,
+    best: Host,
+    column: Index,
+    is_leaf: Host,
+    free: Host,
+    tolerance: float,
+    found: Host,
+    dropped: Host,
 ) -> Index:
     """Return the pairs that bounded training keeps.
 

@@ -57,7 +57,9 @@ class Tree:
         widths = [check_whole("n_trees", n_trees, 1)]
         while len(widths) <= depth:
             widths.append(widths[-1] * arity)
-            check_memory(f"a tree of depth {depth}, by level {len(widths) - 1},", max(widths[-1], depth) * _BYTES_A_NODE)
+            check_memory(
+                f"a tree of depth {depth}, by level {len(widths) - 1},", max(widths[-1], depth) * _BYTES_A_NODE
+            )
         return cls(np.repeat([arity] * depth + [0], widths))
 
     @classmethod

@@ -82,14 +82,22 @@ class Walk:
     """
 
     def __init__(
-        self, plan: Plan, parameters: Parameters, x: Array, prune: float = 0.0, keep: Callable[[Pairs], Index] | None = None, keys: Keys | None = None
+        self,
+        plan: Plan,
+        parameters: Parameters,
+        x: Array,
+        prune: float = 0.0,
+        keep: Callable[[Pairs], Index] | None = None,
+        keys: Keys | None = None,
     ) -> None:
         self.plan, self.parameters, self.keys = plan, parameters, keys
         self.n_samples, n_trees = len(x), plan.tree.n_trees
         everyone, features = np.arange(len(x)), _Features(x)
         self._stem = None
         if plan.stem:
-            features = self._stem = _Output(plan.stem, parameters, features, Work(np.zeros_like(everyone), everyone, everyone, keys))
+            features = self._stem = _Output(
+                plan.stem, parameters, features, Work(np.zeros_like(everyone), everyone, everyone, keys)
+            )
         root, sample = np.divmod(np.arange(n_trees * len(x)), len(x))
         pairs = Pairs(root, sample * n_trees + root, sample, sample, np.zeros(len(root)))
 
@@ -104,7 +112,9 @@ class Walk:
                 break
             pairs, features = self._divide(level, visit, features, prune)
 
-        self.node, self.case, _, _, self.log_weight = map(np.concatenate, zip(*(visit.leaves for visit in self.visits), strict=True))
+        self.node, self.case, _, _, self.log_weight = map(
+            np.concatenate, zip(*(visit.leaves for visit in self.visits), strict=True)
+        )
         outputs = [parameters.ops.to_host(visit.outputs.values) for visit in self.visits if visit.outputs]
         self.outputs = np.concatenate(outputs) if outputs else None
 
@@ -120,12 +130,16 @@ class Walk:
             work = work._replace(rows=np.arange(len(work.rows)))
         visit.logits = _Output(level.router, self.parameters, features, work)
         logits = self.parameters.ops.to_host(visit.logits.values)
-        visit.scores, node, parent, log_weight = routing.divide(logits, pairs.node, pairs.log_weight, tree.arity, tree.first_child, prune)
+        visit.scores, node, parent, log_weight = routing.divide(
+            logits, pairs.node, pairs.log_weight, tree.arity, tree.first_child, prune
+        )
         return Pairs(node, pairs.case[parent], parent, work.rows[parent], log_weight), features
 
     def node_visits(self) -> Host:
         """Return how many pairs came to each node."""
-        return np.bincount(np.concatenate([visit.pairs.node for visit in self.visits]), minlength=self.plan.tree.n_nodes)
+        return np.bincount(
+            np.concatenate([visit.pairs.node for visit in self.visits]), minlength=self.plan.tree.n_nodes
+        )
 
     def backward(self, d_log_weight: Host, d_outputs: Host | None, grads: Blocks, negligible: float = 0.0) -> int:
         """Add to `grads` the gradient of a loss, given as its derivatives at the leaves reached.
@@ -142,7 +156,13 @@ class Walk:
                 visit.outputs.send_back(ops.asarray(d_outputs[own]), np.arange(own.stop - own.start), grads)
             if visit.logits and children:
                 d_logits, sums[~visit.is_leaf] = routing.divide_backward(
-                    visit.scores, visit.dividing.node, tree.arity, tree.first_child, children.node, children.parent, below
+                    visit.scores,
+                    visit.dividing.node,
+                    tree.arity,
+                    tree.first_child,
+                    children.node,
+                    children.parent,
+                    below,
                 )
                 live = np.flatnonzero((np.abs(d_logits) > negligible).any(axis=1))
                 if len(live):

@@ -81,7 +81,9 @@ class Ops(Protocol):
     def ternary(self, packed: Any, x: Array, rows: Index, slots: Index) -> tuple[Array, Backward]:
         """Apply a block whose kernel is -1, 0 or 1."""
 
-    def local_binary(self, fixed: Any, learned: Any, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
+    def local_binary(
+        self, fixed: Any, learned: Any, x: Array, rows: Index, slots: Index, training: bool
+    ) -> tuple[Array, ConvBackward]:
         """Apply `ternary`, whose activation is ReLU, and then `conv`, whose window is a plain 1x1."""
 
     def max_pool(self, window: Window, x: Array) -> tuple[Array, Backward]:

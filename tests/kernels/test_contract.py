@@ -20,7 +20,11 @@ UNITS = {"neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
 
 
 @pytest.fixture(
-    scope="module", params=[pytest.param(None, id="host"), *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS)]
+    scope="module",
+    params=[
+        pytest.param(None, id="host"),
+        *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS),
+    ],
 )
 def ops(request):
     return CpuOps(threads=2, unit=request.param)
@@ -66,7 +70,9 @@ def assert_same(ops, compute):
     for results in (on(ops), *ops.map(on, [ops])):
         for actual, expected in zip(results, on(reference), strict=True):
             assert actual.shape == expected.shape
-            np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * max(1, np.abs(expected).max(initial=0)), equal_nan=False)
+            np.testing.assert_allclose(
+                actual, expected, rtol=0, atol=2e-5 * max(1, np.abs(expected).max(initial=0)), equal_nan=False
+            )
 
 
 @given(blocks(), pair_counts, seeds)
@@ -116,7 +122,9 @@ def test_local_binary(ops, first, channels, pool, activation, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)
         rows, slots, live = pairs(rng, n)
-        fixed = backend.pack_ternary(first, rng.integers(-first.window.taps, first.window.taps + 1, (4, first.channels, 5)))
+        fixed = backend.pack_ternary(
+            first, rng.integers(-first.window.taps, first.window.taps + 1, (4, first.channels, 5))
+        )
         shapes = (4, channels, first.channels), (4, channels)
         learned = backend.pack_conv(second, *(backend.asarray(eighths(rng, *shape)) for shape in shapes))
         x = backend.asarray(eighths(rng, 5, prod(first.window.image)))
@@ -177,7 +185,13 @@ def test_load_batch(ops, size, channels, dtype, n, seed):
     assert_same(ops, compute)
 
 
-@given(st.sampled_from(["adam", "sgd"]), st.sampled_from([0, 1, 13, 100, 300_001]), st.integers(1, 3), st.floats(0, 1), seeds)
+@given(
+    st.sampled_from(["adam", "sgd"]),
+    st.sampled_from([0, 1, 13, 100, 300_001]),
+    st.integers(1, 3),
+    st.floats(0, 1),
+    seeds,
+)
 def test_optimizers(ops, name, size, shards, decay, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)

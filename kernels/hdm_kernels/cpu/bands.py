@@ -16,7 +16,19 @@ import numpy as np
 
 from hdm_kernels.contract import Host, Index
 from hdm_kernels.cpu.memory import arena
-from hdm_kernels.cpu.tiles import add, full, load, multiply_add, offsets, spaced, spread, store, subtract, transpose, where_greater
+from hdm_kernels.cpu.tiles import (
+    add,
+    full,
+    load,
+    multiply_add,
+    offsets,
+    spaced,
+    spread,
+    store,
+    subtract,
+    transpose,
+    where_greater,
+)
 from hdm_kernels.cpu.windows import lattice, locate, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
@@ -36,7 +48,9 @@ class Bands(NamedTuple):
         steps = window.stride[0] * block.pool[0], window.stride[1] * block.pool[1]
         windows = (lattice(window, block.pool, window.stride)[:, None] + lattice(window, (1, width), steps)).ravel()
         taps = tap_offsets(window).ravel()
-        return cls(lattice(window, (height, 1), steps), int(windows.max() + taps.max()) + 1, windows * lanes, taps * lanes)
+        return cls(
+            lattice(window, (height, 1), steps), int(windows.max() + taps.max()) + 1, windows * lanes, taps * lanes
+        )
 
 
 class Sums(NamedTuple):
@@ -54,7 +68,10 @@ _NO_WEIGHTS = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
 def product_tile(windows: int, channels: int, registers: int) -> tuple[int, tuple[int, int]]:
     """Return the (windows, channels) of the tile that wastes least, after the number of sums that it then computes."""
     tiles = [(min(8, registers * 3 // 4 // columns), columns) for columns in (3, 4, 2)]
-    return min(((-(-windows // rows) * rows * -(-channels // columns) * columns, (rows, columns)) for rows, columns in tiles), key=lambda choice: choice[0])
+    return min(
+        ((-(-windows // rows) * rows * -(-channels // columns) * columns, (rows, columns)) for rows, columns in tiles),
+        key=lambda choice: choice[0],
+    )
 
 
 def new_planes(values: int, lanes: int) -> Host:
@@ -80,7 +97,9 @@ def to_planes(x: Host, starts: Index, size: int, planes: Host, lanes: int) -> No
 
 
 @inline
-def _add_terms(planes: Host, windows: Index, terms: Index, ends: Host, floor: float, strip: Host, cells: Index, lanes: int) -> None:
+def _add_terms(
+    planes: Host, windows: Index, terms: Index, ends: Host, floor: float, strip: Host, cells: Index, lanes: int
+) -> None:
     """planes -> strip (windows, channels, lanes), by additions and subtractions alone."""
     for top in range(0, len(windows), SUM_HEIGHT):
         corners, places = offsets(windows, top, SUM_HEIGHT), offsets(cells, top, SUM_HEIGHT)
@@ -106,12 +125,16 @@ def _multiply(  # fmt: skip
         for top in range(0, len(windows), height):
             corners, total = offsets(windows, top, height), add(full(-0.0, height, 1, lanes), biases)
             for tap in range(len(taps)):
-                total = multiply_add(load(planes, corners, taps[tap], lanes), spread(weights, tap, kernels, 1, lanes), total)
+                total = multiply_add(
+                    load(planes, corners, taps[tap], lanes), spread(weights, tap, kernels, 1, lanes), total
+                )
             store(strip, offsets(cells, top, height), places, total)
 
 
 @inline
-def _pool_and_store(strip: Host, area: int, outputs: int, floor: float, y: Host, winners: Host, sinks: Index, lanes: int) -> None:
+def _pool_and_store(
+    strip: Host, area: int, outputs: int, floor: float, y: Host, winners: Host, sinks: Index, lanes: int
+) -> None:
     """strip (area, outputs, lanes) -> a band of `y` for each lane. The last vector spills into the next band, so it goes first."""
     targets = offsets(sinks, 0, lanes)
     for output in range((outputs - 1) // lanes * lanes, -1, -lanes):
@@ -142,7 +165,11 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
         sum_cells, cells = np.arange(len(windows)) * hidden * lanes, np.arange(len(windows)) * channels * lanes
         hidden_taps, tables = np.arange(hidden) * lanes, np.empty((3, channels), np.int64)
         for channel in range(channels):
-            tables[0, channel], tables[1, channel], tables[2, channel] = channel, channel * weights.shape[2], channel * lanes
+            tables[0, channel], tables[1, channel], tables[2, channel] = (
+                channel,
+                channel * weights.shape[2],
+                channel * lanes,
+            )
         sources, sinks = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
         start = 0
         while start < len(slots):
@@ -158,7 +185,19 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
                     _add_terms(planes, windows, terms[slot], ends[slot], sums_floor, sums, sum_cells, lanes)
                     strip, corners, steps = sums, sum_cells, hidden_taps
                 if has_products:
-                    _multiply(strip, corners, steps, weights[slot], bias[slot], products, cells, tables, height, columns, lanes)
+                    _multiply(
+                        strip,
+                        corners,
+                        steps,
+                        weights[slot],
+                        bias[slot],
+                        products,
+                        cells,
+                        tables,
+                        height,
+                        columns,
+                        lanes,
+                    )
                     strip = products
                 _pool_and_store(strip, len(windows) * channels // outputs, outputs, floor, y, winners, sinks, lanes)
             start = end

@@ -59,7 +59,9 @@ def new_outputs(cpu: Processor, packed: Packed, n: int, training: bool) -> tuple
     return cpu.empty(n, size), cpu.empty(n, size, dtype=np.uint8) if training and pooled else NO_WINNERS
 
 
-def conv(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
+def conv(
+    cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool
+) -> tuple[Array, ConvBackward]:
     plan, weights, bias, panels = packed
     x, (y, winners) = pad(cpu, plan.block.window, x), new_outputs(cpu, packed, len(rows), training)
     plan.forward(x, rows, slots, weights, bias, panels, pointwise.floor(plan.block.activation), y, winners)

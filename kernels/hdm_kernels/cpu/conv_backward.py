@@ -12,7 +12,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from hdm_kernels.contract import Host, Index
-from hdm_kernels.cpu.tiles import accumulate, add, full, load, multiply, multiply_add, offsets, spaced, spread, where_greater
+from hdm_kernels.cpu.tiles import (
+    accumulate,
+    add,
+    full,
+    load,
+    multiply,
+    multiply_add,
+    offsets,
+    spaced,
+    spread,
+    where_greater,
+)
 from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
@@ -73,7 +84,11 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
         flat_dz, flat_winners, own_rows = dz.reshape(-1), winners.reshape(-1), np.arange(len(rows))
         origins, targets, saved = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
         listed, gradients = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.float32)
-        sources, sinks, pixels = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.arange(len(places)) * channels
+        sources, sinks, pixels = (
+            np.empty(_CHUNK, np.int64),
+            np.empty(_CHUNK, np.int64),
+            np.arange(len(places)) * channels,
+        )
         start = 0
         while start < len(slots):
             end = run_end(slots, start)
@@ -90,7 +105,10 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
                         cell += np.uint64(channels)
                     own = (slots[start] * channels + channel) * taps
                     for left in range(0, len(in_image) if found else 0, columns):
-                        image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
+                        image_columns, weight_columns = (
+                            offsets(in_image, left, columns),
+                            offsets(in_weights, left, columns),
+                        )
                         mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                         total = full(0, 1, columns, lanes)
                         if left == 0:
@@ -105,7 +123,9 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
                             d_bias[slots[start], channel] += bias
                         else:
                             for entry in range(found):
-                                total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
+                                total = multiply_add(
+                                    gradients[entry], load(x, sources[entry], image_columns, lanes), total
+                                )
                         accumulate(d_weights, own, weight_columns, where_greater(mask, 0, total, 0), 1)
                         if len(dx):
                             row = where_greater(mask, 0, load(weights, own, weight_columns, lanes), 0)
@@ -119,7 +139,9 @@ def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
 
 
 @inline
-def _product(a: Host, a_rows: Any, a_steps: Index, b: Host, b_steps: Index, b_columns: Any, total: Any, lanes: int) -> Any:
+def _product(
+    a: Host, a_rows: Any, a_steps: Index, b: Host, b_steps: Index, b_columns: Any, total: Any, lanes: int
+) -> Any:
     """Add to `total[i, j]` the sum over k of `a[a_rows[i] + a_steps[k]] * b[b_steps[k] + b_columns[j]]`."""
     for k in range(len(a_steps)):
         total = multiply_add(spread(a, a_rows, a_steps[k], 1, lanes), load(b, b_steps[k], b_columns, lanes), total)
@@ -163,11 +185,15 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
                     image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                     mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                     for top in range(0, channels, height):
-                        total = _product(dz, offsets(each_channel, top, height), outputs, x, sources, image_columns, zero, lanes)
+                        total = _product(
+                            dz, offsets(each_channel, top, height), outputs, x, sources, image_columns, zero, lanes
+                        )
                         total = where_greater(mask, 0, total, 0)
                         accumulate(d_weights, offsets(own, top, height), weight_columns, total, channels - top)
                     for top in range(0, count if len(dx) else 0, height):
-                        total = _product(dz, offsets(outputs, top, height), each_channel, weights, own, weight_columns, zero, lanes)
+                        total = _product(
+                            dz, offsets(outputs, top, height), each_channel, weights, own, weight_columns, zero, lanes
+                        )
                         total = where_greater(mask, 0, total, 0)
                         accumulate(dx, offsets(sinks, top, height), image_columns, total, count - top)
             start = end

@@ -18,11 +18,17 @@ class AcrossBands:
         self.bands, self.lanes = bands.Bands.of(block, lanes), lanes
         sums, self.tile = bands.product_tile(len(self.bands.windows), block.channels, registers)
         transposed = self.bands.size + prod(block.output[1:])
-        self.cost = len(self.bands.starts) * (sums * (block.window.taps + _STORE_COST) + _TRANSPOSE_COST * transposed) / lanes
+        self.cost = (
+            len(self.bands.starts) * (sums * (block.window.taps + _STORE_COST) + _TRANSPOSE_COST * transposed) / lanes
+        )
 
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         pass
 
-    def __call__(self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array) -> None:
+    def __call__(
+        self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array
+    ) -> None:
         floor, y, winners = results
-        bands.forward(self.bands, self.lanes, x, rows, slots, floor, y, winners, weights=(weights, bias), tile=self.tile)
+        bands.forward(
+            self.bands, self.lanes, x, rows, slots, floor, y, winners, weights=(weights, bias), tile=self.tile
+        )

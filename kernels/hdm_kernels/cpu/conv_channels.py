@@ -10,7 +10,19 @@ from functools import cache
 import numpy as np
 
 from hdm_kernels.contract import Array, Host, Index
-from hdm_kernels.cpu.tiles import add, full, load, merged_lanes, multiply_add, offsets, spaced, spread, store, sum_runs, where_greater
+from hdm_kernels.cpu.tiles import (
+    add,
+    full,
+    load,
+    merged_lanes,
+    multiply_add,
+    offsets,
+    spaced,
+    spread,
+    store,
+    sum_runs,
+    where_greater,
+)
 from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
@@ -42,7 +54,9 @@ class AcrossChannels:
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         _pack(weights.reshape(len(weights), -1), bias, self.order.ravel(), panels.reshape(len(weights), -1))
 
-    def __call__(self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array) -> None:
+    def __call__(
+        self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array
+    ) -> None:
         _kernel(*self.tile)(x, rows, slots, self.places, self.taps, panels, *results)
 
 
@@ -90,7 +104,15 @@ def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., No
 
     @kernel
     def conv_across_channels(
-        x: Host, rows: Index, slots: Index, places: Index, taps: Index, panels: Host, floor: float, y: Host, winners: Host
+        x: Host,
+        rows: Index,
+        slots: Index,
+        places: Index,
+        taps: Index,
+        panels: Host,
+        floor: float,
+        y: Host,
+        winners: Host,
     ) -> None:
         # x (inputs, padded size) -> y and, unless it is empty, winners (pairs, places x channels).
         # Windows are counted across the pairs of a node, so a tile is full even when an image has one pixel.
@@ -111,7 +133,10 @@ def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., No
                         chunk_cells[i] = (first + i) * channels + group * width // run
                     for top in range(0, count, height):
                         corners = offsets(chunk, top, height)
-                        best, winner = full(-np.inf, height, out_vectors, out_lanes), full(0, height, out_vectors, out_lanes)
+                        best, winner = (
+                            full(-np.inf, height, out_vectors, out_lanes),
+                            full(0, height, out_vectors, out_lanes),
+                        )
                         for candidate in range(len(taps)):
                             total = full(0, height, columns, lanes)
                             for step in range(steps):

@@ -47,7 +47,9 @@ def _load_kernel(dtype: str) -> Callable[..., None]:
             for column in range(width):
                 source = min(max(column - right, 0), width - 1)
                 for channel in range(channels):
-                    columns[column * channels + channel] = (width - 1 - source if mirrored else source) * channels + channel
+                    columns[column * channels + channel] = (
+                        width - 1 - source if mirrored else source
+                    ) * channels + channel
             image = data[samples[pair]]
             for row in range(height):
                 start, target = np.uint64(min(max(row - down, 0), height - 1) * line), np.uint64(row * line)

@@ -35,7 +35,9 @@ def pack_ternary(cpu: Processor, block: Block, terms: Host) -> Packed:
     kinds = np.select([terms > 0, terms < 0], [0, 1], 2)
     terms = np.take_along_axis(terms.astype(np.int64), np.argsort(kinds, axis=2, kind="stable"), axis=2)
     ends = np.stack([(kinds == 0).sum(axis=2), (kinds < 2).sum(axis=2)], axis=2).astype(np.uint64)
-    return Packed(block, Sums(_bands_of(block, cpu.lanes).taps[np.abs(terms) - 1], ends, pointwise.floor(block.activation)))
+    return Packed(
+        block, Sums(_bands_of(block, cpu.lanes).taps[np.abs(terms) - 1], ends, pointwise.floor(block.activation))
+    )
 
 
 def ternary(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index) -> tuple[Array, Backward]:
@@ -45,22 +47,31 @@ def ternary(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index)
     pointwise.squash(block.activation, y)
 
     def backward(dy: Array, live: Index) -> Array:
-        dz, dx = pointwise.activation_backward(block.activation, y, dy, live), cpu.zeros(len(live), prod(block.window.padded))
+        dz, dx = (
+            pointwise.activation_backward(block.activation, y, dy, live),
+            cpu.zeros(len(live), prod(block.window.padded)),
+        )
         planes, strip = (bands.new_planes(size, cpu.lanes) for size in (own.size, prod(block.output[1:])))
-        _backward_kernel(cpu.lanes)(dz, slots[live], own.starts, own.size, own.windows, sums.terms, sums.ends, planes, strip, dx)
+        _backward_kernel(cpu.lanes)(
+            dz, slots[live], own.starts, own.size, own.windows, sums.terms, sums.ends, planes, strip, dx
+        )
         return crop(cpu, block.window, dx)
 
     return y, backward
 
 
-def local_binary(cpu: Processor, fixed: Packed, learned: conv.Packed, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
+def local_binary(
+    cpu: Processor, fixed: Packed, learned: conv.Packed, x: Array, rows: Index, slots: Index, training: bool
+) -> tuple[Array, ConvBackward]:
     """The middle layer is never stored. Few pairs get a gradient, and the backward pass computes it again for those."""
     block = learned.plan.block
     own = _bands_of(replace(fixed.block, pool=block.pool), cpu.lanes)
     y, winners = conv.new_outputs(cpu, learned, len(rows), training)
     _, tile = bands.product_tile(len(own.windows), block.channels, cpu.registers)
     padded, weights = pad(cpu, fixed.block.window, x), (learned.weights, learned.bias)
-    bands.forward(own, cpu.lanes, padded, rows, slots, pointwise.floor(block.activation), y, winners, fixed.sums, weights, tile)
+    bands.forward(
+        own, cpu.lanes, padded, rows, slots, pointwise.floor(block.activation), y, winners, fixed.sums, weights, tile
+    )
     pointwise.squash(block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
@@ -70,7 +81,9 @@ def local_binary(cpu: Processor, fixed: Packed, learned: conv.Packed, x: Array, 
             with arena:
                 some, own_rows = live[part], np.arange(len(live[part]))
                 middle, middle_backward = ternary(cpu, fixed, take(cpu, x, rows[some]), own_rows, slots[some])
-                d_middle = conv.backward(cpu, learned, middle, own_rows, slots[some], y, winners, dy[part], some, d_weights, d_bias, need_dx)
+                d_middle = conv.backward(
+                    cpu, learned, middle, own_rows, slots[some], y, winners, dy[part], some, d_weights, d_bias, need_dx
+                )
                 if need_dx:
                     dx[part] = middle_backward(d_middle, own_rows)
         return dx if need_dx else None
@@ -87,7 +100,11 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
     ) -> None:  # fmt: skip
         # dz -> strip (output width, channels, lanes) -> planes -> dx, where neighbouring bands overlap and are added.
         channels, outputs, own_rows = terms.shape[1], dz.shape[1] // len(starts), np.arange(len(dz))
-        cells, sources, sinks = np.arange(len(windows)) * channels * lanes, np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+        cells, sources, sinks = (
+            np.arange(len(windows)) * channels * lanes,
+            np.empty(lanes, np.int64),
+            np.empty(lanes, np.int64),
+        )
         start = 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
@@ -109,7 +126,9 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
                 locate(sinks[:count], own_rows, dx.shape[1], starts, first)
                 targets = offsets(sinks[:count], 0, lanes)
                 for value in range(0, size, lanes):
-                    accumulate(dx, targets, value, transpose(load(planes, spaced(lanes, lanes), value * lanes, lanes)), count)
+                    accumulate(
+                        dx, targets, value, transpose(load(planes, spaced(lanes, lanes), value * lanes, lanes)), count
+                    )
             start = end
 
     return ternary_backward

@@ -59,7 +59,10 @@ class _Emitter:
 
     def address(self, row: int, column: int, lanes: int) -> Any:
         """Point at a vector, given the arguments (array, rows, columns)."""
-        builder, array = self.builder, self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+        builder, array = (
+            self.builder,
+            self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]),
+        )
         steps: list[Any] = []
         for kind, value, position in zip(self.types[1:3], self.values[1:3], (row, column), strict=True):
             if isinstance(kind, types.BaseTuple):  # first, so that a loop over the integer keeps its base addresses
@@ -70,7 +73,9 @@ class _Emitter:
             limit = builder.add(array.nitems, array.nitems.type(SLACK - lanes + 1))
             cgutils.do_boundscheck(self.context, builder, builder.add(*steps), limit)
         pointer = builder.gep(builder.gep(array.data, steps[:1]), steps[1:])
-        return builder.bitcast(pointer, ir.VectorType(self.context.get_data_type(self.types[0].dtype), lanes).as_pointer())
+        return builder.bitcast(
+            pointer, ir.VectorType(self.context.get_data_type(self.types[0].dtype), lanes).as_pointer()
+        )
 
     def load(self, row: int, column: int, lanes: int) -> Any:
         return self.builder.load(self.address(row, column, lanes), align=4)
@@ -91,7 +96,10 @@ def _elementwise(operands: tuple[Any, ...], operation: Callable[..., Any]) -> An
     def body(emit: _Emitter) -> Any:
         # The longer side is the outer loop, so only the shorter side's operands need registers beside the result.
         order = sorted(result.cells(), key=lambda cell: cell[::-1] if result.columns > result.rows else cell)
-        vectors = {cell: operation(emit.builder, *(emit.vector(i, *cell, result.lanes) for i in range(len(operands)))) for cell in order}
+        vectors = {
+            cell: operation(emit.builder, *(emit.vector(i, *cell, result.lanes) for i in range(len(operands))))
+            for cell in order
+        }
         return emit.tile([vectors[cell] for cell in result.cells()])
 
     return result(*operands), _emits(body)
@@ -205,7 +213,9 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def operation(builder: Any, *vectors: Any) -> Any:
         kind = vectors[0].type
         name = f"llvm.fmuladd.v{kind.count}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), vectors)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), vectors
+        )
 
     return _elementwise((a, b, c), operation)
 
@@ -261,7 +271,8 @@ def transpose(_: Any, tile: Any) -> Any:
             low = [lanes + (lane ^ bit) if lane & bit else lane for lane in range(lanes)]
             high = [lanes + lane if lane & bit else lane ^ bit for lane in range(lanes)]
             vectors = [
-                emit.shuffle(vectors[row & ~bit], vectors[row | bit], high if row & bit else low) for row in range(lanes)
+                emit.shuffle(vectors[row & ~bit], vectors[row | bit], high if row & bit else low)
+                for row in range(lanes)
             ]
         return emit.tile(vectors)
 

@@ -19,7 +19,9 @@ def ternary(packed: Packed, x: Host, rows: Index, slots: Index) -> tuple[Host, B
     return y, lambda dy, live: backward(dy, live, np.zeros_like(packed.weights), np.zeros_like(packed.bias), True)
 
 
-def local_binary(fixed: Packed, learned: Packed, x: Host, rows: Index, slots: Index, training: bool) -> tuple[Host, ConvBackward]:
+def local_binary(
+    fixed: Packed, learned: Packed, x: Host, rows: Index, slots: Index, training: bool
+) -> tuple[Host, ConvBackward]:
     middle, middle_backward = ternary(fixed, x, rows, slots)
     y, learned_backward = conv(learned, middle, np.arange(len(rows)), slots, training)
 

@@ -1,0 +1,138 @@
+"""Every option changes the result, or is promised not to."""
+
+import functools
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import hdm
+from drawn import bars
+
+pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
+X, y = bars(90)
+
+
+@dataclass(frozen=True)
+class Brier(hdm.Loss):
+    def __call__(self, prediction, target):
+        error = prediction - np.eye(3)[target]
+        return (error**2).sum(axis=1), 2 * error
+
+
+BASE = {
+    "preset": "separated",
+    "depth": 2,
+    "epochs": 3,
+    "batch_size": 30,
+    "learning_rate": 0.01,
+    "prune": 0.0,
+    "random_state": 0,
+}
+CHANGES = {
+    "preset": "connected",
+    "architecture": hdm.Architecture(hdm.Tree.full(2)),
+    "depth": 3,
+    "n_trees": 2,
+    "leaves": "linear",
+    "dropout": 0.2,
+    "density": 0.2,
+    "prune": 0.5,
+    "epochs": 2,
+    "batch_size": 20,
+    "learning_rate": 0.02,
+    "schedule": "cosine",
+    "optimizer": "sgd",
+    "momentum": 0.5,
+    "weight_decay": 0.5,
+    "loss": Brier(),
+    "objective": "each",
+    "leaf_update": "full",
+    "tolerance": 0.3,
+    "balance": 0.5,
+    "shift": 1,
+    "flip": True,
+    "validation_fraction": 0.2,
+    "patience": 1,
+    "class_weight": {0: 5},
+    "random_state": 1,
+}
+NEEDS = {
+    "density": {"preset": "sparse"},
+    "momentum": {"optimizer": "sgd"},
+    "architecture": {"depth": None, "epochs": 1},
+}
+
+
+def fitted(**options):
+    return hdm.DHMClassifier(**BASE | options).fit(X, y)
+
+
+def test_no_option_is_left_out():
+    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, "backend", "n_jobs", "verbose"}
+    assert set(hdm.DHMClassifier().get_params()) - set(hdm.DHMRegressor().get_params()) == {"class_weight"}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_an_option_changes_the_result(name):
+    before, after = (fitted(**NEEDS.get(name, {}) | change).predict_proba(X) for change in ({}, {name: CHANGES[name]}))
+    assert np.abs(after - before).max() > 1e-5
+
+
+def test_the_back_ends_train_alike():
+    fast, exact = (
+        fitted(backend=backend, dropout=0.2, shift=2, flip=True).predict_proba(X) for backend in ("cpu", "numpy")
+    )
+    assert 0 < np.abs(fast - exact).max() < 1e-4
+
+
+@pytest.mark.parametrize("preset", ["separated", "auto"])
+def test_threads_change_nothing(preset):
+    one, *others = (
+        fitted(preset=preset, depth=6, epochs=2, batch_size=90, dropout=0.1, shift=1, n_jobs=jobs) for jobs in (1, 2, 5)
+    )
+    for other in others:
+        assert other.history_ == one.history_
+        np.testing.assert_array_equal(other.predict_proba(X), one.predict_proba(X))
+
+
+def test_a_prediction_does_not_depend_on_the_rest_of_the_batch():
+    model = fitted()
+    np.testing.assert_array_equal(np.vstack([model.predict_proba(image[None]) for image in X]), model.predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_predicting_from_threads_and_after_a_fork():
+    model = fitted(depth=5, n_jobs=2)
+    expected = model.predict_proba(X)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(model.predict_proba, [X] * 16))
+    if "fork" in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context("fork").Pool(1) as children:
+            results.append(children.apply_async(functools.partial(model.predict_proba, X)).get(timeout=120))
+    for result in results:
+        np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: X.astype(np.int64) - 300,
+        lambda X: X / 255,
+        lambda X: X * 1e200,
+        lambda X: np.asfortranarray(X[..., None], "float16"),
+    ],
+)
+def test_the_type_and_scale_of_the_input_do_not_matter(change):
+    model = hdm.DHMClassifier(**BASE).fit(change(X), y)
+    np.testing.assert_allclose(model.predict_proba(change(X)), fitted().predict_proba(X), atol=1e-4)
+
+
+def test_verbose_writes_to_standard_error_alone(capsys):
+    fitted()
+    assert capsys.readouterr() == ("", "")
+    fitted(verbose=1)
+    out, err = capsys.readouterr()
+    assert (out, err.count("nodes a sample")) == ("", 3)

@@ -1,0 +1,67 @@
+"""Threads, memory and the cache of compiled kernels."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from hdm_kernels.cpu import CpuOps, processor
+from hdm_kernels.cpu.threads import share
+
+
+@pytest.mark.parametrize(
+    ("target", "unit"),
+    [
+        (("x86_64", "", "+avx,+avx2,+avx512f"), (16, 32)),
+        (("x86_64", "", "+avx,+avx2,-avx512f"), (8, 16)),
+        (("x86_64", "", "+sse2,-avx"), (4, 16)),
+        (("aarch64", "", "+neon"), (4, 32)),
+    ],
+)
+def test_the_vector_width_is_the_processors(monkeypatch, target, unit):
+    monkeypatch.setattr(processor, "target", lambda: target)
+    assert processor.vector_unit() == unit
+
+
+def test_tasks_run_at_once_and_come_back_in_order():
+    barrier = threading.Barrier(3, timeout=60)
+    assert share(lambda task: (barrier.wait(), task)[1], range(6), threads=3) == list(range(6))
+
+
+def test_an_error_in_any_thread_reaches_the_caller():
+    barrier = threading.Barrier(2, timeout=60)
+
+    def fail_in_a_helper(_):
+        barrier.wait()
+        return 1 / (threading.current_thread() is threading.main_thread())
+
+    with pytest.raises(ZeroDivisionError):
+        share(fail_in_a_helper, range(2), threads=2)
+
+
+def test_memory_is_reused_between_tasks_and_not_within_one():
+    ops = CpuOps()
+    _, (first, second), (again, _) = ops.map(lambda _: (ops.zeros(1000), ops.zeros(1000)), range(3))
+    assert (np.shares_memory(first, again), np.shares_memory(first, second), first.ctypes.data % 64) == (True, False, 0)
+
+
+def test_the_cache_is_used_and_notices_an_edited_helper(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "from hdm_kernels.jit import kernel, on_compile\nfrom helper import value\n"
+        "@kernel\ndef compiled(): return value()\n"
+        "events = []\nwith on_compile(events.append): print(compiled(), events)\n"
+    )
+
+    def run(value):
+        (tmp_path / "helper.py").write_text(
+            f"from hdm_kernels.jit import inline\n@inline\ndef value(): return {value}\n"
+        )
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(
+            [sys.executable, "-B", "main.py"], cwd=tmp_path, env=environment, text=True
+        ).strip()
+
+    assert [run(1), run(1), run(2)] == ["1 [True, False]", "1 []", "2 [True, False]"]

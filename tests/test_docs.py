@@ -1,0 +1,38 @@
+"""The Python examples in the docs run as they stand, and the names that the docs cite exist."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import hdm
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    exec(compile("\n".join(examples), page.name, "exec"), {"__name__": __name__})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_cited_tests_exist(page):
+    text, tests = (
+        page.read_text("utf-8"),
+        "".join(file.read_text("utf-8") for file in (ROOT / "tests").rglob("test_*.py")),
+    )
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+
+
+def test_the_reference_has_every_export_and_option():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [
+        name for name in (*hdm.__all__, *hdm.DHMClassifier().get_params()) if not re.search(f"`{name}[`(]", reference)
+    ] == []
+    assert all(getattr(hdm, name).__doc__ for name in hdm.__all__)
