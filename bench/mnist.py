@@ -94,7 +94,8 @@ def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float) ->
         times = f"{result[f'{name}_batch'] * 1e6:.1f} us in a batch, {result[f'{name}_single'] * 1e6:.0f} us alone"
         row(
             title,
-            f"{result[f'{name}_accuracy']:.2%}, {result[f'{name}_multiplications'] / 1e6:.2f}M multiplications, {times}",
+            f"{result[f'{name}_accuracy']:.2%}, "
+            f"{result[f'{name}_multiplications'] / 1e6:.2f}M multiplications, {times}",
         )
     ratios = [result[f"all_{kind}"] / result[f"one_{kind}"] for kind in ("batch", "single")]
     row("One path against all", "{:.1f}x in a batch, {:.1f}x alone".format(*ratios))

@@ -18,6 +18,7 @@ def seconds(function: Any, *arguments: Any) -> float:
 
 def _warmed_up(folder: Path, preset: str, threads: int, **options: Any) -> tuple[hdm.DHMClassifier, Any]:
     train, model = read([folder], "train"), hdm.DHMClassifier(preset, n_jobs=threads, random_state=0, **options)
+    assert train.labels is not None
     model.set_params(epochs=1).fit(train.samples[:50], train.labels[:50]).predict(train.samples[:50])
     return model.set_params(epochs=options.get("epochs")), train
 

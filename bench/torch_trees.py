@@ -1,4 +1,4 @@
-"""The paper's four trees in PyTorch, as peers. Each takes its weights from one of our machines, to be checked against it."""
+"""The paper's four trees in PyTorch, as peers. Each takes its weights from one of our machines."""
 
 from collections.abc import Iterator
 

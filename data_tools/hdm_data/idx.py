@@ -86,7 +86,8 @@ def read_idx(path: Path) -> NDArray[Any]:
                 raise
     if len(body) < needed:
         raise DataError(
-            f"{path} is cut off: it has {header.size + len(body):,} bytes{packed}, and {shape} values need {header.size + needed:,}"
+            f"{path} is cut off: it has {header.size + len(body):,} bytes{packed}, "
+            f"and {shape} values need {header.size + needed:,}"
         )
     if len(body) > needed:
         raise DataError(f"{path} goes on after byte {header.size + needed:,}{packed}, where its {shape} values end")

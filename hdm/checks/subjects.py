@@ -38,7 +38,7 @@ def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator
     gradient = weights[:, None] * loss.checked(prediction.copy(), target)[1]
     return Subject(
         {"prediction": prediction},
-        lambda: loss.checked(prediction.copy(), target)[0] @ weights,
+        lambda: float(loss.checked(prediction.copy(), target)[0] @ weights),
         {"prediction": gradient},
     )
 

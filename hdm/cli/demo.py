@@ -30,9 +30,11 @@ def run(options: Namespace) -> None:
 
     rows = [["", *describe(one)], ["all paths", *describe(every).values()], ["one path", *describe(one).values()]]
     text = (
-        f"A tree of 127 small CNNs, trained on {len(train.samples):,} digits in {seconds:.0f} s and tested on {one['n_samples']:,} others:\n\n"
+        f"A tree of 127 small CNNs, trained on {len(train.samples):,} digits in {seconds:.0f} s "
+        f"and tested on {one['n_samples']:,} others:\n\n"
         f"{table(rows)}\n\n"
-        f"One path takes 1/{every['multiplications'] / one['multiplications']:.0f} of the multiplications and 1/{every['seconds'] / one['seconds']:.0f} of the time.\n"
+        f"One path takes 1/{every['multiplications'] / one['multiplications']:.0f} of the multiplications "
+        f"and 1/{every['seconds'] / one['seconds']:.0f} of the time.\n"
         f"Digits: {mnist_sample.CREDIT}."
     )
     show(options.json, one | {"training_seconds": seconds, "one_path": one, "all_paths": every}, text)

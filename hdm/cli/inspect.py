@@ -62,7 +62,8 @@ def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         else ("outputs", str(plan.n_outputs)),
         (
             "tree",
-            f"{tree.n_trees} of depth {tree.depth}; {tree.n_nodes - tree.n_leaves:,} dividing nodes, {tree.n_leaves:,} leaves",
+            f"{tree.n_trees} of depth {tree.depth}; "
+            f"{tree.n_nodes - tree.n_leaves:,} dividing nodes, {tree.n_leaves:,} leaves",
         ),
         ("leaf use", f"{used:,} leaves take training samples; the busiest takes {model.leaf_use_.max():.1%}"),
         *(
@@ -72,7 +73,8 @@ def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         ("parameters", f"{model.n_parameters_:,}"),
         (
             "multiplications",
-            f"{count(plan.full_cost[0])} on all paths, {count(plan.path_cost[0])} on the longest; prune is {model.prune:g}",
+            f"{count(plan.full_cost[0])} on all paths, {count(plan.path_cost[0])} on the longest; "
+            f"prune is {model.prune:g}",
         ),
         ("recipe", ", ".join(f"{name} {value}" for name, value in model.recipe_.items() if value)),
         ("training", f"{len(model.history_)} epochs, final loss {model.history_[-1]['loss']:.4f}"),
@@ -94,7 +96,8 @@ def _data(data: Dataset) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         (f"{data.split or 'data'}", data.source),
         (
             "samples",
-            f"{len(samples):,} of {sides(samples.shape[1:])}, {samples.dtype.name} from {samples.min():g} to {samples.max():g}",
+            f"{len(samples):,} of {sides(samples.shape[1:])}, "
+            f"{samples.dtype.name} from {samples.min():g} to {samples.max():g}",
         ),
     ]
     odd = {

@@ -115,8 +115,9 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS):
         group = parser.add_argument_group(f"{title} (defaults come from the preset)")
         for name, settings in flags.items():
-            metavar = {"metavar": "N" if settings["type"] is int else "X"} if "type" in settings else {}
-            group.add_argument(f"--{name.replace('_', '-')}", **(settings | metavar))
+            if "type" in settings:
+                settings = settings | {"metavar": "N" if settings["type"] is int else "X"}
+            group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
 def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argparse.ArgumentParser:

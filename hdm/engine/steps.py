@@ -92,6 +92,8 @@ class _ConvStep(_BlockStep):
         blocks = super().initialize(slots, rng)
         if self.block.activation == "relu":
             blocks[f"{self.name}.weights"] *= 6**0.5
+            if len(self.output_shape) == 1:  # spread a dense layer's kinks over the data
+                blocks[f"{self.name}.bias"] *= 4
         return blocks
 
     def _own(self, blocks: Blocks) -> tuple[Array, Array]:

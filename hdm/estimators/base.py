@@ -58,7 +58,7 @@ class BaseDHM(BaseEstimator):
     loss : Loss, optional
         By default the paper's: negative log-likelihood, or squared error.
     objective : {"blend", "each"}
-        Apply the loss to the blend of the leaves, as the paper does, or to each leaf, so that one path is as good as all.
+        Apply the loss to the blend of the leaves, as in the paper, or to each leaf, so that one path is as good as all.
     leaf_update : {"running", "full", "least_squares", "gradient"}
         How constant leaves learn: by eq. 8 or 12 on running sums, or on a full pass after each epoch; by least
         squares (regression only); or by gradient descent.
@@ -167,7 +167,7 @@ class BaseDHM(BaseEstimator):
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
     ) -> tuple[Machine, TreeRecipe, Examples, Examples | None]:
-        """Check the data and the options; return an untrained machine, its recipe, and what to train and validate on."""
+        """Check the data and options; return a new machine, its recipe, and what to train and validate on."""
         check_real("prune", self.prune, 0, 1, "[]")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
@@ -222,7 +222,8 @@ class BaseDHM(BaseEstimator):
         if (used < needed).any():
             worst = (used - needed).argmin()
             warnings.warn(
-                f"{'the tree' if tree.n_trees == 1 else f'tree {worst}'} collapsed onto {used[worst]:.0f} of its {available[worst]} leaves; "
+                f"{'the tree' if tree.n_trees == 1 else f'tree {worst}'} "
+                f"collapsed onto {used[worst]:.0f} of its {available[worst]} leaves; "
                 "try more epochs, a higher balance, or a lower learning_rate or tolerance",
                 CollapseWarning,
                 stacklevel=3,
@@ -273,7 +274,7 @@ class BaseDHM(BaseEstimator):
         return prediction
 
     def multiplications(self, X: Any) -> float:
-        """Return the mean number of multiplications, in convolutions and dense layers, for a sample at the current `prune`."""
+        """Return a sample's mean number of multiplications, in conv and dense layers, at the current `prune`."""
         return self._fitted().multiplications(*self._query(X))
 
     def apply(self, X: Any) -> Index:
@@ -282,7 +283,7 @@ class BaseDHM(BaseEstimator):
         return leaves[:, 0] if leaves.shape[1] == 1 else leaves
 
     def decision_path(self, X: Any) -> sparse.csr_array:
-        """Return a sparse array (n, n_nodes) of the path weight at each node that a sample visits; 1 on a single path."""
+        """Return the path weight at each node that a sample visits, as a sparse (n, n_nodes); 1 on a single path."""
         return self._fitted().path_weights(*self._query(X))
 
     def leaf_use(self, X: Any) -> Host:

@@ -59,6 +59,7 @@ def _name(kind: type) -> str:
 
 
 def _descendants(kind: type) -> Iterator[type]:
-    for child in kind.__subclasses__():
+    children: list[type] = kind.__subclasses__()
+    for child in children:
         yield child
         yield from _descendants(child)

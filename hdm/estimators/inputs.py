@@ -24,7 +24,8 @@ def read_samples(estimator: Any, X: Any, expected: Shape | None) -> tuple[Host, 
     array = check_array(X, allow_nd=True, ensure_all_finite=False, estimator=estimator, input_name="X")
     if array.ndim > 4 or not array.size:
         raise ValueError(
-            f"X must be (n, features), (n, height, width) or (n, height, width, channels), with no side of 0; got {array.shape}"
+            f"X must be (n, features), (n, height, width) or (n, height, width, channels), "
+            f"with no side of 0; got {array.shape}"
         )
     shape = (*array.shape[1:], 1) if array.ndim == 3 else array.shape[1:]
     if expected is not None and shape != expected and 3 in (len(shape), len(expected)):

@@ -16,6 +16,7 @@ from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
 
 LEAVES = ("constant", "linear", "network")
+_SMALL_TABLE = 6000  # rows
 
 
 class Problem(NamedTuple):
@@ -78,9 +79,11 @@ def _ndf(problem: Problem, design: Design) -> Architecture:
 
 
 def _auto(problem: Problem, design: Design) -> Architecture:
-    """One stem that all paths share, which matters more than anything else, under light routers and larger leaves."""
-    if not problem.is_image:
-        return design.assemble(stem=[Dense(256), ReLU(), *design.drop, Dense(256), ReLU(), *design.drop])
+    """One set of features that all paths share, which matters more than anything else, under light routers."""
+    if not problem.is_image:  # each tree of a forest has its own features, or averaging them would gain little
+        width = 256 if design.n_trees == 1 else 128
+        features = [Dense(width), ReLU(), *design.drop] * 2
+        return design.assemble(mapping=[features, []]) if design.depth else design.assemble(stem=features)
     stem: list[Layer] = []
     shape = problem.shape
     while not stem or max(shape[:2]) > 7:  # halve the image until it is small, with more channels as it shrinks
@@ -96,10 +99,13 @@ def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
     """Chosen on validation splits of MNIST, Fashion-MNIST, Letter and Wine. Small sets get smaller and more batches."""
     batch_size = min(128, max(16, problem.n_samples // 32))
     steps = math.ceil(problem.n_samples / batch_size)
-    recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.01, tolerance=1e-3)
+    recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.1, tolerance=1e-3)
     if problem.is_image:
         recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=min(problem.shape[:2]) // 14)
         return Design(depth=3, leaves="network", dropout=0.1), recipe
+    if problem.n_samples < _SMALL_TABLE:  # one network would overfit, and a forest of them costs little here
+        recipe = replace(recipe, epochs=30, learning_rate=5e-3, weight_decay=0.1)
+        return Design(depth=2, n_trees=8, leaves="linear", dropout=0.1), recipe
     recipe = replace(recipe, epochs=max(5, min(60, 50_000 // steps)), learning_rate=3e-3)
     return Design(depth=3, leaves="linear", dropout=0.1), recipe
 
@@ -112,7 +118,8 @@ class Preset(NamedTuple):
 PRESETS = {
     "auto": Preset(_auto, _auto_defaults),
     "separated": Preset(_separated),
-    "connected": Preset(_connected),
+    # Without the bonus its gates saturate before the deep nodes have learned anything, and classes stay merged.
+    "connected": Preset(_connected, lambda problem: (Design(), TreeRecipe(balance=0.1))),
     "sparse": Preset(_sparse),
     "ndf": Preset(_ndf),
 }

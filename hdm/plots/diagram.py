@@ -53,7 +53,8 @@ def tree(model: Any, samples: Host | None, labels: Host | None, marked: int | No
     if samples is not None and has_images:
         _draw_mean_images(pictures[0], samples, leaves, ends)
     whose = "the training samples" if samples is None else f"{len(samples):,} samples"
-    title = f"{len(leaves)} of {(shape.root[shape.leaves] == root).sum():,} leaves take {traffic[leaves].sum():.1%} of {whose}"
+    n_leaves = (shape.root[shape.leaves] == root).sum()
+    title = f"{len(leaves)} of {n_leaves:,} leaves take {traffic[leaves].sum():.1%} of {whose}"
     figure.suptitle(title + ("" if marked is None else f"; red is the path of sample {marked}"))
     return figure
 

@@ -11,8 +11,8 @@ from hdm_kernels.contract import Host, Index
 class Bound:
     """Chooses the pairs that one walk keeps, and adds up what it drops.
 
-    `best` (nodes, classes) is the most that any leaf under a node gives to each class, and `labels` has the class of each
-    case. A single column of ones makes this a cut on the path weight alone.
+    `best` (nodes, classes) is the most that any leaf under a node gives to each class, and `labels` has the class of
+    each case. A single column of ones makes this a cut on the path weight alone.
     """
 
     def __init__(self, plan: Plan, tolerance: float, best: Host, labels: Index) -> None:

@@ -10,7 +10,7 @@ from hdm_kernels.jit import inline, kernel
 def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_scores: Host) -> None:
     """Score one pair's children (eq. 1), then prune and renormalise (Algorithm 1); a pruned child's log is -inf.
 
-    The last child's logit is 0, so that two children give the paper's sigmoid. The best child, the first of equals, is kept.
+    The last child's logit is 0, so two children give the paper's sigmoid. The first best child is always kept.
     """
     best = arity - 1
     log_scores[best] = 0.0

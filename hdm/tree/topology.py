@@ -94,4 +94,4 @@ class Tree:
         return Tree, (self.arity,)
 
     def __repr__(self) -> str:
-        return f"<Tree: {self.n_trees} of depth {self.depth}, {self.n_nodes - self.n_leaves} dividing nodes, {self.n_leaves} leaves>"
+        return f"<Tree: {self.n_trees} of depth {self.depth}, {self.n_nodes} nodes, {self.n_leaves} of them leaves>"

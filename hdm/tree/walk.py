@@ -77,8 +77,8 @@ class Walk:
     """One pass of a batch `x` through the tree.
 
     `prune` is Algorithm 1's threshold. `keep`, if given, chooses which pairs of each level go on. `keys`, one for each
-    sample, turn training on. The result is a list of the leaves reached: `node`, `case` and `log_weight`, and for leaves
-    that are networks their `outputs`.
+    sample, turn training on. The result is a list of the leaves reached: `node`, `case` and `log_weight`, and for
+    leaves that are networks their `outputs`.
     """
 
     def __init__(

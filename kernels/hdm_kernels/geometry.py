@@ -1,6 +1,7 @@
 """The shapes that kernels work on. Every image is (height, width, channels), flattened into one row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Literal
 
@@ -48,3 +49,8 @@ class Block:
     def output(self) -> tuple[int, int, int]:
         height, width = self.window.grid
         return height // self.pool[0], width // self.pool[1], self.channels
+
+    @cached_property
+    def size(self) -> int:
+        """How many values one output has."""
+        return prod(self.output)

@@ -1,5 +1,7 @@
 """Random bits as a pure function of a key, so that no draw depends on batches, threads or the order of calls."""
 
+from typing import Any
+
 import numpy as np
 
 from hdm_kernels.contract import Host, Keys
@@ -15,7 +17,7 @@ def derive(keys: Keys, salt: Host | int) -> Keys:
     return bits ^ (bits >> np.uint64(31))
 
 
-def scramble(bits: Host) -> Host:
+def scramble(bits: Any) -> Any:
     """Mix 32 bits, which vectorises where 64 do not (MurmurHash3's finaliser). Kernels compile this function too."""
     bits = np.uint32((bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
     bits = np.uint32((bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))

@@ -39,6 +39,6 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(data, tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "model.h5"
-    flags = "--preset separated --depth 3 --epochs 10 --batch-size 24 --learning-rate 0.005 --validation-fraction 0.1 --quiet"
+    flags = "--preset separated --depth 3 --epochs 10 --batch-size 24 --learning-rate 0.005 --validation-fraction 0.1"
     assert main(["train", str(data), "--out", str(path), *flags.split()]) == 0
     return path

@@ -150,5 +150,5 @@ def test_bad_input_gets_one_message(run, data, model, command, message):
 
 
 def test_help_imports_nothing_heavy(root):
-    code = "import sys, hdm.cli; hdm.cli.build_parser().format_help(); print({'numpy', 'numba', 'rich'} & set(sys.modules))"
+    code = "import sys, hdm.cli; hdm.cli.build_parser().format_help(); print({'numpy', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "set()\n"

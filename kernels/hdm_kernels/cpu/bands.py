@@ -29,7 +29,7 @@ from hdm_kernels.cpu.tiles import (
     transpose,
     where_greater,
 )
-from hdm_kernels.cpu.windows import lattice, locate, run_end, tap_offsets
+from hdm_kernels.cpu.windows import Inputs, Outputs, lattice, locate, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
@@ -61,8 +61,16 @@ class Sums(NamedTuple):
     floor: np.float32  # of the activation that follows
 
 
+class Products(NamedTuple):
+    """The learned kernel, in its plain layout."""
+
+    weights: Host  # (slots, channels, taps)
+    bias: Host  # (slots, channels)
+    tile: tuple[int, int]  # from `product_tile`
+
+
 _NO_SUMS = Sums(np.empty((0, 0, 0), np.int64), np.empty((0, 0, 0), np.uint64), np.float32(0))
-_NO_WEIGHTS = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
+_NO_PRODUCTS = Products(np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32), (0, 0))
 
 
 def product_tile(windows: int, channels: int, registers: int) -> tuple[int, tuple[int, int]]:
@@ -78,14 +86,12 @@ def new_planes(values: int, lanes: int) -> Host:
     return arena.empty(((values + lanes) * lanes,), np.float32)
 
 
-def forward(  # fmt: skip
-    bands: Bands, lanes: int, x: Host, rows: Index, slots: Index, floor: np.float32, y: Host, winners: Host,
-    sums: Sums = _NO_SUMS, weights: tuple[Host, Host] = _NO_WEIGHTS, tile: tuple[int, int] = (0, 0),
-) -> None:  # fmt: skip
-    """Fill `y` and, unless it is empty, `winners`. `weights` includes the bias, and needs a `tile`."""
-    sizes = bands.size, len(bands.windows) * sums.terms.shape[1], len(bands.windows) * weights[0].shape[1]
-    buffers = (new_planes(size, lanes) for size in sizes)
-    _kernel(sums is not _NO_SUMS, *tile, lanes)(x, rows, slots, *bands, *sums, *weights, *buffers, floor, y, winners)
+def forward(
+    bands: Bands, lanes: int, inputs: Inputs, outputs: Outputs, sums: Sums = _NO_SUMS, products: Products = _NO_PRODUCTS
+) -> None:
+    sizes = bands.size, len(bands.windows) * sums.terms.shape[1], len(bands.windows) * products.bias.shape[1]
+    buffers = tuple(new_planes(size, lanes) for size in sizes)
+    _kernel(sums is not _NO_SUMS, *products.tile, lanes)(bands, inputs, outputs, sums, products, buffers)
 
 
 @inline
@@ -98,7 +104,7 @@ def to_planes(x: Host, starts: Index, size: int, planes: Host, lanes: int) -> No
 
 @inline
 def _add_terms(
-    planes: Host, windows: Index, terms: Index, ends: Host, floor: float, strip: Host, cells: Index, lanes: int
+    planes: Host, windows: Index, terms: Index, ends: Host, floor: np.float32, strip: Host, cells: Index, lanes: int
 ) -> None:
     """planes -> strip (windows, channels, lanes), by additions and subtractions alone."""
     for top in range(0, len(windows), SUM_HEIGHT):
@@ -113,10 +119,19 @@ def _add_terms(
 
 
 @inline
-def _multiply(  # fmt: skip
-    planes: Host, windows: Index, taps: Index, weights: Host, bias: Host, strip: Host, cells: Index, tables: Index,
-    height: int, columns: int, lanes: int,
-) -> None:  # fmt: skip
+def _multiply(
+    planes: Host,
+    windows: Index,
+    taps: Index,
+    weights: Host,
+    bias: Host,
+    strip: Host,
+    cells: Index,
+    tables: Index,
+    height: int,
+    columns: int,
+    lanes: int,
+) -> None:
     """planes -> strip (windows, channels, lanes); `tables` has each channel's offset in the bias, weights and strip."""
     in_bias, in_weights, in_strip = tables[0], tables[1], tables[2]
     for left in range(0, len(bias), columns):
@@ -133,9 +148,9 @@ def _multiply(  # fmt: skip
 
 @inline
 def _pool_and_store(
-    strip: Host, area: int, outputs: int, floor: float, y: Host, winners: Host, sinks: Index, lanes: int
+    strip: Host, area: int, outputs: int, floor: np.float32, y: Host, winners: Host, sinks: Index, lanes: int
 ) -> None:
-    """strip (area, outputs, lanes) -> a band of `y` for each lane. The last vector spills into the next band, so it goes first."""
+    """strip (area, outputs, lanes) -> bands of `y`. The last vector spills into the next band, so it goes first."""
     targets = offsets(sinks, 0, lanes)
     for output in range((outputs - 1) // lanes * lanes, -1, -lanes):
         best, winner = load(strip, spaced(lanes, lanes), output * lanes, lanes), full(0, lanes, 1, lanes)
@@ -154,22 +169,18 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
     has_products = height > 0
 
     @kernel
-    def conv_across_bands(  # fmt: skip
-        x: Host, rows: Index, slots: Index,
-        starts: Index, size: int, windows: Index, taps: Index,
-        terms: Index, ends: Host, sums_floor: float, weights: Host, bias: Host,
-        planes: Host, sums: Host, products: Host, floor: float, y: Host, winners: Host,
-    ) -> None:  # fmt: skip
+    def conv_across_bands(
+        bands: Bands, inputs: Inputs, results: Outputs, fixed: Sums, learned: Products, buffers: tuple[Host, Host, Host]
+    ) -> None:
+        starts, size, windows, taps = bands
+        (x, rows, slots), (y, winners, floor), (planes, sums, products) = inputs, results, buffers
+        (terms, ends, sums_floor), (weights, bias, _) = fixed, learned
         hidden, outputs = terms.shape[1], y.shape[1] // len(starts)
         channels = weights.shape[1] if has_products else hidden
-        sum_cells, cells = np.arange(len(windows)) * hidden * lanes, np.arange(len(windows)) * channels * lanes
+        sum_cells, cells = np.arange(len(windows)) * (hidden * lanes), np.arange(len(windows)) * (channels * lanes)
         hidden_taps, tables = np.arange(hidden) * lanes, np.empty((3, channels), np.int64)
-        for channel in range(channels):
-            tables[0, channel], tables[1, channel], tables[2, channel] = (
-                channel,
-                channel * weights.shape[2],
-                channel * lanes,
-            )
+        for i in range(channels):
+            tables[0, i], tables[1, i], tables[2, i] = i, i * weights.shape[2], i * lanes
         sources, sinks = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
         start = 0
         while start < len(slots):

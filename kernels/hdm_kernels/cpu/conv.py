@@ -1,30 +1,29 @@
 """A block: convolution, max-pool and activation in one pass, by whichever kernel suits its shape. Dense layers too."""
 
+from collections.abc import Callable
 from functools import cache
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from hdm_kernels.contract import Array, ConvBackward, Index
 from hdm_kernels.cpu import pointwise
-from hdm_kernels.cpu.conv_backward import Backprop, plan_backward
+from hdm_kernels.cpu.conv_backward import Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.windows import crop, pad
+from hdm_kernels.cpu.windows import Inputs, Outputs, crop, pad
 from hdm_kernels.geometry import Block
 
-NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
+_NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
 
 
 class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    size: int  # of one output
     forward: AcrossBands | AcrossChannels
-    backward: Backprop
+    backward: Callable[..., None]
 
 
 class Packed(NamedTuple):
@@ -39,7 +38,7 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     forward: AcrossBands | AcrossChannels = AcrossChannels(block, lanes, registers)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         forward = min(forward, AcrossBands(block, lanes, registers), key=lambda candidate: candidate.cost)
-    return _Plan(block, prod(block.output), forward, plan_backward(block, lanes, registers))
+    return _Plan(block, forward, plan_backward(block, lanes, registers))
 
 
 def pack_conv(cpu: Processor, block: Block, weights: Array, bias: Array) -> Packed:
@@ -53,29 +52,35 @@ def repack_conv(packed: Packed) -> None:
     packed.plan.forward.pack(packed.weights, packed.bias, packed.panels)
 
 
-def new_outputs(cpu: Processor, packed: Packed, n: int, training: bool) -> tuple[Array, Array]:
+def new_outputs(cpu: Processor, block: Block, n: int, training: bool) -> Outputs:
     """Return room for the outputs of `n` pairs and, if a backward pass will need them, for the pools' winners."""
-    size, pooled = packed.plan.size, packed.plan.block.pool != (1, 1)
-    return cpu.empty(n, size), cpu.empty(n, size, dtype=np.uint8) if training and pooled else NO_WINNERS
+    y = cpu.empty(n, block.size)
+    winners = cpu.empty(n, block.size, dtype=np.uint8) if training and block.pool != (1, 1) else _NO_WINNERS
+    return Outputs(y, winners, pointwise.floor(block.activation))
 
 
 def conv(
     cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool
 ) -> tuple[Array, ConvBackward]:
     plan, weights, bias, panels = packed
-    x, (y, winners) = pad(cpu, plan.block.window, x), new_outputs(cpu, packed, len(rows), training)
-    plan.forward(x, rows, slots, weights, bias, panels, pointwise.floor(plan.block.activation), y, winners)
+    x = pad(cpu, plan.block.window, x)
+    y, winners, _ = outputs = new_outputs(cpu, plan.block, len(rows), training)
+    plan.forward(Inputs(x, rows, slots), outputs, weights, bias, panels)
     pointwise.squash(plan.block.activation, y)
-    return y, lambda dy, live, *rest: backward(cpu, packed, x, rows[live], slots[live], y, winners, dy, live, *rest)
+
+    def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
+        return backpropagate(
+            cpu, packed, Saved(x, rows[live], slots[live], live, winners), y, dy, d_weights, d_bias, need_dx
+        )
+
+    return y, backward
 
 
-def backward(  # fmt: skip
-    cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, y: Array, winners: Array,
-    dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool,
-) -> Array | None:  # fmt: skip
-    """`x` is padded. `rows` and `slots` are those of the live pairs alone; `y` and `winners` are those of all."""
+def backpropagate(
+    cpu: Processor, packed: Packed, saved: Saved, y: Array, dy: Array, d_weights: Array, d_bias: Array, need_dx: bool
+) -> Array | None:
     block = packed.plan.block
-    dz = pointwise.activation_backward(block.activation, y, dy, live)
-    dx = cpu.zeros(len(live), x.shape[1]) if need_dx else _NO_DX
-    packed.plan.backward(x, rows, slots, live, dz, winners, packed.weights, d_weights, d_bias, dx)
+    dz = pointwise.activation_backward(block.activation, y, dy, saved.live)
+    dx = cpu.zeros(len(dy), saved.x.shape[1]) if need_dx else _NO_DX
+    packed.plan.backward(saved, dz, packed.weights, d_weights, d_bias, dx)
     return crop(cpu, block.window, dx) if need_dx else None

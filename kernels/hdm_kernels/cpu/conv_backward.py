@@ -6,8 +6,8 @@ the two gradients are matrix products, and the other computes them as such.
 """
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,15 +28,19 @@ from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
-Backprop: TypeAlias = Callable[[Host, Index, Index, Index, Host, Host, Host, Host, Host, Host], None]
-"""Takes (x, rows, slots, live, dz, winners, weights, d_weights, d_bias, dx), and adds to the last three.
-
-`rows`, `slots` and `dz` are those of the live pairs, and `live` finds them in `winners`. An empty `dx` is not wanted.
-"""
-
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
 _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
 _LANE_NUMBERS = np.arange(16, dtype=np.float32)
+
+
+class Saved(NamedTuple):
+    """What the forward pass left. `rows` and `slots` are those of the live pairs; `live` finds them in `winners`."""
+
+    x: Host
+    rows: Index
+    slots: Index
+    live: Index
+    winners: Host
 
 
 class _Tables(NamedTuple):
@@ -47,7 +51,8 @@ class _Tables(NamedTuple):
     inside: Host  # (vectors, lanes) 1 in the lanes that lie in the window, and 0 in those that overhang it
 
 
-def plan_backward(block: Block, lanes: int, registers: int) -> Backprop:
+def plan_backward(block: Block, lanes: int, registers: int) -> Callable[[Saved, Host, Host, Host, Host, Host], None]:
+    """Return a function of (saved, dz, weights, d_weights, d_bias, dx) that adds to the last three; dx may be empty."""
     window = block.window
     row_offsets = tap_offsets(window)
     height, row_taps = row_offsets.shape
@@ -67,72 +72,70 @@ def plan_backward(block: Block, lanes: int, registers: int) -> Backprop:
         in_weights=(np.arange(height)[:, None] * row_taps + starts).ravel(),
         inside=np.pad(inside, [(0, -vectors % columns), (0, 0)]).astype(np.float32),
     )
-    return lambda *arrays: compiled(*arrays, *tables)
+    return partial(compiled, tables)
+
+
+@inline
+def _list_nonzero(values: Host, first: int, step: int, count: int, listed: Host, nonzero: Host) -> Any:
+    """List, without branching, which of `count` evenly spaced values are not zero, and those values."""
+    found, cell = np.uint64(0), np.uint64(first)
+    for i in range(count):
+        listed[found], nonzero[found] = i, values[cell]
+        found += np.uint64(values[cell] != 0)
+        cell += np.uint64(step)
+    return found
+
+
+@inline
+def _scatter(dx: Host, sinks: Index, columns: Any, gradients: Host, count: np.int64, weights: Any) -> None:
+    for phase in range(_STRIDE):
+        for entry in range(phase, count, _STRIDE):
+            accumulate(dx, sinks[np.uint64(entry)], columns, multiply(gradients[np.uint64(entry)], weights), 1)
 
 
 @cache
 def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
     @kernel
-    def conv_backward_winners(  # fmt: skip
-        x: Host, rows: Index, slots: Index, live: Index, dz: Host, winners: Host,
-        weights: Host, d_weights: Host, d_bias: Host, dx: Host,
-        places: Index, candidates: Index, in_image: Index, in_weights: Index, inside: Host,
-    ) -> None:  # fmt: skip
+    def conv_backward_winners(
+        tables: _Tables, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host
+    ) -> None:
         # For one channel at a time, list the windows that won and have a gradient. Then `columns` vectors of that
         # channel's weight gradient, or of its weights, stay in registers for the whole list.
+        places, candidates, in_image, in_weights, inside = tables
+        x, rows, slots, live, winners = saved
         _, channels, taps = weights.shape
-        flat_dz, flat_winners, own_rows = dz.reshape(-1), winners.reshape(-1), np.arange(len(rows))
-        origins, targets, saved = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+        flat_dz, flat_winners = dz.reshape(-1), winners.reshape(-1)
+        own_rows, pixels = np.arange(len(rows)), np.arange(len(places)) * channels
+        origins, targets, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+        sources, sinks = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
         listed, gradients = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.float32)
-        sources, sinks, pixels = (
-            np.empty(_CHUNK, np.int64),
-            np.empty(_CHUNK, np.int64),
-            np.arange(len(places)) * channels,
-        )
         start = 0
         while start < len(slots):
-            end = run_end(slots, start)
+            slot, end = slots[start], run_end(slots, start)
             for first in range(start * len(places), end * len(places), _CHUNK):
                 count = min(_CHUNK, end * len(places) - first)
                 locate(origins[:count], rows, x.shape[1], places, first)
                 locate(targets[:count], own_rows, x.shape[1], places, first)
-                locate(saved[:count], live, dz.shape[1], pixels, first)
+                locate(cells[:count], live, dz.shape[1], pixels, first)
                 for channel in range(channels):
-                    found, cell = np.uint64(0), np.uint64(first * channels + channel)
-                    for i in range(count):
-                        listed[found], gradients[found] = i, flat_dz[cell]
-                        found += np.uint64(flat_dz[cell] != 0)
-                        cell += np.uint64(channels)
-                    own = (slots[start] * channels + channel) * taps
+                    found = _list_nonzero(flat_dz, first * channels + channel, channels, count, listed, gradients)
+                    own, bias = (slot * channels + channel) * taps, np.float32(0)
                     for left in range(0, len(in_image) if found else 0, columns):
-                        image_columns, weight_columns = (
-                            offsets(in_image, left, columns),
-                            offsets(in_weights, left, columns),
-                        )
-                        mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
-                        total = full(0, 1, columns, lanes)
-                        if left == 0:
-                            bias = np.float32(0)
-                            for entry in range(found):
+                        image_columns, total = offsets(in_image, left, columns), full(0, 1, columns, lanes)
+                        for entry in range(found):
+                            if left == 0:  # finding the windows here hides that work behind the multiplications
                                 at = listed[entry]
-                                shift = candidates[flat_winners[np.uint64(saved[at] + channel)]] if len(winners) else 0
-                                source = origins[at] + shift
-                                sources[entry], sinks[entry] = source, targets[at] + shift
+                                shift = candidates[flat_winners[np.uint64(cells[at] + channel)]] if len(winners) else 0
+                                sources[entry], sinks[entry] = origins[at] + shift, targets[at] + shift
                                 bias += gradients[entry]
-                                total = multiply_add(gradients[entry], load(x, source, image_columns, lanes), total)
-                            d_bias[slots[start], channel] += bias
-                        else:
-                            for entry in range(found):
-                                total = multiply_add(
-                                    gradients[entry], load(x, sources[entry], image_columns, lanes), total
-                                )
+                            total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
+                        weight_columns = offsets(in_weights, left, columns)
+                        mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                         accumulate(d_weights, own, weight_columns, where_greater(mask, 0, total, 0), 1)
                         if len(dx):
                             row = where_greater(mask, 0, load(weights, own, weight_columns, lanes), 0)
-                            for phase in range(_STRIDE):
-                                for later in range(phase, np.int64(found), _STRIDE):
-                                    listing = np.uint64(later)
-                                    accumulate(dx, sinks[listing], image_columns, multiply(gradients[listing], row), 1)
+                            _scatter(dx, sinks, image_columns, gradients, np.int64(found), row)
+                    d_bias[slot, channel] += bias
             start = end
 
     return conv_backward_winners
@@ -148,26 +151,34 @@ def _product(
     return total
 
 
+@inline
+def _sum_rows(dz: Host, outputs: Index, total: Host, lanes: int) -> None:
+    for left in range(0, len(total), lanes):
+        sums = full(0, 1, 1, lanes)
+        for i in range(len(outputs)):
+            sums = add(sums, load(dz, outputs[i], left, lanes))
+        accumulate(total, 0, left, where_greater(len(total) - left, load(_LANE_NUMBERS, 0, 0, lanes), sums, 0), 1)
+
+
 @cache
 def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None]:
     @kernel
-    def conv_backward_products(  # fmt: skip
-        x: Host, rows: Index, slots: Index, live: Index, dz: Host, winners: Host,
-        weights: Host, d_weights: Host, d_bias: Host, dx: Host,
-        places: Index, candidates: Index, in_image: Index, in_weights: Index, inside: Host,
-    ) -> None:  # fmt: skip
+    def conv_backward_products(
+        tables: _Tables, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host
+    ) -> None:
         # d_weights (channels, taps) += dz' (channels, outputs) @ windows (outputs, taps)
         # d_windows (outputs, taps) += dz (outputs, channels) @ weights (channels, taps)
         # The columns are the outer loop, so their strip of the right-hand matrix stays in the first cache.
-        _, channels, taps = weights.shape
-        own_rows, each_channel = np.arange(len(rows)), np.arange(channels)
+        places, _, in_image, in_weights, inside = tables
+        x, rows, slots = saved.x, saved.rows, saved.slots
+        channels, taps = weights.shape[1:]
+        own_rows, each_channel, own = np.arange(len(rows)), np.arange(channels), np.empty(channels, np.int64)
         origins, targets, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
-        own, zero = np.empty(channels, np.int64), full(0, height, columns, lanes)
-        start = 0
+        zero, start = full(0, height, columns, lanes), 0
         while start < len(slots):
-            end = run_end(slots, start)
+            slot, end = slots[start], run_end(slots, start)
             for channel in range(channels):
-                own[channel] = (slots[start] * channels + channel) * taps
+                own[channel] = (slot * channels + channel) * taps
             for first in range(start * len(places), end * len(places), _CHUNK):
                 count = min(_CHUNK, end * len(places) - first)
                 sources, sinks, outputs = origins[:count], targets[:count], cells[:count]
@@ -175,27 +186,18 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
                 locate(sinks, own_rows, x.shape[1], places, first)
                 for i in range(count):
                     outputs[i] = (first + i) * channels
-                for left in range(0, channels, lanes):
-                    bias = full(0, 1, 1, lanes)
-                    for i in range(count):
-                        bias = add(bias, load(dz, outputs[i], left, lanes))
-                    bias = where_greater(channels - left, load(_LANE_NUMBERS, 0, 0, lanes), bias, 0)
-                    accumulate(d_bias, slots[start] * channels, left, bias, 1)
+                _sum_rows(dz, outputs, d_bias[slot], lanes)
                 for left in range(0, len(in_image), columns):
                     image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                     mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                     for top in range(0, channels, height):
-                        total = _product(
-                            dz, offsets(each_channel, top, height), outputs, x, sources, image_columns, zero, lanes
-                        )
-                        total = where_greater(mask, 0, total, 0)
-                        accumulate(d_weights, offsets(own, top, height), weight_columns, total, channels - top)
+                        some, sums = offsets(each_channel, top, height), offsets(own, top, height)
+                        total = _product(dz, some, outputs, x, sources, image_columns, zero, lanes)
+                        accumulate(d_weights, sums, weight_columns, where_greater(mask, 0, total, 0), channels - top)
                     for top in range(0, count if len(dx) else 0, height):
-                        total = _product(
-                            dz, offsets(outputs, top, height), each_channel, weights, own, weight_columns, zero, lanes
-                        )
-                        total = where_greater(mask, 0, total, 0)
-                        accumulate(dx, offsets(sinks, top, height), image_columns, total, count - top)
+                        some, sums = offsets(outputs, top, height), offsets(sinks, top, height)
+                        total = _product(dz, some, each_channel, weights, own, weight_columns, zero, lanes)
+                        accumulate(dx, sums, image_columns, where_greater(mask, 0, total, 0), count - top)
             start = end
 
     return conv_backward_products

@@ -2,8 +2,9 @@
 
 from math import prod
 
-from hdm_kernels.contract import Array, Index
+from hdm_kernels.contract import Array
 from hdm_kernels.cpu import bands
+from hdm_kernels.cpu.windows import Inputs, Outputs
 from hdm_kernels.geometry import Block
 
 _TRANSPOSE_COST, _STORE_COST = 12, 6  # of one vector, in multiply-adds; fitted to timings on AVX2
@@ -25,10 +26,5 @@ class AcrossBands:
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         pass
 
-    def __call__(
-        self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array
-    ) -> None:
-        floor, y, winners = results
-        bands.forward(
-            self.bands, self.lanes, x, rows, slots, floor, y, winners, weights=(weights, bias), tile=self.tile
-        )
+    def __call__(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> None:
+        bands.forward(self.bands, self.lanes, inputs, outputs, products=bands.Products(weights, bias, self.tile))

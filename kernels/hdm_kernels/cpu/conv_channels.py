@@ -23,7 +23,7 @@ from hdm_kernels.cpu.tiles import (
     sum_runs,
     where_greater,
 )
-from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
+from hdm_kernels.cpu.windows import Inputs, Outputs, lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
@@ -38,7 +38,7 @@ class AcrossChannels:
         height, row_taps = row_offsets.shape
 
         def cost(choice: tuple[int, int]) -> float:
-            """Count one window's multiply-adds; with a single column each waits for a load, and takes half as long again."""
+            """Count one window's multiply-adds; in a single column each waits for a load, and takes half again."""
             columns, run = choice
             groups, steps = -(-channels * run // (columns * lanes)), height * -(-row_taps // run)
             return groups * (max(1.5, columns) * steps + 2 * columns + 3 * run.bit_length())
@@ -54,10 +54,8 @@ class AcrossChannels:
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         _pack(weights.reshape(len(weights), -1), bias, self.order.ravel(), panels.reshape(len(weights), -1))
 
-    def __call__(
-        self, x: Array, rows: Index, slots: Index, weights: Array, bias: Array, panels: Array, *results: Array
-    ) -> None:
-        _kernel(*self.tile)(x, rows, slots, self.places, self.taps, panels, *results)
+    def __call__(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> None:
+        _kernel(*self.tile)(inputs, outputs, self.places, self.taps, panels)
 
 
 def _lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, Host]:
@@ -103,20 +101,10 @@ def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., No
     out_vectors, out_lanes = (columns, lanes) if run == 1 else (1, width // run)
 
     @kernel
-    def conv_across_channels(
-        x: Host,
-        rows: Index,
-        slots: Index,
-        places: Index,
-        taps: Index,
-        panels: Host,
-        floor: float,
-        y: Host,
-        winners: Host,
-    ) -> None:
-        # x (inputs, padded size) -> y and, unless it is empty, winners (pairs, places x channels).
+    def conv_across_channels(inputs: Inputs, outputs: Outputs, places: Index, taps: Index, panels: Host) -> None:
         # Windows are counted across the pairs of a node, so a tile is full even when an image has one pixel.
         # A store may spill into the channels of the next pixel. Groups go last to first, and so overwrite the spill.
+        (x, rows, slots), (y, winners, floor) = inputs, outputs
         channels, groups, steps = y.shape[1] // len(places), panels.shape[1], taps.shape[1]
         weight_columns, out_columns = spaced(lanes, columns), spaced(out_lanes, out_vectors)
         origins, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)

@@ -40,7 +40,9 @@ def adam(cpu: Processor, values: Array, grads: Array, moments: Array, rate: floa
 
 
 @kernel
-def _adam(values: Host, grads: Host, means: Host, squares: Host, rate: float, unbias: float, keep: float) -> None:
+def _adam(
+    values: Host, grads: Host, means: Host, squares: Host, rate: np.float32, unbias: np.float32, keep: np.float32
+) -> None:
     for i in range(len(values)):
         gradient = grads[i]
         means[i] = mean = _flush(_BETA1 * means[i] + _GAIN1 * gradient)
@@ -54,7 +56,7 @@ def sgd(values: Array, grads: Array, moments: Array, rate: float, decay: float, 
 
 
 @kernel
-def _sgd(values: Host, grads: Host, velocities: Host, rate: float, keep: float, momentum: float) -> None:
+def _sgd(values: Host, grads: Host, velocities: Host, rate: np.float32, keep: np.float32, momentum: np.float32) -> None:
     for i in range(len(values)):
         velocities[i] = velocity = _flush(momentum * velocities[i] + grads[i])
         values[i] = _flush(keep * values[i] - rate * velocity)

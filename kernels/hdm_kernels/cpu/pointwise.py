@@ -47,7 +47,7 @@ def activation_backward(activation: Activation, y: Array, dy: Array, live: Index
 
 
 @kernel
-def _scale_by_slope(y: Host, live: Index, floor: float, coefficients: Host, dy: Host) -> None:
+def _scale_by_slope(y: Host, live: Index, floor: np.float32, coefficients: Host, dy: Host) -> None:
     a, b, c = coefficients[0], coefficients[1], coefficients[2]
     for pair in range(len(live)):
         row = live[pair]
@@ -67,7 +67,7 @@ def dropout(cpu: Processor, rate: float, x: Array, keys: Keys) -> tuple[Array, B
 
 
 @kernel
-def _drop(x: Host, keys: Keys, threshold: int, factor: float, y: Host) -> None:
+def _drop(x: Host, keys: Keys, threshold: np.uint32, factor: np.float32, y: Host) -> None:
     for row in range(len(x)):
         key = np.uint32(keys[row])
         for i in range(x.shape[1]):

@@ -13,12 +13,13 @@ import numpy as np
 
 from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index
 from hdm_kernels.cpu import bands, conv, pointwise
-from hdm_kernels.cpu.bands import SUM_HEIGHT, Bands, Sums, to_planes
+from hdm_kernels.cpu.bands import SUM_HEIGHT, Bands, Products, Sums, to_planes
+from hdm_kernels.cpu.conv_backward import Saved
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.rows import take
 from hdm_kernels.cpu.tiles import accumulate, load, offsets, spaced, subtract, transpose
-from hdm_kernels.cpu.windows import crop, locate, pad, run_end
+from hdm_kernels.cpu.windows import Inputs, crop, locate, pad, run_end
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
@@ -42,8 +43,9 @@ def pack_ternary(cpu: Processor, block: Block, terms: Host) -> Packed:
 
 def ternary(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index) -> tuple[Array, Backward]:
     block, sums = packed
-    own, y = _bands_of(block, cpu.lanes), cpu.empty(len(rows), prod(block.output))
-    bands.forward(own, cpu.lanes, pad(cpu, block.window, x), rows, slots, sums.floor, y, conv.NO_WINNERS, sums)
+    own, outputs = _bands_of(block, cpu.lanes), conv.new_outputs(cpu, block, len(rows), training=False)
+    bands.forward(own, cpu.lanes, Inputs(pad(cpu, block.window, x), rows, slots), outputs, sums)
+    y = outputs.y
     pointwise.squash(block.activation, y)
 
     def backward(dy: Array, live: Index) -> Array:
@@ -52,9 +54,7 @@ def ternary(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index)
             cpu.zeros(len(live), prod(block.window.padded)),
         )
         planes, strip = (bands.new_planes(size, cpu.lanes) for size in (own.size, prod(block.output[1:])))
-        _backward_kernel(cpu.lanes)(
-            dz, slots[live], own.starts, own.size, own.windows, sums.terms, sums.ends, planes, strip, dx
-        )
+        _backward_kernel(cpu.lanes)(dz, slots[live], own, sums, planes, strip, dx)
         return crop(cpu, block.window, dx)
 
     return y, backward
@@ -66,24 +66,24 @@ def local_binary(
     """The middle layer is never stored. Few pairs get a gradient, and the backward pass computes it again for those."""
     block = learned.plan.block
     own = _bands_of(replace(fixed.block, pool=block.pool), cpu.lanes)
-    y, winners = conv.new_outputs(cpu, learned, len(rows), training)
+    y, winners, _ = outputs = conv.new_outputs(cpu, block, len(rows), training)
     _, tile = bands.product_tile(len(own.windows), block.channels, cpu.registers)
-    padded, weights = pad(cpu, fixed.block.window, x), (learned.weights, learned.bias)
-    bands.forward(
-        own, cpu.lanes, padded, rows, slots, pointwise.floor(block.activation), y, winners, fixed.sums, weights, tile
+    inputs, products = (
+        Inputs(pad(cpu, fixed.block.window, x), rows, slots),
+        Products(learned.weights, learned.bias, tile),
     )
+    bands.forward(own, cpu.lanes, inputs, outputs, fixed.sums, products)
     pointwise.squash(block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
         dx = cpu.empty(len(live) * need_dx, x.shape[1])
-        step = max(1, _MIDDLE_FLOATS // prod(fixed.block.output))
+        step = max(1, _MIDDLE_FLOATS // fixed.block.size)
         for part in (slice(start, start + step) for start in range(0, len(live), step)):
             with arena:
                 some, own_rows = live[part], np.arange(len(live[part]))
                 middle, middle_backward = ternary(cpu, fixed, take(cpu, x, rows[some]), own_rows, slots[some])
-                d_middle = conv.backward(
-                    cpu, learned, middle, own_rows, slots[some], y, winners, dy[part], some, d_weights, d_bias, need_dx
-                )
+                saved = Saved(middle, own_rows, slots[some], some, winners)
+                d_middle = conv.backpropagate(cpu, learned, saved, y, dy[part], d_weights, d_bias, need_dx)
                 if need_dx:
                     dx[part] = middle_backward(d_middle, own_rows)
         return dx if need_dx else None
@@ -94,17 +94,14 @@ def local_binary(
 @cache
 def _backward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def ternary_backward(  # fmt: skip
-        dz: Host, slots: Index, starts: Index, size: int, windows: Index, terms: Index, ends: Host,
-        planes: Host, strip: Host, dx: Host,
-    ) -> None:  # fmt: skip
+    def ternary_backward(
+        dz: Host, slots: Index, layout: Bands, sums: Sums, planes: Host, strip: Host, dx: Host
+    ) -> None:
         # dz -> strip (output width, channels, lanes) -> planes -> dx, where neighbouring bands overlap and are added.
+        starts, size, windows, terms, ends = layout.starts, layout.size, layout.windows, sums.terms, sums.ends
         channels, outputs, own_rows = terms.shape[1], dz.shape[1] // len(starts), np.arange(len(dz))
-        cells, sources, sinks = (
-            np.arange(len(windows)) * channels * lanes,
-            np.empty(lanes, np.int64),
-            np.empty(lanes, np.int64),
-        )
+        cells = np.arange(len(windows)) * channels * lanes
+        sources, sinks = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
         start = 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)

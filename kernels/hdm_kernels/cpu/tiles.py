@@ -163,12 +163,12 @@ def store(_: Any, array: Any, rows: Any, columns: Any, tile: Any) -> Any:
     """Store row by row, so that a later vector overwrites an earlier one. An integer array takes whole numbers."""
 
     def body(emit: _Emitter) -> None:
-        for cell in tile.cells():
-            vector = emit.vector(3, *cell, tile.lanes)
+        for row, column in tile.cells():
+            vector = emit.vector(3, row, column, tile.lanes)
             if isinstance(array.dtype, types.Integer):
                 vector = emit.builder.fptosi(vector, ir.VectorType(_INT32, tile.lanes))
                 vector = emit.builder.trunc(vector, ir.VectorType(ir.IntType(array.dtype.bitwidth), tile.lanes))
-            emit.builder.store(vector, emit.address(*cell, tile.lanes), align=1)
+            emit.builder.store(vector, emit.address(row, column, tile.lanes), align=1)
 
     return types.void(array, rows, columns, tile), _emits(body)
 

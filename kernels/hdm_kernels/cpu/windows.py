@@ -5,6 +5,7 @@ the tables and not in the code, so one compiled kernel serves every shape.
 """
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from hdm_kernels.contract import Array, Host, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.geometry import Window
 from hdm_kernels.jit import inline, kernel
+
+
+class Inputs(NamedTuple):
+    x: Host  # (inputs, padded size)
+    rows: Index
+    slots: Index
+
+
+class Outputs(NamedTuple):
+    y: Host  # (pairs, pixels x channels)
+    winners: Host  # the same shape, or empty if they are not wanted
+    floor: np.float32  # of the activation
 
 
 def lattice(window: Window, counts: tuple[int, int], steps: tuple[int, int]) -> Index:
