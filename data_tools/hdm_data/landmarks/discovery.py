@@ -1,0 +1,182 @@
+"""Finding the labels, photos and splits among the paths that a user gives."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from hdm_data.dataset import DataError
+from hdm_data.discovery import Paths
+from hdm_data.landmarks import imglab, keypoint_csv, matlab, pts, torch7
+from hdm_data.landmarks.faces import Face, Reading, files_below, some
+from hdm_data.landmarks.joining import LandmarkSet, identity, join
+from hdm_data.photos import SUFFIXES, is_photo
+from hdm_data.text import decode, read_bytes
+
+Reader = Callable[[Path, Reading], list[Face]]
+
+# A file with one of these endings counts even if it is broken, so that the user hears what is wrong with it.
+_ONE_FACE: dict[str, Reader] = {".pts": pts.read_faces, ".mat": matlab.read_faces, ".t7": torch7.read_faces}
+_TEXT_SUFFIXES = (".xml", ".csv", ".tsv", ".txt")
+_PHOTO_ROW = re.compile(
+    rf"({'|'.join(map(re.escape, SUFFIXES))})[\"' ]*([,;|\t ][\"' ]*[-+\d.,eE]*[\"' ]*){{3}}", re.IGNORECASE
+)
+_SPLITS = {
+    "train": re.compile(r"(?<![a-z])train(ing)?(set)?(?![a-z])"),
+    "test": re.compile(r"(?<![a-z])test(ing)?(set)?(?![a-z])"),
+}
+
+
+def holds_landmarks(paths: Paths) -> bool:
+    """Say whether any of the paths holds landmark labels or photos. Only the first bytes of a file are read."""
+    for path in map(Path, paths):
+        try:
+            if path.is_file() and (_reader(path) or is_photo(path)):
+                return True
+            if path.is_dir() and _folder_holds_landmarks(path):
+                return True
+        except DataError:
+            continue
+    return False
+
+
+def _folder_holds_landmarks(folder: Path) -> bool:
+    """A picture that was saved beside IDX files does not make them a set of photos."""
+    photos = False
+    for file in files_below(folder):
+        if _is_label(file):
+            return True
+        if re.search(r"idx\d.ubyte", file.name):
+            return False
+        photos |= file.suffix.lower() in SUFFIXES
+    return photos
+
+
+def landmark_splits(paths: Paths) -> list[str | None]:
+    """Return the splits that the paths hold: "train", "test", or None for files whose names do not say."""
+    found = set()
+    for path in map(Path, paths):
+        labels, photos = _contents(path)
+        found |= {_split_of(file, path) or _named_split([Path(identity(path)).name]) for file in labels or photos}
+    return [split for split in ("train", "test", None) if split in found]
+
+
+def read_landmarks(paths: Paths, split: str | None = None) -> LandmarkSet:
+    """Read files and folders as one set. A folder that has several splits gives `split`; a file is always read."""
+    if not paths:
+        raise DataError("no files or folders were given")
+    reading, labels, photos = Reading(), [], []
+    for path in map(Path, paths):
+        more_labels, more_photos = _select(path, split, reading)
+        labels += more_labels
+        photos += more_photos
+    faces = _read_labels(_distinct(_points_files(labels, photos, paths, reading)), reading)
+    labelled = {identity(face.photo) for face in faces}
+    unlabelled = [photo for photo in _distinct(photos) if identity(photo) not in labelled]
+    for photo in unlabelled if faces else ():
+        reading.note("photos without labels, left out", photo)
+    source = " and ".join(map(str, paths))
+    if not faces and not unlabelled:
+        raise DataError(f"{source} has no landmark labels or photos")
+    return join(faces or [Face(photo, "photos") for photo in unlabelled], source, reading)
+
+
+def _reader(file: Path) -> Reader | None:
+    if reader := _ONE_FACE.get(file.suffix.lower()):
+        return reader
+    head = read_bytes(file, 2**16)
+    if head.startswith(b"MATLAB"):
+        return matlab.read_faces
+    text = decode(head).lstrip()
+    if "\0" in text:
+        return None
+    if text.startswith("<"):
+        return imglab.read_faces if re.search(r"<(\w+:)?dataset\b", text) else None
+    if re.match(r"(version.*\s+)?n_points", text):
+        return pts.read_faces
+    return keypoint_csv.read_faces if _PHOTO_ROW.search(text) else None
+
+
+def _is_label(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    return suffix in _ONE_FACE or (suffix in _TEXT_SUFFIXES and _reader(file) is not None)
+
+
+def _contents(path: Path) -> tuple[list[Path], list[Path]]:
+    """Return the label files and the photos at a path."""
+    if not path.exists():
+        raise DataError(f"{path} does not exist")
+    if not path.is_dir():
+        return ([], [path]) if path.suffix.lower() not in _ONE_FACE and is_photo(path) else ([path], [])
+    files = list(files_below(path))
+    labels, photos = list(filter(_is_label, files)), [file for file in files if file.suffix.lower() in SUFFIXES]
+    if not labels and not photos:
+        raise DataError(f"{path} has no photos, and no .pts, .mat, .t7, imglab XML or keypoint CSV files")
+    return labels, photos
+
+
+def _named_split(names: Iterable[str]) -> str | None:
+    return next((split for name in names for split, word in _SPLITS.items() if word.search(name.lower())), None)
+
+
+def _split_of(file: Path, root: Path) -> str | None:
+    """Subfolders and lists name a split. One face's own name does not: 300W-LP trains on LFPW_image_test_0001."""
+    parts = file.relative_to(root).parts
+    return _named_split(parts if file.suffix.lower() in _TEXT_SUFFIXES else parts[:-1])
+
+
+def _select(path: Path, split: str | None, reading: Reading) -> tuple[list[Path], list[Path]]:
+    """Return the label files of one split, and the photos that they are expected to cover."""
+    labels, photos = _contents(path)
+    splits = {file: _split_of(file, path) for file in labels + photos}
+    present = {splits[file] for file in labels or photos}
+    if len(present) == 1:
+        return labels, photos
+    if split not in present:
+        wanted = f"none is named as the {split} split" if split else "no split was chosen"
+        examples = {splits[file]: path / file.relative_to(path).parts[0] for file in labels or photos}
+        raise DataError(f"{path} has several data sets, and {wanted}; name one, such as {some(examples.values())}")
+    for file in labels or photos:
+        if splits[file] != split and None in (split, splits[file]):
+            reading.note(f"files outside the {split or 'unnamed'} split, left out", file)
+    return [file for file in labels if splits[file] == split], [file for file in photos if splits[file] == split]
+
+
+def _points_files(labels: list[Path], photos: list[Path], paths: Paths, reading: Reading) -> list[Path]:
+    """In 300W-LP, go from `<SET>/<name>.jpg` and the pose file beside it to `landmarks/<SET>/<name>_pts.mat`."""
+    named, known = set(map(Path, paths)), set(map(identity, labels))
+    folders = {folder: Path(identity(folder)) for folder in {file.parent for file in labels + photos}}
+    sets = {
+        folder: whole.parent / "landmarks" / whole.name
+        for folder, whole in folders.items()
+        if (whole.parent / "landmarks" / whole.name.removesuffix("_Flip")).is_dir()
+    }
+    poses = {file for file in labels if file.parent in sets and file.suffix.lower() == ".mat"}
+    found = [file for file in labels if file not in poses]
+    for file in sorted(poses | {photo for photo in photos if photo.parent in sets and photo not in named}):
+        options = (sets[file.parent] / f"{file.stem}_pts{suffix}" for suffix in (".mat", ".t7"))
+        if points := next(filter(Path.is_file, options), None):
+            found += [] if str(points) in known else [points]
+        elif file in named:
+            found.append(file)
+        elif file in poses:
+            reading.note("300W-LP poses without a file under landmarks/, whose own pt2d is not reliable", file)
+    return found
+
+
+def _distinct(files: list[Path]) -> list[Path]:
+    return list({identity(file): file for file in files}.values())
+
+
+def _read_labels(files: list[Path], reading: Reading) -> list[Face]:
+    """Read every file before giving up, so that one message tells how many need mending."""
+    faces, faults = [], {}
+    for file in files:
+        try:
+            fallback = imglab.read_faces if file.suffix.lower() == ".xml" else keypoint_csv.read_faces
+            faces += (_reader(file) or fallback)(file, reading)
+        except DataError as error:
+            faults[file] = error
+    if faults:
+        first, *others = faults
+        raise DataError(f"{faults[first]}{f'. Also unreadable: {some(others)}' if others else ''}")
+    return faces

@@ -1,0 +1,55 @@
+"""The MATLAB files of AFLW2000 and 300W-LP. Both give projected 3D points, taken to be 1-based."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdm_data.dataset import DataError
+from hdm_data.landmarks.faces import Face, Reading, one_based_points
+
+
+def read_faces(path: Path, reading: Reading) -> list[Face]:
+    variables = _load(path, "pt3d_68", "pts_3d", "pt2d", "Pose_Para")
+    if "pt3d_68" in variables:
+        shape = one_based_points(path, "pt3d_68", variables["pt3d_68"])
+        return [Face(reading.photo_for(path), "AFLW2000", path, shape, yaw=_yaw(variables))]
+    if "pts_3d" in variables:
+        return [posed_face(path, "300W-LP", one_based_points(path, "pts_3d", variables["pts_3d"]), reading)]
+    if "pt2d" in variables:
+        raise DataError(
+            f"{path} has only pt2d, which is wrong for 300W-LP's rotated poses; "
+            f"the points are in landmarks/{path.absolute().parent.name}/{path.stem}_pts.mat"
+        )
+    raise DataError(f"{path} has neither pt3d_68 (AFLW2000) nor pts_3d (300W-LP)")
+
+
+def posed_face(path: Path, format: str, shape: Any, reading: Reading) -> Face:
+    """Return the face of `landmarks/<SET>/<name>_pts`, whose photo and pose are `<SET>/<name>`."""
+    stem, folder = path.stem.removesuffix("_pts"), path.parent
+    if not reading.photos_called(folder, stem):
+        folder = folder if folder.parent.name == "landmarks" else folder.resolve()
+        folder = folder.parent.parent / folder.name if folder.parent.name == "landmarks" else path.parent
+    photo = reading.photo_for(path, folder, stem)
+    pose = photo.with_suffix(".mat")
+    yaw = _yaw(_load(pose, "Pose_Para")) if pose.is_file() else None
+    return Face(photo, format, path, shape, yaw=yaw, origin=stem.rpartition("_")[0] or stem)
+
+
+def _load(path: Path, *names: str) -> dict[str, Any]:
+    from scipy.io import loadmat  # slow to import, and most data sets do not need it
+
+    try:
+        with path.open("rb") as stream:
+            return dict(loadmat(stream, variable_names=names))
+    except NotImplementedError:
+        raise DataError(f"{path} is a MATLAB 7.3 file; save it with -v7") from None
+    except Exception as error:  # SciPy raises a dozen kinds on a damaged file
+        raise DataError(f"{path} is not a readable MATLAB file: {error}") from None
+
+
+def _yaw(variables: dict[str, Any]) -> float | None:
+    """Pose_Para opens with pitch, yaw and roll, in radians."""
+    pose = np.ravel(variables.get("Pose_Para", []))
+    return math.degrees(pose[1]) if pose.size >= 3 and pose.dtype.kind in "iuf" else None

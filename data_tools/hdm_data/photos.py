@@ -1,0 +1,130 @@
+"""Photos as 8-bit grey arrays, turned upright as viewers show them. Points always refer to the upright photo."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+
+from hdm_data.dataset import DataError
+
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pnm", ".tif", ".tiff", ".webp")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class PhotoHeader(NamedTuple):
+    width: int  # of the upright photo
+    height: int
+    orientation: int  # EXIF's code; 1 if the photo is stored upright
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            yield image
+    except UnidentifiedImageError:
+        if not Path(path).stat().st_size:
+            raise DataError(f"{path} is empty: it has 0 bytes") from None
+        raise DataError(f"{path} is not a readable image; the formats are {', '.join(_FORMATS)}") from None
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{path} is too large: {error}") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise DataError(f"{path} cannot be read: {error.strerror}") from None
+        raise DataError(f"{path} is cut off or damaged, at {Path(path).stat().st_size:,} bytes: {error}") from None
+
+
+def _orientation(image: Image.Image) -> int:
+    code = Image.Image.getexif(image).get(_ORIENTATION_TAG)  # the PNG class's own method decodes the whole image
+    return int(code) if code in _TURNS else 1
+
+
+def photo_header(path: str | os.PathLike[str]) -> PhotoHeader:
+    with _opened(path) as image:
+        (width, height), orientation = image.size, _orientation(image)
+        if orientation >= 5 and image.format != "TIFF":  # Pillow turns a TIFF itself
+            width, height = height, width
+        return PhotoHeader(width, height, orientation)
+
+
+def photo_size(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """Return the width and height of the upright photo, without decoding it."""
+    return photo_header(path)[:2]
+
+
+def read_photo(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+    """Return the upright photo in grey, `(height, width)`. What is transparent becomes white."""
+    with _opened(path) as image:
+        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
+        image.draft("L", None)  # a JPEG then skips its colour planes
+        grey = _grey(image)
+        return np.array(grey if turn is None else grey.transpose(turn))
+
+
+def _grey(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these at 255
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        white = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
+        return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("L")
+
+
+def is_photo(path: Path) -> bool:
+    """A file that is named like one counts even if it is broken, so that the user hears what is wrong with it."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    try:
+        photo_header(path)
+    except DataError:
+        return False
+    return True
+
+
+class Photos(Sequence[NDArray[np.uint8]]):
+    """Photos that are decoded when asked for. Only the last is kept, for the next face on it, and it is read-only."""
+
+    def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+        self.paths = tuple(map(Path, paths))
+        self._last: tuple[Path, NDArray[np.uint8]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @overload
+    def __getitem__(self, index: int) -> NDArray[np.uint8]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Photos": ...
+    def __getitem__(self, index: int | slice) -> "NDArray[np.uint8] | Photos":
+        if isinstance(index, slice):
+            return Photos(self.paths[index])
+        path, last = self.paths[index], self._last  # the pair is read and replaced whole, so threads need no lock
+        if last is None or last[0] != path:
+            photo = read_photo(path)
+            photo.flags.writeable = False
+            last = self._last = path, photo
+        return last[1]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} photos>"
+
+    def select(self, indices: Sequence[int] | NDArray[np.integer] | NDArray[np.bool_]) -> "Photos":
+        """Return the photos at some positions, or where a mask is true."""
+        positions = np.arange(len(self))[np.asarray(indices)] if len(indices) else []
+        return Photos(self.paths[position] for position in positions)
