@@ -131,7 +131,8 @@ class Grouped(Peer):
                 continue
             groups = self._groups(mapping)
             parents = max(1, len(groups[0].slots) // 2)  # siblings share their input, so they are one group of channels
-            inputs = [part for output in outputs for part in output.split(8 * parents, dim=1)] or [x]
+            channels = mapping.steps[0].shape[2] * parents
+            inputs = [part for output in outputs for part in output.split(channels, dim=1)] or [x]
             outputs = [group(inputs[group.slots[0] // (2 * parents)], parents) for group in groups]
             yield from (
                 gate(output, len(gate.slots)) for gate, output in zip(self._groups(router), outputs, strict=True)

@@ -10,8 +10,8 @@ from hdm.estimators.dhm import DHMClassifier
 from hdm.progress import stage
 from hdm_data import mnist_sample, read
 
-# The paper's tree, with a recipe for few samples and little time.
-_RECIPE = {"batch_size": 100, "learning_rate": 5e-3, "schedule": "cosine", "shift": 1}
+# The paper's tree, with a recipe for few samples and little time. At this rate some seeds collapse without `balance`.
+_RECIPE = {"batch_size": 100, "learning_rate": 4e-3, "balance": 0.02, "schedule": "cosine", "shift": 1}
 
 
 def run(options: Namespace) -> None:

@@ -36,8 +36,11 @@ class Network:
         terms = sum(prod(step.output_shape) * self.fixed[block][-1] for block, step in self._ternary.items())
         self.operations = self.multiplications + terms
 
-    def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
-        return {name: block for step in self.program for name, block in step.initialize(self.slots, rng).items()}
+    def initialize(self, rng: np.random.Generator, amplified: bool = True) -> dict[str, Host]:
+        blocks = {name: block for step in self.program for name, block in step.initialize(self.slots, rng).items()}
+        for step in self.program if amplified else ():
+            step.amplify(blocks)
+        return blocks
 
     def check(self, blocks: Blocks) -> None:
         """Refuse arrays that do not fit this network; kernels check no bounds."""

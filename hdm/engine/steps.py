@@ -48,6 +48,9 @@ class Step:
         drawn = [self.layer.initialize(self.shape, rng) for _ in range(slots)]
         return {f"{self.name}.{name}": np.stack([own[name] for own in drawn]) for name in drawn[0]}
 
+    def amplify(self, blocks: dict[str, Host]) -> None:
+        """Scale new arrays up, so that the output varies as much as the input."""
+
     def pack(self, ops: Ops, blocks: Blocks) -> Any:
         """Return this step's arrays in the form that `forward` takes."""
         return {name: blocks[f"{self.name}.{name}"] for name in self.layer.parameter_shapes(self.shape)}
@@ -87,14 +90,11 @@ class _ConvStep(_BlockStep):
                 return True
         return super().absorb(layer)
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
-        """Before a ReLU, use He's scale. With less, little of the input reaches the deep nodes of a connected tree."""
-        blocks = super().initialize(slots, rng)
-        if self.block.activation == "relu":
+    def amplify(self, blocks: dict[str, Host]) -> None:
+        if self.block.activation == "relu":  # He's scale
             blocks[f"{self.name}.weights"] *= 6**0.5
             if len(self.output_shape) == 1:  # spread a dense layer's kinks over the data
                 blocks[f"{self.name}.bias"] *= 4
-        return blocks
 
     def _own(self, blocks: Blocks) -> tuple[Array, Array]:
         bias = blocks[f"{self.name}.bias"]
@@ -136,6 +136,9 @@ class _LocalBinaryStep(Step):
         blocks = self.fixed.initialize(slots, rng) | self.learned.initialize(slots, rng)
         blocks[f"{self.learned.name}.weights"] /= blocks[f"{self.name}.terms"].shape[2] ** 0.5
         return blocks
+
+    def amplify(self, blocks: dict[str, Host]) -> None:
+        self.learned.amplify(blocks)
 
     def pack(self, ops: Ops, blocks: Blocks) -> Any:
         return self.fixed.pack(ops, blocks), self.learned.pack(ops, blocks)

@@ -132,11 +132,14 @@ class Plan:
         return Level(mapping, router, leaf)
 
     def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
-        blocks = {name: block for network in self.networks for name, block in network.initialize(rng).items()}
+        """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
+        routers, blocks = [level.router for level in self.levels if level.router], dict[str, Host]()
+        for network in self.networks:
+            blocks |= network.initialize(rng, amplified=network not in routers)
         if self.architecture.gates == "picked":  # deal the features out, so that gates share one only when they must
-            routers = [level.router.steps[-1] for level in self.levels if level.router]
-            decks = {size: rng.permutation(size) for size in sorted({prod(step.shape) for step in routers})}
-            for step in routers:
+            gates = [router.steps[-1] for router in routers]
+            decks = {size: rng.permutation(size) for size in sorted({prod(step.shape) for step in gates})}
+            for step in gates:
                 terms, size = blocks[f"{step.name}.terms"], prod(step.shape)
                 terms[...] = 1 + np.resize(decks[size], terms.shape)
                 decks[size] = np.roll(decks[size], -terms.size)
