@@ -35,7 +35,8 @@ class PhotoHeader(NamedTuple):
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it is stored on its side.
+        with Path(path).open("rb") as stream, Image.open(stream, formats=_FORMATS) as image:
             yield image
     except UnidentifiedImageError:
         if not Path(path).stat().st_size:

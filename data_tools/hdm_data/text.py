@@ -46,7 +46,7 @@ class Sheet:
         return value
 
     def header(self, first: int) -> Row | None:
-        """Return the header of the data that start at `rows[first]`: the nearest row above that is more than a title."""
+        """Return the header of the data that start at `rows[first]`: the nearest row above that is no title."""
         return next((row for row in reversed(self.rows[:first]) if any(row.cells[1:])), None)
 
 

@@ -17,9 +17,8 @@ Reader = Callable[[Path, Reading], list[Face]]
 # A file with one of these endings counts even if it is broken, so that the user hears what is wrong with it.
 _ONE_FACE: dict[str, Reader] = {".pts": pts.read_faces, ".mat": matlab.read_faces, ".t7": torch7.read_faces}
 _TEXT_SUFFIXES = (".xml", ".csv", ".tsv", ".txt")
-_PHOTO_ROW = re.compile(
-    rf"({'|'.join(map(re.escape, SUFFIXES))})[\"' ]*([,;|\t ][\"' ]*[-+\d.,eE]*[\"' ]*){{3}}", re.IGNORECASE
-)
+_PHOTO_CELL = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})([,;|\s\"]|$)", re.IGNORECASE)
+_NUMBER_CELL = re.compile(r"(?<![^,;|\s\"])[-+]?\d[-+\d.eE]*(?![^,;|\s\"])")
 _SPLITS = {
     "train": re.compile(r"(?<![a-z])train(ing)?(set)?(?![a-z])"),
     "test": re.compile(r"(?<![a-z])test(ing)?(set)?(?![a-z])"),
@@ -93,7 +92,8 @@ def _reader(file: Path) -> Reader | None:
         return imglab.read_faces if re.search(r"<(\w+:)?dataset\b", text) else None
     if re.match(r"(version.*\s+)?n_points", text):
         return pts.read_faces
-    return keypoint_csv.read_faces if _PHOTO_ROW.search(text) else None
+    rows = (line for line in text.split("\n") if _PHOTO_CELL.search(line))
+    return keypoint_csv.read_faces if any(len(_NUMBER_CELL.findall(row)) >= 2 for row in rows) else None
 
 
 def _is_label(file: Path) -> bool:

@@ -53,9 +53,9 @@ def files_below(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         seen.add(Path(parent).resolve())
-        skipped = (".", "__MACOSX", "Code") if "landmarks" in folders else (".", "__MACOSX")
+        skipped = {"__MACOSX", "Code"} if "landmarks" in folders else {"__MACOSX"}
         folders[:] = sorted(
-            name for name in folders if not name.startswith(skipped) and Path(parent, name).resolve() not in seen
+            name for name in set(folders) - skipped if name[0] != "." and Path(parent, name).resolve() not in seen
         )
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
 

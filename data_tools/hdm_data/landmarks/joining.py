@@ -105,7 +105,7 @@ def _shapes(faces: list[Face], reading: Reading) -> tuple[NDArray[np.float64], t
             if different := sorted(set(names) ^ set(face.point_names)):
                 raise DataError(f"{named.file} and {face.file} name their points differently: {some(different, 6)}")
             shape[:] = shape[[face.point_names.index(name) for name in names]]
-    missing = np.isnan(stacked).any(axis=2)
+    missing = np.isnan(stacked[..., 0] + stacked[..., 1])
     stacked[missing] = np.nan
     for index in np.flatnonzero(missing.any(axis=1)):
         reading.note("faces with missing points", faces[index].photo)

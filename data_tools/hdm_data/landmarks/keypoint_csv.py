@@ -38,16 +38,14 @@ def read_faces(path: Path, reading: Reading) -> list[Face]:
     header, rows = sheet.header(first), sheet.rows[first:]
     if header and (others := [row for row in sheet.rows[:first] if row is not header and any(row.cells[2:])]):
         raise DataError(f"{path}, lines {others[-1].line} and {header.line}: expected one header, then image names")
-    width = max(max(index for index, cell in enumerate(row.cells) if cell) for row in sheet.rows[first:]) + 1
-    if header:
-        width = max(index for index, cell in enumerate(header.cells) if cell) + 1
+    width = 1 + max(index for row in ([header] if header else rows) for index, cell in enumerate(row.cells) if cell)
+    if image >= width:
+        raise DataError(f"{path}: the header has fewer columns than the rows below it")
     layout = _named_layout(path, header, image, reading) if header else None
     layout = layout or _plain_layout(path, header, image, width)
     faces = []
     for row in rows:
-        if header and row.cells == header.cells:
-            continue
-        if row.cells[0].startswith("#") and not any(row.cells[1:]):
+        if (header and row.cells == header.cells) or (row.cells[0].startswith("#") and not any(row.cells[1:])):
             continue
         if len(row.cells) < width or any(row.cells[width:]):
             raise DataError(f"{path}, line {row.line}: it has {len(row.cells)} cells, and the table has {width}")
@@ -89,7 +87,7 @@ def _named_layout(path: Path, header: Row, image: int, reading: Reading) -> _Lay
 def _plain_layout(path: Path, header: Row | None, image: int, width: int) -> _Layout:
     """Take the columns after the image's name as x, y, x, y..."""
     points = [column for column in range(image + 1, width) if not header or header.cells[column] != "confidence"]
-    if len(points) == 4 or (header and not all(re.fullmatch(r"\D*\d+|[xyXY]", header.cells[at]) for at in points)):
+    if len(points) == 4 or (header and not _counts([header.cells[column] for column in (image, *points)])):
         raise DataError(
             f"{path} does not say what its columns are; give it the header "
             "image,x0,y0,x1,y1... for points, or image,left,top,right,bottom for boxes"
@@ -97,6 +95,14 @@ def _plain_layout(path: Path, header: Row | None, image: int, width: int) -> _La
     if not points or len(points) % 2:
         raise DataError(f"{path} has {len(points)} columns after the image's name, and each point needs x and y")
     return _Layout(points, [])
+
+
+def _counts(cells: list[str]) -> bool:
+    """Tell a header that only numbers its columns, as pandas and R write, from a row whose image's name is wrong."""
+    if cells[1:] == ["x", "y"] * (len(cells) // 2):
+        return True
+    numbers = [re.sub(r"^[A-Za-z_ ]+", "", cell) for cell in cells[1:]]
+    return any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1, 2))
 
 
 def _face(sheet: Sheet, row: Row, image: int, layout: _Layout, reading: Reading) -> Face:
