@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that the command line starts at once.
 _EXPORTS = {
     "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
+    "hdm.estimators.cascade": ["LandmarkCascade"],
+    "hdm.metrics": ["landmark_scores"],
     "hdm.estimators.files": ["load"],
     "hdm.checks.gradcheck": ["gradcheck"],
     "hdm.tree.architecture": ["Architecture"],
@@ -25,8 +27,10 @@ if TYPE_CHECKING:
     from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv  # noqa: F401
     from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError  # noqa: F401
     from hdm.errors import ArchitectureError, CollapseWarning, DivergenceError, ModelFileError  # noqa: F401
+    from hdm.estimators.cascade import LandmarkCascade  # noqa: F401
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
     from hdm.estimators.files import load  # noqa: F401
+    from hdm.metrics import landmark_scores  # noqa: F401
     from hdm.tree.architecture import Architecture  # noqa: F401
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
     from hdm.tree.topology import Tree  # noqa: F401

@@ -9,14 +9,20 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from hdm_kernels.jit import on_compile
 
-_FIGURES = {"loss": "loss {:.4f}", "validation_score": "validation {:.4f}", "nodes": "{:.1f} nodes a sample"}
+_FIGURES = {
+    "loss": "loss {:.4f}",
+    "validation_score": "validation {:.4f}",
+    "nodes": "{:.1f} nodes a sample",
+    "error": "error {:.2%} of the box",
+    "validation_error": "validation {:.2%}",
+}
 
 
 class Stage:
     """One piece of work. This one shows nothing."""
 
     def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
-        """Say how far the work is, with the figures of an epoch that has just ended."""
+        """Say how far the work is, with the record of an epoch or stage that has just ended; its number comes first."""
 
 
 class _ShownStage(Stage):
@@ -29,7 +35,8 @@ class _ShownStage(Stage):
         self.bar.update(self.task, completed=done, total=total)
         if record:
             figures = ", ".join(text.format(record[name]) for name, text in _FIGURES.items() if name in record)
-            self.bar.console.print(f"epoch {record['epoch']:3}  {time.perf_counter() - self.start:6.1f} s  {figures}")
+            unit, number = next(iter(record.items()))
+            self.bar.console.print(f"{unit} {number:3}  {time.perf_counter() - self.start:6.1f} s  {figures}")
 
     def compiling(self, busy: bool) -> None:
         self.compiled += busy

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import hdm
 from hdm.models.machine import Machine
 from hdm.models.scaling import Scaling
-from hdm.training.tree_task import Examples, new_machine
+from hdm.training.array_task import Examples
+from hdm.training.tree_task import new_machine
 from hdm.tree.architecture import Plan
 
 seeds = st.integers(0, 2**32 - 1)

@@ -11,8 +11,9 @@ from hdm.checks.differences import difference_error, relative_error, slope
 from hdm.checks.report import Comparison
 from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
 from hdm.models.scaling import Scaling
+from hdm.training.array_task import Examples
 from hdm.training.tree_loss import TreeLoss
-from hdm.training.tree_task import Examples, new_machine
+from hdm.training.tree_task import new_machine
 from hdm.tree.architecture import Architecture, Plan
 from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient
 from hdm.tree.topology import Tree

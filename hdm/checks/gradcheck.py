@@ -12,10 +12,10 @@ from hdm.checks.report import Comparison, GradientReport
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.errors import check_real
-from hdm.estimators.base import BaseDHM
+from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
+from hdm.training.array_task import Examples
 from hdm.training.tree_loss import TreeLoss
-from hdm.training.tree_task import Examples
 from hdm_kernels import get_ops
 
 _FLOAT32_TOLERANCE = 1e-4

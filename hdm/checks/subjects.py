@@ -11,8 +11,8 @@ from hdm.engine.losses import Loss
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Work
+from hdm.training.array_task import Examples
 from hdm.training.tree_loss import TreeLoss
-from hdm.training.tree_task import Examples
 from hdm_kernels.contract import Host, Ops
 
 

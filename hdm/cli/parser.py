@@ -24,7 +24,7 @@ TRAINING_FLAGS: dict[str, dict[str, Any]] = {
     "epochs": {"type": int, "help": "passes over the data"},
     "batch_size": {"type": int, "help": "samples in a step"},
     "learning_rate": {"type": float, "help": "the rate at the start"},
-    "schedule": {"choices": ["constant", "cosine", "linear", "step"], "help": "how the rate falls"},
+    "schedule": {"choices": ["constant", "cosine", "one_cycle", "linear", "step"], "help": "how the rate falls"},
     "optimizer": {"choices": ["adam", "sgd"], "help": "adam unless given"},
     "momentum": {"type": float, "help": "for sgd"},
     "weight_decay": {"type": float, "help": "decoupled, as in AdamW"},

@@ -31,6 +31,10 @@ class Layer:
         """Return the name and shape of each trained array of one node."""
         return {}
 
+    def _fixed_shapes(self, shape: Shape) -> dict[str, tuple[Shape, range]]:
+        """Return the name, shape and allowed values of each array of indices that is drawn once and never trained."""
+        return {}
+
     def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
         """Draw one node's arrays; by default uniformly within 1 / sqrt(size of a row of the first array)."""
         shapes = self.parameter_shapes(shape)
@@ -149,6 +153,10 @@ class Ternary(Sliding):
     def terms_shape(self, shape: Shape) -> Shape:
         """Return (channels, terms) for the array "terms", whose meaning `Ops.pack_ternary` gives."""
         raise NotImplementedError
+
+    def _fixed_shapes(self, shape: Shape) -> dict[str, tuple[Shape, range]]:
+        taps = self.window(shape).taps
+        return {"terms": (self.terms_shape(shape), range(-taps, taps + 1))}
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,22 @@ class NegativeLogLikelihood(Loss):
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
-    """Half the squared distance: eq. 10."""
+    """Half the squared distance: eq. 10. A target that is NaN adds nothing."""
 
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
-        error = prediction - target
+        error = _error(prediction, target)
         return np.einsum("ij,ij->i", error, error) / 2, error
+
+
+@dataclass(frozen=True)
+class PointDistance(Loss):
+    """The mean distance between points, given as x, y, x, y...; the measure by which landmarks are scored."""
+
+    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+        error = _error(prediction, target).view(np.complex128)
+        length = np.sqrt(error.real**2 + error.imag**2 + 1e-4)  # smooth at 0
+        return length.mean(axis=1), (error * (1 / error.shape[1] / length)).view(np.float64)
+
+
+def _error(prediction: Host, target: Host) -> Host:
+    return np.where(np.isnan(target), 0.0, np.subtract(prediction, target, dtype=np.float64, order="C"))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hdm.engine.layers import Layer, Shape, Ternary
-from hdm.engine.steps import Blocks, StepBackward, Work, fuse, join
-from hdm_kernels.contract import Array, Host, Index
+from hdm.engine.steps import Blocks, Step, StepBackward, Work, fuse, join
+from hdm_kernels.contract import Array, Host, Index, Ops
 
 if TYPE_CHECKING:
     from hdm.engine.parameters import Parameters
@@ -21,19 +21,22 @@ class Network:
         self.name, self.layers, self.slots = name, tuple(layers), slots
         self.steps = fuse(name, layers, shape)
         self.program = join(self.steps)
-        self.output_shape = self.steps[-1].output_shape
-        self.multiplications: int = sum(step.layer.multiplications(step.shape) for step in self.steps)
-        self.activations = sum(prod(step.output_shape) for step in self.program)
+        self.output_shape = self.steps[-1].whole_shape
+        self.multiplications: int = sum(step.copies * step.layer.multiplications(step.shape) for step in self.steps)
+        self.activations = sum(prod(step.whole_shape) for step in self.program)
         self.trained: dict[str, Shape] = {
             f"{step.name}.{block}": (slots, *size)
             for step in self.steps
             for block, size in step.layer.parameter_shapes(step.shape).items()
         }
-        self._ternary = {f"{step.name}.terms": step for step in self.steps if isinstance(step.layer, Ternary)}
-        self.fixed: dict[str, Shape] = {
-            block: (slots, *step.layer.terms_shape(step.shape)) for block, step in self._ternary.items()
+        self._indices: dict[str, tuple[Shape, range]] = {
+            f"{step.name}.{block}": form
+            for step in self.steps
+            for block, form in step.layer._fixed_shapes(step.shape).items()
         }
-        terms = sum(prod(step.output_shape) * self.fixed[block][-1] for block, step in self._ternary.items())
+        self.fixed: dict[str, Shape] = {name: (slots, *size) for name, (size, _) in self._indices.items()}
+        ternary = [step for step in self.steps if isinstance(step.layer, Ternary)]
+        terms = sum(prod(step.output_shape) * step.layer.terms_shape(step.shape)[1] for step in ternary)
         self.operations = self.multiplications + terms
 
     def initialize(self, rng: np.random.Generator, amplified: bool = True) -> dict[str, Host]:
@@ -49,10 +52,9 @@ class Network:
                 raise ValueError(f"the array {name} is missing")
             if blocks[name].shape != shape:
                 raise ValueError(f"the array {name} has shape {blocks[name].shape}, and its layer needs {shape}")
-        for name, step in self._ternary.items():
-            terms, taps = blocks[name], step.layer.window(step.shape).taps
-            if terms.dtype.kind != "i" or terms.min() < -taps or terms.max() > taps:
-                raise ValueError(f"the array {name} must hold whole numbers from {-taps} to {taps}")
+        for name, (_, allowed) in self._indices.items():
+            if blocks[name].dtype.kind != "i" or blocks[name].min() < allowed[0] or blocks[name].max() > allowed[-1]:
+                raise ValueError(f"the array {name} must hold whole numbers from {allowed[0]} to {allowed[-1]}")
 
     def forward(self, parameters: "Parameters", x: Array, work: Work) -> tuple[Array, StepBackward]:
         """Return one row of output for each pair, and the backward pass through all steps."""
@@ -61,7 +63,10 @@ class Network:
         if not self.program[0].reads_rows:
             x, work = ops.take(x, work.rows), in_order
         for step in self.program:
-            x, step_backward = step.forward(ops, parameters.packed[step.name], x, work)
+            packed = parameters.packed[step.name]
+            x, step_backward = (
+                step.forward(ops, packed, x, work) if step.copies == 1 else _on_each_patch(step, ops, packed, x, work)
+            )
             backwards.append(step_backward)
             work = in_order
 
@@ -74,3 +79,17 @@ class Network:
             return dy
 
         return x, backward
+
+
+def _on_each_patch(step: Step, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+    """Run a step with each patch as a pair of its own; `x` is laid out pair by pair."""
+    copies, n = step.copies, len(x) * step.copies
+    each = Work(work.slots.repeat(copies), np.arange(n), work.samples.repeat(copies), work.keys)
+    y, step_backward = step.forward(ops, packed, x.reshape(n, -1), each)
+
+    def backward(dy: Array, live: Index, grads: Blocks, need_dx: bool) -> Array | None:
+        patches = (live[:, None] * copies + np.arange(copies)).ravel()
+        dx = step_backward(dy.reshape(len(patches), -1), patches, grads, need_dx)
+        return None if dx is None else dx.reshape(len(live), -1)
+
+    return y.reshape(len(x), -1), backward

@@ -11,6 +11,7 @@ OPTIMIZERS = ("adam", "sgd")
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "one_cycle": lambda done: min(0.04 + 9.6 * done, (1 + math.cos(math.pi * max(0, done - 0.1) / 0.9)) / 2),
     "linear": lambda done: 1 - done,
     "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
 }

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hdm.engine.layers import Constant, Dropout, Layer, Linear, MaxPool, Pointwise, Shape, Ternary
+from hdm.engine.layers import Constant, Conv, Dropout, Layer, Linear, MaxPool, Pointwise, Shape, Ternary
+from hdm.engine.scenes import AppendShape, Patches
 from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index, Keys, Ops
 from hdm_kernels.geometry import Block, Window
 from hdm_kernels.keys import derive
@@ -27,6 +28,7 @@ class Work(NamedTuple):
     rows: Index  # which row of the input it reads
     samples: Index  # which sample of the batch it belongs to
     keys: Keys | None  # each sample's random key in training, and None in prediction
+    source: Array = None  # the batch as it entered the tree
 
 
 class Step:
@@ -35,10 +37,17 @@ class Step:
     reads_rows = False
     """Whether the operation follows `Work.rows` itself, or needs its input laid out pair by pair."""
 
+    copies = 1
+    """How many patches its input has, if it treats each alone. Its shapes are then those of one patch."""
+
     def __init__(self, name: str, layer: Any, shape: Shape) -> None:
         self.name, self.layer, self.shape = name, layer, shape
         self.output_shape: Shape = tuple(layer.output_shape(shape))
         self.trains = bool(layer.parameter_shapes(shape))
+
+    @property
+    def whole_shape(self) -> Shape:
+        return (self.copies, *self.output_shape) if self.copies > 1 else self.output_shape
 
     def absorb(self, layer: Layer) -> bool:
         """Take over the next layer too, if this step's operation can."""
@@ -179,6 +188,32 @@ class _ConstantStep(Step):
         return ops.take(packed["value"], work.slots), backward
 
 
+class _PatchesStep(Step):
+    reads_rows = True
+
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        return blocks[f"{self.name}.anchors"]
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        scenes, samples, size = work.source, work.samples, self.layer.size
+        centres, axes = scenes.anchors[samples[:, None], packed[work.slots]], scenes.axes[samples]
+        y = ops.patches(scenes.canvases, scenes.canvas[samples], centres, axes * (self.layer.width / size), size)
+        return y, lambda dy, live, grads, need_dx: None
+
+
+class _AppendShapeStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        y, size = ops.zeros(len(x), *self.output_shape), x.shape[1]
+        y[:, :size], y[:, size:] = x, ops.asarray(work.source.features[work.samples])
+
+        def backward(dy: Array, live: Index) -> Array:
+            dx = ops.zeros(len(dy), size)
+            dx[:] = dy[:, :size]
+            return dx
+
+        return _without_parameters(y, backward)
+
+
 class _NumPyStep(Step):
     """A user's layer, which runs on the host in float64, one node at a time."""
 
@@ -222,6 +257,8 @@ _STEPS: dict[type, type[Step]] = {
     Pointwise: _ActivationStep,
     Dropout: _DropoutStep,
     Constant: _ConstantStep,
+    Patches: _PatchesStep,
+    AppendShape: _AppendShapeStep,
 }
 
 
@@ -232,8 +269,10 @@ def fuse(name: str, layers: Sequence[Layer], shape: Shape) -> list[Step]:
         custom = type(layer).forward is not Layer.forward
         if custom or not (steps and steps[-1].absorb(layer)):
             kinds = (step for kind, step in _STEPS.items() if isinstance(layer, kind) and not custom)
-            steps.append(next(kinds, _NumPyStep)(f"{name}.{position}", layer, shape))
-        shape = steps[-1].output_shape
+            each = len(shape) == 4 and isinstance(layer, Conv | MaxPool)
+            steps.append(next(kinds, _NumPyStep)(f"{name}.{position}", layer, shape[each:]))
+            steps[-1].copies = shape[0] if each else 1
+        shape = steps[-1].whole_shape
     return steps
 
 

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators import inputs
-from hdm.estimators.base import BaseDHM
+from hdm.estimators.trees import BaseDHM
 from hdm.models.scaling import Scaling
-from hdm.training.tree_task import Examples
+from hdm.training.array_task import Examples
 from hdm_kernels.contract import Host
 
 

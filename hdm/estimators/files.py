@@ -7,9 +7,9 @@ import numpy as np
 
 from hdm import __version__, store
 from hdm.errors import ModelFileError, check_whole
-from hdm.estimators.base import BaseDHM
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.encoding import UnknownClassError, decode, encode
+from hdm.estimators.trees import BaseDHM
 from hdm.models.machine import SCORE_BINS, Machine
 from hdm.models.scaling import Scaling
 from hdm.tree.architecture import Plan

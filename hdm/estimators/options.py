@@ -18,7 +18,7 @@ def resolve(options: Mapping[str, Any], problem: Problem, n_outputs: int) -> tup
     check_choice("preset", options["preset"], PRESETS)
     preset, architecture = PRESETS[options["preset"]], options["architecture"]
     design, recipe = preset.defaults(problem)
-    shaping, training = _given(options, Design), _given(options, TreeRecipe)
+    shaping, training = given(options, Design), given(options, TreeRecipe)
     if architecture is None:
         _refuse("density" in shaping and options["preset"] != "sparse", "density applies to preset='sparse' only")
         architecture = preset.architecture(problem, replace(design, **shaping))
@@ -55,9 +55,9 @@ def resolve(options: Mapping[str, Any], problem: Problem, n_outputs: int) -> tup
     return Plan(architecture, problem.shape, n_outputs, recipe.leaf_update == "gradient"), recipe
 
 
-def _given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
+def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """Return the options that are fields of `kind` and are set; a parameter grid may hold NumPy's scalars."""
-    values = {field.name: options[field.name] for field in fields(kind)}
+    values = {field.name: options.get(field.name) for field in fields(kind)}
     return {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in values.items()

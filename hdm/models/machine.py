@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.parameters import Parameters
+from hdm.engine.scenes import Scenes
 from hdm.models.scaling import Scaling
 from hdm.tree.architecture import Plan
-from hdm.tree.leaves import Reached
+from hdm.tree.descent import descend
+from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.walk import Walk
 from hdm_kernels.contract import Array, Host, Index, Ops
 
 Result = TypeVar("Result")
+Data: TypeAlias = Host | Scenes
 
 ONE_PATH = 0.5
 SCORE_BINS = 500
@@ -27,7 +30,7 @@ class Machine:
 
     plan: Plan
     probabilities: bool  # whether the leaves hold class distributions, or values
-    inputs: Scaling
+    inputs: Scaling | None  # None if it takes scenes
     blocks: dict[str, Host]
     table: Host | None  # (leaves, outputs), for constant leaves that follow an update rule
     _loaded: dict[str, Parameters] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -40,12 +43,17 @@ class Machine:
             (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
         ):
             raise ValueError("the table of leaves does not fit the tree")
-        if any(part.shape != plan.shape[-1:] for part in self.inputs):
-            raise ValueError("the input scaling does not fit the input's shape")
-        self.inputs = Scaling(*(np.array(part, np.float64) for part in self.inputs))
+        if self.inputs is not None:
+            if any(part.shape != plan.shape[-1:] for part in self.inputs):
+                raise ValueError("the input scaling does not fit the input's shape")
+            self.inputs = Scaling(*(np.array(part, np.float64) for part in self.inputs))
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Machine, (self.plan, self.probabilities, self.inputs, self.blocks, self.table)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.plan.n_parameters + (0 if self.table is None else self.table.size)
 
     def parameters(self, ops: Ops) -> Parameters:
         if ops.name not in self._loaded:
@@ -57,8 +65,11 @@ class Machine:
         self.blocks |= self.parameters(ops).to_host()
         self._loaded.clear()
 
-    def load(self, ops: Ops, data: Host, samples: Index, moves: Index | None = None) -> Array:
+    def load(self, ops: Ops, data: Data, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
+        if isinstance(data, Scenes):
+            return data if len(samples) == len(data) == 1 else data[samples]
+        assert self.inputs
         return ops.load_batch(
             data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs
         )
@@ -66,7 +77,7 @@ class Machine:
     def reached(self, walk: Walk) -> Reached:
         return Reached.by(walk, self.table, self.probabilities)
 
-    def map_walks(self, ops: Ops, data: Host, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
+    def map_walks(self, ops: Ops, data: Data, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
         """Walk through `data` in micro-batches, and return what `read` makes of each walk."""
         parameters, samples = self.parameters(ops), np.arange(len(data))
         _, operations, activations = self.plan.path_cost if prune >= ONE_PATH else self.plan.full_cost
@@ -76,20 +87,29 @@ class Machine:
 
         return ops.map(run, micro_batches(len(data), operations, activations))
 
-    def predict(self, ops: Ops, data: Host, prune: float) -> Host:
+    def predict(self, ops: Ops, data: Data, prune: float) -> Host:
         """Return (n, outputs): eq. 2, averaged over the trees."""
+        if len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH:
+            (prediction,) = ops.map(lambda samples: self._descend(ops, self.load(ops, data, samples)), [np.arange(1)])
+            if prediction is not None:
+                return prediction
 
         def read(walk: Walk) -> Host:
             return self.reached(walk).blend().reshape(walk.n_samples, -1, self.plan.n_outputs).mean(axis=1)
 
         return np.concatenate(self.map_walks(ops, data, prune, read))
 
-    def multiplications(self, ops: Ops, data: Host, prune: float) -> float:
+    def _descend(self, ops: Ops, x: Array) -> Host | None:
+        if not (end := descend(self.plan, self.parameters(ops), x)):
+            return None
+        return leaf_predictions(self.plan.leaf_number[[end[0]]], end[1], self.table, self.probabilities)
+
+    def multiplications(self, ops: Ops, data: Data, prune: float) -> float:
         """Return the mean number for a sample, from the nodes that were really evaluated."""
         visits = np.sum(self.map_walks(ops, data, prune, Walk.node_visits), axis=0)
         return float(self.plan.entry_cost[0] + visits @ self.plan.node_cost[:, 0] / len(data))
 
-    def apply(self, ops: Ops, data: Host, prune: float) -> Index:
+    def apply(self, ops: Ops, data: Data, prune: float) -> Index:
         """Return (n, trees): the node number of the heaviest leaf reached."""
 
         def read(walk: Walk) -> Index:
@@ -98,7 +118,7 @@ class Machine:
 
         return np.concatenate(self.map_walks(ops, data, prune, read)).reshape(len(data), -1)
 
-    def path_weights(self, ops: Ops, data: Host, prune: float) -> sparse.csr_array:
+    def path_weights(self, ops: Ops, data: Data, prune: float) -> sparse.csr_array:
         """Return (n, nodes): the path weight at each node that a sample visits."""
         tree = self.plan.tree
 
@@ -110,7 +130,7 @@ class Machine:
 
         return sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")
 
-    def score_histogram(self, ops: Ops, data: Host, prune: float) -> Index:
+    def score_histogram(self, ops: Ops, data: Data, prune: float) -> Index:
         """Count the scores that the nodes evaluated give to their first child, in equal bins from 0 to 1."""
 
         def read(walk: Walk) -> Index:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from hdm.tree.leaves import Reached
-from hdm.tree.routing import weighted_sums
 from hdm_kernels.contract import Host
 
 _UNREACHED = 1e-200  # a leaf with less weight than this keeps its value
@@ -27,6 +26,12 @@ class Rule(Protocol):
 
 def _ratio(sums: Host, totals: Host, table: Host) -> Host:
     return np.divide(sums, totals, out=table.copy(), where=totals > _UNREACHED)
+
+
+def _routes(reached: Reached, n_leaves: int, weights: Host) -> sparse.coo_array:
+    """Return (cases, leaves): the path weights, times each case's own weight."""
+    entries = reached.weight * weights[reached.case], (reached.case, reached.leaf)
+    return sparse.coo_array(entries, (reached.n_cases, n_leaves))
 
 
 class Distributions:
@@ -57,20 +62,21 @@ class Distributions:
 
 
 class Means:
-    """Eq. 12: the mean of the targets, weighted by the path weight."""
+    """Eq. 12: the mean of the targets, weighted by the path weight. A target that is NaN is left out."""
 
     def __init__(self, n_leaves: int) -> None:
         self.n_leaves = n_leaves
 
     def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
-        with_ones = np.column_stack([targets, np.ones(len(targets))])[reached.case]
-        return weighted_sums(reached.leaf, self.n_leaves, reached.weight * weights[reached.case], with_ones)
+        known = ~np.isnan(targets)
+        rows = np.hstack([np.where(known, targets, 0), known])
+        return _routes(reached, self.n_leaves, weights).T @ rows
 
     def solve(self, sums: Host, table: Host) -> Host:
-        return _ratio(sums[:, :-1], sums[:, -1:], table)
+        return _ratio(sums[:, : table.shape[1]], sums[:, table.shape[1] :], table)
 
     def prior(self, table: Host) -> Host:
-        return np.column_stack([table, np.ones(len(table))])
+        return np.hstack([table, np.ones_like(table)])
 
 
 class LeastSquares:
@@ -84,15 +90,14 @@ class LeastSquares:
         self.means, self.ridge = Means(n_leaves), ridge
 
     def sums(self, reached: Reached, targets: Host, weights: Host) -> Host:
-        entries = reached.weight * np.sqrt(weights[reached.case]), (reached.case, reached.leaf)
-        routes = sparse.csr_array(entries, (reached.n_cases, self.means.n_leaves))
+        routes = _routes(reached, self.means.n_leaves, np.sqrt(weights))
         return np.hstack([(routes.T @ routes).toarray(), self.means.sums(reached, targets, weights)])
 
     def solve(self, sums: Host, table: Host) -> Host:
         gram, weighted = sums[:, : len(table)], sums[:, len(table) :]
         start, totals = self.means.solve(weighted, table), weighted[:, -1]
         pull = np.diag(self.ridge * totals + 1e-12 * totals.sum())
-        return start + np.linalg.solve(gram + pull, weighted[:, :-1] - gram @ start)
+        return start + np.linalg.solve(gram + pull, weighted[:, : table.shape[1]] - gram @ start)
 
     def prior(self, table: Host) -> Host:
         return np.hstack([np.eye(len(table)), self.means.prior(table)])

@@ -1,40 +1,30 @@
 """Training a machine: back-propagation for the networks, in turn with an update rule for constant leaves."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.losses import Loss
 from hdm.engine.steps import Blocks
 from hdm.errors import check_memory
-from hdm.models.machine import ONE_PATH, Machine
+from hdm.models.machine import Machine
 from hdm.models.recipe import TreeRecipe
 from hdm.models.scaling import Scaling
 from hdm.training.leaf_rules import Distributions, LeastSquares, Means, Rule
 from hdm.training.loop import SHARDS, Record, Tally, add_up
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.architecture import Plan
-from hdm_kernels.contract import Host, Index, Keys, Ops
-from hdm_kernels.keys import derive
+from hdm_kernels.contract import Array, Host, Index, Keys, Ops
 
 _MEMORY = 0.9  # what the running sums keep at each step
-_HISTOGRAM_STEPS = (1, 7, 500)  # those of the paper's figure 4
-_HISTOGRAM_PAIRS = 2**15
+
+Batch: TypeAlias = tuple[Array, Host, Host]
+"""A machine's input, with the target and the weight of each sample."""
 
 
-class Examples(NamedTuple):
-    data: Host  # (n, height, width, channels)
-    targets: Host  # (n,) class numbers, or (n, outputs) scaled values
-    weights: Host  # (n,), of mean 1
-
-    def select(self, chosen: Index) -> "Examples":
-        return Examples(*(part[chosen] for part in self))
-
-
-def new_machine(plan: Plan, probabilities: bool, inputs: Scaling, rng: np.random.Generator) -> Machine:
+def new_machine(plan: Plan, probabilities: bool, inputs: Scaling | None, rng: np.random.Generator) -> Machine:
     """Draw an untrained machine. Its leaves differ, since equal leaves give the routers no gradient."""
     table = None
     if plan.has_table:
@@ -63,43 +53,32 @@ def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
 
 
 class TreeTask:
-    """A machine's part in the training loop; see `loop.Task`."""
+    """A machine's part in the training loop; see `loop.Task`. A subclass supplies the samples."""
 
-    def __init__(
-        self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None
-    ) -> None:
-        self.machine, self.ops, self.recipe, self.train, self.validation = machine, ops, recipe, train, validation
-        self.parameters, self.n_samples = machine.parameters(ops), len(train.data)
+    def __init__(self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, n_samples: int) -> None:
+        self.machine, self.ops, self.recipe = machine, ops, recipe
+        self.parameters, self.n_samples = machine.parameters(ops), n_samples
         self.rule = _rule(machine, recipe)
         self.loss = TreeLoss(machine, loss, recipe.objective, recipe.tolerance, self.rule)
-        self.histograms: dict[int, Index] = {}
 
         tree = machine.plan.tree
         self._cost = machine.plan.full_cost  # of a sample in the last step
         self._even_use = 1 / np.bincount(tree.root[tree.leaves])[tree.root[tree.leaves]]
         self._leaf_use = self._even_use
         self._leaf_sums: Host | None = None
-        self.steps = 0
+
+    def batch(self, samples: Index, keys: Keys | None) -> Batch:
+        """Return these samples: as they are or, given their keys, with the random changes of training."""
+        raise NotImplementedError
 
     def split(self, n: int) -> list[slice]:
         return micro_batches(n, *self._cost[1:])
 
     def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
-        x = self.machine.load(self.ops, self.train.data, samples, self._moves(keys))
-        return self.loss(
-            self.parameters, x, self.train.targets[samples], self.train.weights[samples], keys, grads, scale
-        )
-
-    def _moves(self, keys: Keys) -> Index | None:
-        shift, flip = self.recipe.shift, self.recipe.flip
-        if not (shift or flip):
-            return None
-        choices = np.array([2 * shift + 1, 2 * shift + 1, 1 + flip], np.uint64)
-        return (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (shift, shift, 0)
+        return self.loss(self.parameters, *self.batch(samples, keys), keys, grads, scale)
 
     def after_step(self, tally: Tally, step: int) -> None:
         plan = self.machine.plan
-        self.steps = step
         self._cost = plan.entry_cost + tally["visits"] @ plan.node_cost / tally["samples"]
         if self.recipe.balance:  # the gradient of the divergence of leaf use from even use
             use = tally["leaf_use"] * plan.tree.n_trees / tally["weight"]
@@ -110,8 +89,6 @@ class TreeTask:
                 self._prior(tally) if self._leaf_sums is None else self._leaf_sums
             )
             self._solve(self._leaf_sums)
-        if step in _HISTOGRAM_STEPS:
-            self.record_histogram()
 
     def _prior(self, tally: Tally) -> Host:
         """Return sums that stand for the initial table, as though a long run of batches had given it."""
@@ -125,45 +102,26 @@ class TreeTask:
 
     def update_leaves(self) -> None:
         """Apply the leaves' rule once, over all the training samples."""
-        data, targets, weights = self.train
         samples = np.arange(self.n_samples)
 
         def run(part: slice) -> Tally:
-            x = self.machine.load(self.ops, data, samples[part])
-            return {"leaf_sums": self.loss(self.parameters, x, targets[part], weights[part], None)["leaf_sums"]}
+            return {"leaf_sums": self.loss(self.parameters, *self.batch(samples[part], None), None)["leaf_sums"]}
 
         parts = self.split(self.n_samples)
         rounds = (self.ops.map(run, parts[start : start + SHARDS]) for start in range(0, len(parts), SHARDS))
         self._solve(add_up(tally for tallies in rounds for tally in tallies)["leaf_sums"])
-
-    def record_histogram(self) -> None:
-        stride = -(-self.n_samples * self.machine.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
-        sample = np.ascontiguousarray(self.train.data[:: max(stride, self.n_samples // 256)])
-        self.histograms[self.steps] = self.machine.score_histogram(self.ops, sample, 0.0)
 
     def after_epoch(self, tally: Tally) -> Record:
         if self.rule and self.recipe.leaf_update == "full":
             self.update_leaves()
         dividing = tally["visits"][self.machine.plan.tree.arity > 0].sum()
         sums = {"nodes": dividing, "backward_passes": tally["backward_passes"], "dropped": tally["dropped"]}
-        record = {name: float(total / tally["samples"]) for name, total in sums.items()}
-        return record | (self._validate(self.validation) if self.validation else {})
-
-    def _validate(self, examples: Examples) -> Record:
-        data, targets, weights = examples
-        prediction = self.machine.predict(self.ops, data, ONE_PATH)
-        if self.machine.probabilities:
-            score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
-        else:
-            score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
-        loss = np.average(self.loss.loss.checked(prediction, targets)[0], weights=weights)
-        return {"validation_loss": float(loss), "validation_score": float(score)}
+        return {name: float(total / tally["samples"]) for name, total in sums.items()}
 
     def finish(self) -> None:
         """Hand the result to the machine. Running means are noisy, so constant values get one full pass at the end."""
         if self.rule and not self.machine.probabilities:
             self.update_leaves()
-        self.record_histogram()
         self.machine.settle(self.ops)
 
     def snapshot(self) -> Callable[[], None]:

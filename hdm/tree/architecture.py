@@ -134,8 +134,8 @@ class Plan:
     def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
         """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
         routers, blocks = [level.router for level in self.levels if level.router], dict[str, Host]()
-        for network in self.networks:
-            blocks |= network.initialize(rng, amplified=network not in routers)
+        for network in self.networks:  # where gates are picked features, every network is a router in effect
+            blocks |= network.initialize(rng, amplified=self.architecture.gates == "dense" and network not in routers)
         if self.architecture.gates == "picked":  # deal the features out, so that gates share one only when they must
             gates = [router.steps[-1] for router in routers]
             decks = {size: rng.permutation(size) for size in sorted({prod(step.shape) for step in gates})}

@@ -21,11 +21,7 @@ class Reached(NamedTuple):
     @classmethod
     def by(cls, walk: Walk, table: Host | None, probabilities: bool) -> "Reached":
         leaf = walk.plan.leaf_number[walk.node]
-        if table is not None:
-            prediction = table[leaf]
-        else:
-            assert walk.outputs is not None
-            prediction = _softmax(walk.outputs) if probabilities else walk.outputs
+        prediction = leaf_predictions(leaf, walk.outputs, table, probabilities)
         return cls(walk.n_samples * walk.plan.tree.n_trees, walk.case, leaf, np.exp(walk.log_weight), prediction)
 
     def per_case(self, values: Host) -> Host:
@@ -40,8 +36,14 @@ class Reached(NamedTuple):
         return self._replace(weight=self.weight / self.per_case(self.weight)[self.case])
 
 
-def _softmax(logits: Host) -> Host:
-    shifted = np.exp(logits - logits.max(axis=1, keepdims=True))
+def leaf_predictions(leaf: Index, outputs: Host | None, table: Host | None, probabilities: bool) -> Host:
+    """Return the leaves' rows of the table or else their networks' outputs, which for classes go through a softmax."""
+    if table is not None:
+        return table[leaf]
+    assert outputs is not None
+    if not probabilities:
+        return outputs
+    shifted = np.exp(outputs - outputs.max(axis=1, keepdims=True))
     return shifted / shifted.sum(axis=1, keepdims=True)
 
 

@@ -90,13 +90,13 @@ class Walk:
         keep: Callable[[Pairs], Index] | None = None,
         keys: Keys | None = None,
     ) -> None:
-        self.plan, self.parameters, self.keys = plan, parameters, keys
+        self.plan, self.parameters, self.keys, self.source = plan, parameters, keys, x
         self.n_samples, n_trees = len(x), plan.tree.n_trees
         everyone, features = np.arange(len(x)), _Features(x)
         self._stem = None
         if plan.stem:
             features = self._stem = _Output(
-                plan.stem, parameters, features, Work(np.zeros_like(everyone), everyone, everyone, keys)
+                plan.stem, parameters, features, Work(np.zeros_like(everyone), everyone, everyone, keys, x)
             )
         root, sample = np.divmod(np.arange(n_trees * len(x)), len(x))
         pairs = Pairs(root, sample * n_trees + root, sample, sample, np.zeros(len(root)))
@@ -119,7 +119,7 @@ class Walk:
         self.outputs = np.concatenate(outputs) if outputs else None
 
     def _work(self, pairs: Pairs) -> Work:
-        return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys)
+        return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.source)
 
     def _divide(self, level: Level, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features]:
         """Evaluate the dividing nodes of a level; return the next level's pairs and input."""

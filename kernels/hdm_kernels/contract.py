@@ -31,6 +31,8 @@ Result = TypeVar("Result")
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
+LUMA = (0.299, 0.587, 0.114)
+CONTRAST_FLOOR = 6.0  # grey levels; it keeps the noise of a flat patch small
 
 
 class Ops(Protocol):
@@ -61,6 +63,20 @@ class Ops(Protocol):
 
         `offset` and `scale` are per channel. Row `i` of `moves` is (down, right, mirrored): the image is mirrored and
         then moved by so many pixels, with its edge repeated into the gap.
+        """
+
+    def crop(self, photo: Host, corner: complex, step: float, canvas: Host) -> None:
+        """Fill a square canvas of bytes from a photo (height, width, channels), whose edge is repeated outwards.
+
+        The canvas's first pixel lies at `corner`, x + iy, and the others `step` apart. Each is a mean under a triangle
+        of radius `max(1, step)`, in grey by `LUMA`. The values are stretched to fill 0 to 255; a flat canvas is 0.
+        """
+
+    def patches(self, canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Array:
+        """Return (pairs, patches x size x size): bilinear samples of `canvases[rows]` at `centres` (pairs, patches).
+
+        `axes` (pairs, 2) has the step to the next column and to the next row, as x + iy. Each patch has its mean taken
+        away, and is divided by its deviation plus `CONTRAST_FLOOR`.
         """
 
     def pack_conv(self, block: Block, weights: Array, bias: Array) -> Any:

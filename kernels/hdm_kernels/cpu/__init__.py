@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdm_kernels.cpu import conv, optimizers, pointwise, pool, rows, ternary
+from hdm_kernels.cpu import conv, crop, optimizers, patches, pointwise, pool, rows, ternary
 from hdm_kernels.cpu.processor import Processor
 
 
@@ -13,6 +13,8 @@ class CpuOps(Processor):
     take = rows.take
     add_rows = staticmethod(rows.add_rows)
     load_batch = rows.load_batch
+    crop = crop.crop
+    patches = patches.patches
     pack_conv = conv.pack_conv
     repack_conv = staticmethod(conv.repack_conv)
     conv = conv.conv

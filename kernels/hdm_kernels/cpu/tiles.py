@@ -159,6 +159,29 @@ def spread(_: Any, array: Any, rows: Any, columns: Any, run: Any, lanes: Any) ->
 
 
 @intrinsic
+def gather_bytes(_: Any, array: Any, start: Any, places: Any) -> Any:
+    """Return the byte at `start + places` and the byte after it, for one vector of whole numbers; one load a lane."""
+
+    def body(emit: _Emitter) -> Any:
+        builder, source = emit.builder, emit.context.make_array(array)(emit.context, emit.builder, emit.values[0])
+        whole, short = ir.VectorType(_INT32, places.lanes), ir.IntType(16)
+        indices = builder.fptosi(emit.vector(2, 0, 0, places.lanes), whole)
+        base, pairs = builder.gep(source.data, [emit.values[1]]), ir.Constant(ir.VectorType(short, places.lanes), None)
+        for lane in map(_INT32, range(places.lanes)):
+            index = builder.zext(builder.extract_element(indices, lane), ir.IntType(64))
+            if config.BOUNDSCHECK:
+                last = builder.add(builder.add(index, emit.values[1]), index.type(1))
+                cgutils.do_boundscheck(emit.context, builder, last, source.nitems)
+            pair = builder.load(builder.bitcast(builder.gep(base, [index]), short.as_pointer()), align=1)
+            pairs = builder.insert_element(pairs, pair, lane)
+        pairs = builder.zext(pairs, whole)
+        halves = builder.and_(pairs, whole([255] * places.lanes)), builder.lshr(pairs, whole([8] * places.lanes))
+        return emit.tile([emit.tile([builder.sitofp(half, ir.VectorType(_FLOAT, places.lanes))]) for half in halves])
+
+    return types.UniTuple(places, 2)(array, types.int64, places), _emits(body)
+
+
+@intrinsic
 def store(_: Any, array: Any, rows: Any, columns: Any, tile: Any) -> Any:
     """Store row by row, so that a later vector overwrites an earlier one. An integer array takes whole numbers."""
 
@@ -218,6 +241,13 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
         )
 
     return _elementwise((a, b, c), operation)
+
+
+@intrinsic
+def truncate(_: Any, a: Any) -> Any:
+    """Round towards zero, for values that fit 32 bits."""
+    whole = ir.VectorType(_INT32, a.lanes)
+    return _elementwise((a,), lambda builder, vector: builder.sitofp(builder.fptosi(vector, whole), vector.type))
 
 
 @intrinsic

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hdm_kernels.contract import Array, Host, Result, Task
-from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, ternary
+from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, sampling, ternary
 
 
 class ReferenceOps:
@@ -27,6 +27,8 @@ class ReferenceOps:
     take = staticmethod(rows.take)
     add_rows = staticmethod(rows.add_rows)
     load_batch = staticmethod(rows.load_batch)
+    crop = staticmethod(sampling.crop)
+    patches = staticmethod(sampling.patches)
     pack_conv = staticmethod(conv.pack_conv)
     repack_conv = staticmethod(conv.repack_conv)
     conv = staticmethod(conv.conv)

@@ -1,0 +1,115 @@
+"""Checking what users pass as images, shapes, boxes and a mirror's order."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hdm.estimators.inputs import require_finite
+from hdm.models.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, centred, mirrored
+from hdm_kernels.contract import Host, Index
+
+_LARGEST_BOX = 16  # sides of its image
+
+
+def count_images(images: Any) -> int:
+    if isinstance(images, str | bytes) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
+        raise TypeError(f"images must be a sequence of arrays, such as [image]; got {type(images).__name__}")
+    if isinstance(images, np.ndarray) and images.ndim == 2:
+        raise ValueError(f"images has shape {images.shape}; for one image, pass [image]")
+    if not len(images):
+        raise ValueError("images is empty")
+    return len(images)
+
+
+def _array(name: str, values: Any, n: int, form: str, fits: Callable[[Host], bool]) -> Host:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers of shape {form}: {error}") from None
+    if not fits(array):
+        raise ValueError(f"{name} must have shape {form}; got {array.shape}")
+    if len(array) != n:
+        raise ValueError(f"there are {n:,} images and {len(array):,} {name}; give an image again for each shape on it")
+    return array
+
+
+def read_shapes(name: str, shapes: Any, n: int, points: int | None = None) -> Host:
+    """Return (n, points) complex numbers, NaN where either coordinate is."""
+
+    def fits(array: Host) -> bool:
+        return array.ndim == 3 and array.shape[1:] == (points or max(1, array.shape[1]), 2)
+
+    array = _array(name, shapes, n, f"(n, {points or 'points'}, 2)", fits)
+    missing = np.isnan(array).any(axis=2)
+    array[missing] = 0
+    require_finite(name, array)
+    if (empty := missing.all(axis=1)).any():
+        raise ValueError(f"{name}[{empty.argmax()}] has no points: all are NaN")
+    array[missing] = np.nan
+    return as_complex(array)
+
+
+def read_boxes(boxes: Any, n: int) -> Frames:
+    array = _array("boxes", boxes, n, "(n, 4)", lambda array: array.shape[1:] == (4,))
+    require_finite("boxes", array)
+    if (empty := array[:, 2:] <= array[:, :2]).any():
+        row = empty.any(axis=1).argmax()
+        raise ValueError(f"boxes[{row}] is {array[row].tolist()}, which has no area; a box is left, top, right, bottom")
+    return Frames.of_boxes(array)
+
+
+def require_area(name: str, frames: Frames) -> Frames:
+    if not (sized := np.isfinite(frames.unit[:, 0]) & (np.abs(frames.unit[:, 0]) > 1e-6)).all():
+        raise ValueError(f"the points of {name}[{sized.argmin()}] span no area, so they imply no box; give boxes")
+    return frames
+
+
+def photo_reader(images: Sequence[Any], frames: Frames, first: int = 0) -> Callable[[int], Host]:
+    """Return a function from a frame's number to its image (height, width, channels); `first` is frame 0's image."""
+
+    def read(index: int) -> Host:
+        image = np.asarray(images[first + index])
+        name = str(images.paths[first + index]) if hasattr(images, "paths") else f"images[{first + index}]"
+        if image.dtype.kind not in "buif":
+            raise TypeError(f"{name} must be an array of numbers; got {type(images[first + index]).__name__}")
+        if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
+            raise ValueError(f"{name} has shape {image.shape}; an image is (height, width) or (height, width, 1 to 4)")
+        if image.dtype != np.uint8:
+            image = image.astype(np.float32, copy=False)
+            if not np.isfinite(image).all():
+                raise ValueError(f"{name} contains NaN or infinity")
+        _require_overlap(name, image, complex(frames.centre[index, 0]), abs(complex(frames.unit[index, 0])))
+        return np.ascontiguousarray(image).reshape(*image.shape[:2], -1)
+
+    return read
+
+
+def _require_overlap(name: str, image: Host, centre: complex, side: float) -> None:
+    height, width = image.shape[:2]
+    inside = -side / 2 < centre.real < width + side / 2 and -side / 2 < centre.imag < height + side / 2
+    if not inside or side > _LARGEST_BOX * max(height, width):
+        raise ValueError(
+            f"{name} is {width}x{height}, and its box, of side {side:.0f} at ({centre.real:.0f}, {centre.imag:.0f}), "
+            + ("is far larger" if inside else "lies outside it")
+        )
+
+
+def read_mirror(mirror: Any, shapes: Host) -> Index | None:
+    """Return the order of the points in a mirror, or None. "auto" takes iBUG's, if it fits the mean of `shapes`."""
+    points = shapes.shape[1]
+    if mirror is None or mirror is False:
+        return None
+    if isinstance(mirror, str) and mirror == "auto":
+        mean = centred(np.nanmean(shapes, axis=0))
+        fits = points == FACE_POINTS and np.abs(mirrored(mean, FACE_MIRROR) - mean).mean() < 0.4 * np.abs(mean).mean()
+        return FACE_MIRROR if fits else None
+    order = np.asarray(mirror)
+    if order.dtype.kind not in "iu" or order.ndim != 1 or sorted(order.tolist()) != list(range(points)):
+        raise ValueError(
+            f"mirror must be 'auto', False, or the numbers 0 to {points - 1} in a mirror's order; got {mirror!r}"
+        )
+    if (wrong := order[order] != np.arange(points)).any():
+        point = wrong.argmax()
+        raise ValueError(f"mirror takes point {point} to {order[point]}, but not {order[point]} back to {point}")
+    return order.astype(np.int64)

@@ -1,0 +1,132 @@
+"""Cascaded regression (section 4.2): each stage looks at the picture around the current shape, and moves that shape.
+
+A photo is first cut down to a canvas around its box. Shapes are kept in the coordinates of the box.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.engine.scenes import Scenes
+from hdm.models.machine import ONE_PATH, Machine
+from hdm.models.shapes import Frames, as_complex, centred, pose
+from hdm_kernels.contract import Host, Index, Ops
+
+_FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
+_PHOTOS_A_TASK = 8
+
+
+class Canvas(NamedTuple):
+    """A square of `side` pixels that reaches `reach` box sides from the box's centre. Each level has half as many."""
+
+    side: int
+    reach: float
+    levels: int
+
+    def density(self, level: int = 0) -> float:
+        """Return the pixels in a box side."""
+        return (self.side >> level) / (2 * self.reach)
+
+    def crop(
+        self, ops: Ops, photo: Callable[[int], Host], frames: Frames, report: Callable[[int], None] | None = None
+    ) -> list[Host]:
+        """Return each level's canvases, which are upright whatever the frames' turn. One photo is held at a time."""
+        n, steps = len(frames.unit), np.abs(frames.unit[:, 0]) / self.density()
+        corners = frames.centre[:, 0] - steps * (self.side - 1) * (0.5 + 0.5j)
+        levels = [np.empty((n, self.side >> level, self.side >> level), np.uint8) for level in range(self.levels)]
+
+        def run(start: int) -> None:
+            for index in range(start, min(n, start + _PHOTOS_A_TASK)):
+                ops.crop(photo(index), corners[index], steps[index], levels[0][index])
+                for level in range(1, self.levels):
+                    ops.crop(levels[level - 1][index, :, :, None], 0.5 + 0.5j, 2.0, levels[level][index])
+            if report:
+                report(index + 1)
+
+        ops.map(run, range(0, n, _PHOTOS_A_TASK))
+        return levels
+
+
+class Views(NamedTuple):
+    """Boxes on canvases. In training, one canvas has many: moved, turned and mirrored."""
+
+    levels: list[Host]
+    canvas: Index  # (n,)
+    centre: Host  # (n, 1) from the centre of the canvas, in sides of the box that it was cut for
+    axes: Host  # (n, 2) the box's top edge and left edge, on the same scale
+
+    @classmethod
+    def of(cls, levels: list[Host], canvas: Index, frames: Frames, flipped: Host | bool = False) -> "Views":
+        return cls(levels, canvas, frames.centre, np.hstack([np.where(flipped, -1, 1) * frames.unit, 1j * frames.unit]))
+
+    def select(self, chosen: Index | slice) -> "Views":
+        return Views(self.levels, self.canvas[chosen], self.centre[chosen], self.axes[chosen])
+
+
+class Stage(NamedTuple):
+    machine: Machine
+    level: int  # of the canvas that it reads
+    gain: float  # the length, in box sides, of an output of 1
+
+
+@dataclass
+class Cascade:
+    mean: Host  # (points,) the first shape, in a box
+    tight: Frames  # the square around a shape, in its box; on average
+    canvas: Canvas
+    follows: bool  # whether patches and updates turn and scale with the current shape, or stay as the box is
+    stages: list[Stage]
+    judge: Stage | None = None  # its output is the log of a finished shape's error, over its gain
+
+    def __post_init__(self) -> None:
+        self._model = centred(self.mean)
+
+    def frames_for(self, shapes: Host) -> Frames:
+        """Return the boxes that such shapes, in the photo's pixels, would typically have; turned as the shapes are."""
+        known = np.where(np.isnan(shapes), np.nanmean(shapes, axis=1, keepdims=True), shapes)
+        turn = np.exp(1j * np.angle(pose(centred(known), self._model)))
+        centre, side = Frames.around(known / turn)
+        unit = turn * side / self.tight.unit
+        return Frames(turn * centre - unit * self.tight.centre, unit)
+
+    def scenes(self, views: Views, shapes: Host, level: int) -> tuple[Scenes, Host]:
+        """Return what a stage sees of these shapes, and the unit (n, 1) of its updates."""
+        around = centred(shapes)
+        unit = pose(around, self._model) if self.follows else np.ones((len(shapes), 1), complex)
+        axes, middle = views.axes * self.canvas.density(level), (len(views.levels[level][0]) - 1) * (0.5 + 0.5j)
+        places = np.concatenate([shapes, 0 * unit, unit, 1j * unit], axis=1)
+        places = places.real * axes[:, :1] + places.imag * axes[:, 1:]
+        anchors = places[:, :-2] + (middle + views.centre * self.canvas.density(level))
+        features = ((around / unit - self._model) * _FEATURE_GAIN).view(np.float64)
+        return Scenes(views.levels[level], views.canvas, anchors, places[:, -2:].copy(), features), unit
+
+    def advance(self, ops: Ops, stage: Stage, views: Views, shapes: Host, prune: float) -> Host:
+        scenes, unit = self.scenes(views, shapes, stage.level)
+        return shapes + as_complex(stage.machine.predict(ops, scenes, prune).reshape(len(shapes), -1, 2)) * (
+            unit * stage.gain
+        )
+
+    def look(self, ops: Ops, photo: Callable[[int], Host], frames: Frames) -> Views:
+        turned = Frames(0 * frames.centre, frames.unit / np.abs(frames.unit))
+        return Views.of(self.canvas.crop(ops, photo, frames), np.arange(len(frames.unit)), turned)
+
+    def align(self, ops: Ops, views: Views, prune: float) -> Iterator[Host]:
+        """Yield the shapes (n, points) in their boxes: the mean, and then each stage's."""
+        yield (shapes := self.mean[None].repeat(len(views.canvas), axis=0))
+        for stage in self.stages:
+            yield (shapes := self.advance(ops, stage, views, shapes, prune))
+
+    def multiplications(self, ops: Ops, views: Views, trail: Sequence[Host], prune: float) -> float:
+        """Return the mean number for a shape, given all that `align` yielded."""
+        return sum(
+            stage.machine.multiplications(ops, self.scenes(views, shapes, stage.level)[0], prune)
+            for stage, shapes in zip(self.stages, trail, strict=False)
+        )
+
+    def expected_error(self, ops: Ops, views: Views, shapes: Host) -> Host:
+        """Return the judge's estimate of each shape's mean distance from the true one, in box sides."""
+        assert self.judge
+        scenes, _ = self.scenes(views, shapes, self.judge.level)
+        return self.judge.gain * np.exp(self.judge.machine.predict(ops, scenes, ONE_PATH)[:, 0])

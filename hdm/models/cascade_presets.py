@@ -1,0 +1,112 @@
+"""Ready-made cascades, and the recipe for each. The paper's layer sizes are reconstructed from its Table 4."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU
+from hdm.engine.losses import Loss, PointDistance, SquaredError
+from hdm.engine.scenes import AppendShape, Patches
+from hdm.errors import check_real, check_whole
+from hdm.models.recipe import TreeRecipe
+from hdm.tree.architecture import Architecture
+from hdm.tree.topology import Tree
+
+
+@dataclass(frozen=True)
+class CascadeDesign:
+    """The options of a cascade beside its recipe. The defaults are the paper's, which names no augmentation."""
+
+    stages: int = 10
+    depth: int = 5
+    n_trees: int = 5
+    starts: int = 2
+    jitter: float = 0.05
+    rotation: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_whole("stages", self.stages, 1)
+        check_whole("starts", self.starts, 1)
+        check_real("jitter", self.jitter, 0, 0.5, "[]")
+        check_real("rotation", self.rotation, 0, 180, "[]")
+
+    @property
+    def tree(self) -> Tree:
+        return Tree.full(self.depth, n_trees=self.n_trees)
+
+
+class Place(NamedTuple):
+    """What a preset may know of a stage."""
+
+    progress: float  # 0 for the first, 1 for the last
+    points: int
+    span: float  # the canvas's width, in box sides
+
+
+def _block(channels: int, size: int, stride: int = 1) -> list[Layer]:
+    return [Conv(channels, size, stride), MaxPool(), ReLU()]
+
+
+def _paper(design: CascadeDesign, place: Place) -> Architecture:
+    return Architecture(design.tree, router=[Patches(1, 60, place.span * 60 / 224), *_block(4, 5, 2), *_block(12, 3)])
+
+
+def _ndf(design: CascadeDesign, place: Place) -> Architecture:
+    features = [Patches(0, 224, place.span), *_block(16, 5, 2), *_block(32, 3), *_block(40, 3), *_block(32, 3)]
+    gates = int(design.tree.arity.astype(bool).sum())
+    return Architecture(design.tree, stem=[*features, Dense(max(256, gates))], gates="picked")
+
+
+def _patch_features(count: int, width: float) -> list[Layer]:
+    return [Patches(count, 14, width), *_block(8, 3), *_block(16, 3)]
+
+
+def _auto(design: CascadeDesign, place: Place) -> Architecture:
+    """Few wide patches at first, and many small ones at last; one small CNN reads them all."""
+    count = min(place.points, round(np.interp(place.progress, [0, 1 / 3, 2 / 3], [23, 34, 68])))
+    features = _patch_features(count, 0.5 * 0.3**place.progress)
+    return Architecture(
+        design.tree, stem=[*features, Dropout(0.1), AppendShape(2 * place.points), Dense(192), ReLU()], leaf=[]
+    )
+
+
+def judge(points: int) -> Architecture:
+    return Architecture(Tree.full(0), stem=[*_patch_features(min(points, 23), 0.2), Dense(64), ReLU()], leaf=[])
+
+
+AUTO_RECIPE = TreeRecipe(
+    epochs=2,
+    batch_size=64,
+    learning_rate=2e-3,
+    schedule="one_cycle",
+    weight_decay=0.05,
+    objective="each",
+    tolerance=1e-3,
+    balance=0.02,
+)
+_PAPER_RECIPE = TreeRecipe(epochs=10, batch_size=64, learning_rate=0.01)
+
+
+def _auto_design(n: int) -> CascadeDesign:
+    """A small set gets more starts for each shape, so that a stage takes about as many steps."""
+    starts = min(200, max(4, 2 * round(17_000 / n)))
+    return CascadeDesign(stages=4, depth=2, n_trees=1, starts=starts, jitter=0.1, rotation=17.0)
+
+
+class CascadePreset(NamedTuple):
+    architecture: Callable[[CascadeDesign, Place], Architecture]
+    recipe: TreeRecipe
+    design: Callable[[int], CascadeDesign] = lambda n: CascadeDesign()
+    side: int = 224
+    loss: Loss = SquaredError()
+    follows: bool = False
+    noise: float = 0.0  # how much of another shape's error is added to each shape in training, at most
+
+
+CASCADE_PRESETS = {
+    "auto": CascadePreset(_auto, AUTO_RECIPE, _auto_design, side=176, loss=PointDistance(), follows=True, noise=1.2),
+    "paper": CascadePreset(_paper, _PAPER_RECIPE),
+    "ndf": CascadePreset(_ndf, replace(_PAPER_RECIPE, learning_rate=1e-3)),
+}

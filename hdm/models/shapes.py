@@ -1,0 +1,88 @@
+"""The geometry of landmarks. A point is the complex number x + iy, so turning and scaling is one multiplication."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm_kernels.contract import Host, Index
+
+FACE_POINTS = 68
+_FACE_RUNS = [
+    *[(16, 0), (26, 17)],  # jaw and brows
+    *[(27, 30), (35, 31)],  # nose
+    *[(45, 42), (47, 46), (39, 36), (41, 40)],  # eyes
+    *[(54, 48), (59, 55), (64, 60), (67, 65)],  # lips
+]
+FACE_MIRROR: Index = np.concatenate([np.linspace(a, b, abs(a - b) + 1, dtype=np.int64) for a, b in _FACE_RUNS])
+"""The point that each of iBUG's 68 becomes in a mirror."""
+
+
+def as_complex(points: Host) -> Host:
+    return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
+
+
+def as_real(points: Host) -> Host:
+    return np.ascontiguousarray(points)[..., None].view(np.float64)
+
+
+class Frames(NamedTuple):
+    """Squares that may be turned. In a frame's own coordinates its centre is 0 and its side is 1."""
+
+    centre: Host  # (n, 1)
+    unit: Host  # (n, 1) the top edge, from left to right
+
+    @classmethod
+    def of_boxes(cls, boxes: Host) -> "Frames":
+        """Return the square with the centre and area of each (left, top, right, bottom)."""
+        low, high = as_complex(boxes[:, None, :2]), as_complex(boxes[:, None, 2:])
+        return cls((low + high) / 2, np.sqrt((high - low).real * (high - low).imag) + 0j)
+
+    @classmethod
+    def around(cls, shapes: Host) -> "Frames":
+        """Return the square with the centre and area of each shape's tight box."""
+        points = as_real(shapes)
+        return cls.of_boxes(np.hstack([np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)]))
+
+    def boxes(self) -> Host:
+        half = np.abs(self.unit) * (0.5 + 0.5j)
+        return as_real(np.hstack([self.centre - half, self.centre + half])).reshape(-1, 4)
+
+    def select(self, chosen: Index | slice) -> "Frames":
+        return Frames(self.centre[chosen], self.unit[chosen])
+
+    def inward(self, points: Host) -> Host:
+        return (points - self.centre) / self.unit
+
+    def outward(self, points: Host) -> Host:
+        return self.centre + points * self.unit
+
+    def jittered(self, jitter: float, rotation: float, rng: np.random.Generator) -> "Frames":
+        """Move and scale each by up to `jitter` of its side, and turn it by up to `rotation` degrees."""
+        right, down, larger, turn = rng.uniform(-1, 1, (4, *self.centre.shape))
+        unit = self.unit * (1 + jitter * larger) * np.exp(1j * np.radians(rotation) * turn)
+        return Frames(self.outward(jitter * (right + 1j * down)), unit)
+
+
+def centred(shapes: Host) -> Host:
+    return shapes - shapes.sum(axis=-1, keepdims=True) / shapes.shape[-1]
+
+
+def pose(shapes: Host, model: Host) -> Host:
+    """Return (n, 1): the turn and scale that take `model` to each shape. Both are centred.
+
+    The scale is the ratio of the sizes, since a least-squares fit would shrink on a shape that is unlike the model.
+    """
+    overlap, points = shapes @ model.conj(), shapes.view(np.float64)
+    size = np.sqrt(np.einsum("ij,ij->i", points, points) / max(np.vdot(model, model).real, 1e-300))
+    return np.where(size > 1e-6, size * np.exp(1j * np.angle(overlap)), 1)[:, None]
+
+
+def mirrored(shapes: Host, order: Index) -> Host:
+    return -shapes[..., order].conj()
+
+
+def distances(shapes: Host, true: Host) -> Host:
+    """Return each shape's mean distance from the true points that are known."""
+    gaps = np.abs(shapes - true)
+    known = ~np.isnan(true)
+    return np.where(known, gaps, 0).sum(axis=-1) / np.maximum(1, known.sum(axis=-1))

@@ -1,0 +1,74 @@
+"""Training a machine on arrays: images with their shifts and flips, or rows of a table."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from hdm.engine.losses import Loss
+from hdm.models.machine import ONE_PATH, Machine
+from hdm.models.recipe import TreeRecipe
+from hdm.training.loop import Record, Tally
+from hdm.training.tree_task import Batch, TreeTask
+from hdm_kernels.contract import Host, Index, Keys, Ops
+from hdm_kernels.keys import derive
+
+_HISTOGRAM_STEPS = (1, 7, 500)  # those of the paper's figure 4
+_HISTOGRAM_PAIRS = 2**15
+
+
+class Examples(NamedTuple):
+    data: Host  # (n, height, width, channels)
+    targets: Host  # (n,) class numbers, or (n, outputs) scaled values
+    weights: Host  # (n,), of mean 1
+
+    def select(self, chosen: Index) -> "Examples":
+        return Examples(*(part[chosen] for part in self))
+
+
+class ArrayTask(TreeTask):
+    def __init__(
+        self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None
+    ) -> None:
+        super().__init__(machine, ops, loss, recipe, len(train.data))
+        self.train, self.validation, self.steps = train, validation, 0
+        self.histograms: dict[int, Index] = {}
+
+    def batch(self, samples: Index, keys: Keys | None) -> Batch:
+        x = self.machine.load(self.ops, self.train.data, samples, None if keys is None else self._moves(keys))
+        return x, self.train.targets[samples], self.train.weights[samples]
+
+    def _moves(self, keys: Keys) -> Index | None:
+        shift, flip = self.recipe.shift, self.recipe.flip
+        if not (shift or flip):
+            return None
+        choices = np.array([2 * shift + 1, 2 * shift + 1, 1 + flip], np.uint64)
+        return (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (shift, shift, 0)
+
+    def after_step(self, tally: Tally, step: int) -> None:
+        super().after_step(tally, step)
+        self.steps = step
+        if step in _HISTOGRAM_STEPS:
+            self._record_histogram()
+
+    def _record_histogram(self) -> None:
+        stride = -(-self.n_samples * self.machine.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
+        sample = np.ascontiguousarray(self.train.data[:: max(stride, self.n_samples // 256)])
+        self.histograms[self.steps] = self.machine.score_histogram(self.ops, sample, 0.0)
+
+    def after_epoch(self, tally: Tally) -> Record:
+        return super().after_epoch(tally) | (self._validate(self.validation) if self.validation else {})
+
+    def _validate(self, examples: Examples) -> Record:
+        data, targets, weights = examples
+        prediction = self.machine.predict(self.ops, data, ONE_PATH)
+        if self.machine.probabilities:
+            score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
+        else:
+            score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
+        loss = np.average(self.loss.loss.checked(prediction, targets)[0], weights=weights)
+        return {"validation_loss": float(loss), "validation_score": float(score)}
+
+    def finish(self) -> None:
+        self._record_histogram()
+        super().finish()

@@ -1,0 +1,99 @@
+"""A canvas from a photo: grey, resampled without aliasing, and stretched to the range of a byte."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from hdm_kernels.contract import LUMA, Host, Index
+from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, store, transpose
+from hdm_kernels.jit import inline, kernel
+
+_RED, _GREEN, _BLUE = np.float32(LUMA)
+
+
+def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host) -> None:
+    lines = photo.reshape(len(photo), -1)
+    lines.flags.writeable = False  # one argument type, whether or not the caller's array can be written
+    with arena:
+        values = cpu.empty(*canvas.shape)
+        _kernel(photo.dtype.name, cpu.lanes)(lines, photo.shape[2], corner.real, corner.imag, float(step), values)
+        low, high = values.min(), values.max()
+        _to_bytes(values, low, np.float32(255 / (high - low) if high - low > 1e-5 * max(high, -low) else 0), canvas)
+
+
+@inline
+def _filter(length: int, start: float, step: float, side: int) -> tuple[Index, Host]:
+    """Return the pixels (side, taps) under the triangle around each sample of a line, and their weights."""
+    radius = max(1.0, step)
+    count = int(np.ceil(2 * radius))
+    taps, weights = np.empty((side, count), np.int64), np.empty((side, count), np.float32)
+    for sample in range(side):
+        centre, total = start + step * sample, 0.0
+        first = int(np.floor(centre - radius)) + 1
+        for tap in range(count):
+            taps[sample, tap] = min(max(first + tap, 0), length - 1)
+            weights[sample, tap] = max(0.0, 1 - abs(first + tap - centre) / radius)
+            total += weights[sample, tap]
+        for tap in range(count):
+            weights[sample, tap] /= total
+    return taps, weights
+
+
+@inline
+def _blend_rows(photo: Host, channels: int, first: int, rows: Index, weights: Host, line: Host, grey: Host) -> None:
+    """Write the weighted sum of some rows of the photo to `grey`, from column `first` on."""
+    total, start = line if channels > 1 else grey, np.uint64(first * channels)
+    for i in range(len(total)):
+        total[i] = 0
+    for tap in range(len(rows)):
+        row, weight = photo[rows[tap]], weights[tap]
+        for i in range(np.uint64(len(total))):
+            total[i] += weight * np.float32(row[start + i])
+    for i in range(len(grey) if channels > 1 else 0):
+        at = i * channels
+        grey[i] = line[at] if channels < 3 else _RED * line[at] + _GREEN * line[at + 1] + _BLUE * line[at + 2]
+
+
+@cache
+def _kernel(dtype: str, lanes: int) -> Callable[..., None]:
+    @kernel
+    def resample(photo: Host, channels: int, left: float, top: float, step: float, values: Host) -> None:
+        # Down the photo, lanes run along a row. Then `lanes` rows are transposed, so that they run down a column.
+        assert photo.dtype == np.dtype(dtype)
+        side = len(values)
+        rows, row_weights = _filter(len(photo), top, step, side)
+        columns, weights = _filter(photo.shape[1] // channels, left, step, side)
+        first, width = columns[0, 0], columns[-1, -1] + 1 - columns[0, 0]
+        line, grey = np.empty(width * channels, np.float32), np.zeros((lanes, width + lanes), np.float32)
+        planes, sums = np.empty((width + lanes) * lanes, np.float32), np.zeros((side + lanes) * lanes, np.float32)
+        finished, square = np.empty((lanes, side + lanes), np.float32), spaced(lanes, lanes)
+        for upper in range(0, side, lanes):
+            count = min(lanes, side - upper)
+            for lane in range(count):
+                row = upper + lane
+                _blend_rows(photo, channels, first, rows[row], row_weights[row], line, grey[lane, :width])
+            for i in range(0, width, lanes):
+                store(planes, square, i * lanes, transpose(load(grey, spaced(width + lanes, lanes), i, lanes)))
+            for column in range(side):
+                total = full(0, 1, 1, lanes)
+                for tap in range(columns.shape[1]):
+                    source = load(planes, (columns[column, tap] - first) * lanes, 0, lanes)
+                    total = multiply_add(weights[column, tap], source, total)
+                store(sums, column * lanes, 0, total)
+            for i in range(0, side, lanes):
+                store(finished, spaced(side + lanes, lanes), i, transpose(load(sums, square, i * lanes, lanes)))
+            for lane in range(count):
+                for i in range(side):
+                    values[upper + lane, i] = finished[lane, i]
+
+    return resample
+
+
+@kernel
+def _to_bytes(values: Host, low: np.float32, factor: np.float32, canvas: Host) -> None:
+    for row in range(len(values)):
+        for i in range(values.shape[1]):
+            canvas[row, i] = np.uint8(np.int32((values[row, i] - low) * factor + np.float32(0.5)))
