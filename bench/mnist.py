@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 BATCH = 500
 
-# (nodes in a group, micro-batch, a process for each core, paired nodes): the best few of a wider search.
+# (nodes in a group, micro-batch, a process for each core, paired nodes): the fastest one here is the peer.
 FORMS = {
     "separated": [(8, 25, True, 2), (8, 25, True, 1), (4, 25, True, 1), (16, 10, True, 1), (8, 50, False, 1)],
     "connected": [(8, 25, True, 0), (16, 25, True, 0), (4, 50, True, 0), (8, 50, False, 0)],
@@ -66,6 +66,7 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     machine = (
         hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._machine
     )
+    assert machine.inputs
     images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
 
     def epoch(form: Form, steps: int) -> float:

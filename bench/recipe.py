@@ -1,19 +1,13 @@
 """Our side of the MNIST benchmark. It runs in a process that has not loaded PyTorch, so its memory is its own."""
 
-import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import hdm
 from bench.hardware import peak_megabytes
+from bench.timing import seconds
 from hdm_data import read
-
-
-def seconds(function: Any, *arguments: Any) -> float:
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
 
 
 def _warmed_up(folder: Path, preset: str, threads: int, **options: Any) -> tuple[hdm.DHMClassifier, Any]:

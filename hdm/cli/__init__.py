@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from hdm.cli.output import printable
 from hdm.cli.parser import build_parser
+from hdm_data.text import printable
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 

@@ -11,13 +11,35 @@ from sklearn.metrics import r2_score
 
 from hdm import store
 from hdm.cli.output import count, sides
+from hdm.cli.parser import LANDMARK_FLAGS, MODEL_FLAGS, TRAINING_FLAGS
+from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.files import load
 from hdm_data import DataError, Dataset, read
 from hdm_kernels.contract import Host
 
+_TREE_FLAGS, _CASCADE_FLAGS = ("probabilities",), ("normaliser", "box", "detect", "format")
+
+
+def refuse_flags(names: list[str], subject: str) -> None:
+    if names:
+        raise ValueError(f"--{names[0].replace('_', '-')} does not apply to {subject}")
+
+
+def estimator(kind: type, options: Namespace, task: str) -> Any:
+    """Return a new estimator with the flags of `hdm train` that were given."""
+    flags = MODEL_FLAGS | TRAINING_FLAGS | LANDMARK_FLAGS
+    given = {name: getattr(options, name) for name in flags if getattr(options, name) is not None}
+    model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
+    refuse_flags([name for name in given if name not in model.get_params()], task)
+    return model.set_params(**given)
+
 
 def open_model(options: Namespace) -> Any:
     model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
+    others = _TREE_FLAGS if isinstance(model, LandmarkCascade) else _CASCADE_FLAGS
+    refuse_flags(
+        [name for name in others if getattr(options, name, None) not in (None, False)], f"a {type(model).__name__}"
+    )
     return model if options.prune is None else model.set_params(prune=options.prune)
 
 

@@ -8,20 +8,25 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hdm import store
-from hdm.cli.output import count, show, sides, table
+from hdm.cli.landmarks import inspect as landmarks
+from hdm.cli.output import Rows, count, listed, show, sides, table
+from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.files import load
 from hdm_data import Dataset, read, splits
-
-_LISTED = 30  # classes
+from hdm_data.landmarks import holds_landmarks
 
 
 def run(options: Namespace) -> None:
     paths = options.paths
     if len(paths) == 1 and (store.is_model_file(paths[0]) or Path(paths[0]).suffix in (".h5", ".hdf5")):
-        result, rows = _model(load(paths[0]))
+        model = load(paths[0])
+        result, rows = landmarks.model(model) if isinstance(model, LandmarkCascade) else _model(model)
         show(options.json, result, table(rows))
         return
-    parts = [_data(read(paths, split)) for split in (splits(paths) if len(paths) == 1 else [None])]
+    if holds_landmarks(paths):
+        parts = landmarks.data(paths)
+    else:
+        parts = [_data(read(paths, split)) for split in (splits(paths) if len(paths) == 1 else [None])]
     show(
         options.json,
         {"kind": "data", "splits": [result for result, _ in parts]},
@@ -29,11 +34,7 @@ def run(options: Namespace) -> None:
     )
 
 
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else "")
-
-
-def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+def _model(model: Any) -> tuple[dict[str, Any], Rows]:
     plan, tree, used = model._machine.plan, model.architecture_.tree, int((model.leaf_use_ > 0).sum())
     networks = {network.name: ", ".join(map(repr, network.layers)) for network in plan.networks}
     result = {
@@ -57,7 +58,7 @@ def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     rows = [
         ("model", f"{result['kind']}, " + (f"preset {model.preset}" if result["preset"] else "own architecture")),
         ("input", sides(model.input_shape_)),
-        ("classes", _listed([str(label) for label in model.classes_]))
+        ("classes", listed([str(label) for label in model.classes_]))
         if is_classifier(model)
         else ("outputs", str(plan.n_outputs)),
         (
@@ -82,7 +83,7 @@ def _model(model: Any) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     return result, rows
 
 
-def _data(data: Dataset) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+def _data(data: Dataset) -> tuple[dict[str, Any], Rows]:
     samples, flat = data.samples, data.samples.reshape(len(data.samples), -1)
     result: dict[str, Any] = {
         "split": data.split,
@@ -110,7 +111,7 @@ def _data(data: Dataset) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     elif np.array_equal(data.labels, np.round(data.labels)):
         classes, counts = np.unique(data.labels, return_counts=True)
         result["classes"] = dict(zip(classes.tolist(), counts, strict=True))
-        rows.append(("classes", _listed([f"{label} ({number:,})" for label, number in result["classes"].items()])))
+        rows.append(("classes", listed([f"{label} ({number:,})" for label, number in result["classes"].items()])))
         notes += ["there is only one class"] * (len(classes) == 1)
         notes += ["the largest class is over 10 times the smallest; consider --class-weight balanced"] * bool(
             counts.max() > 10 * counts.min()

@@ -3,12 +3,12 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
+from hdm_data.text import printable
 
-def printable(text: str) -> str:
-    """Escape what a terminal would act on or could not show."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+Rows: TypeAlias = list[tuple[str, str]]
+_LISTED = 30
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
@@ -36,6 +36,14 @@ def _plain(value: Any) -> Any:
 def count(value: float) -> str:
     """Write a number as the paper does: 1.14M."""
     return f"{value / 1e6:.2f}M" if value >= 1e5 else f"{value:,.0f}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else "")
+
+
+def paths(prune: float) -> str:
+    return f"{prune:g}" + (" (all paths)" if prune == 0 else " (one path)" if prune >= 0.5 else "")
 
 
 def sides(shape: Sequence[int]) -> str:

@@ -4,14 +4,14 @@ import argparse
 from typing import Any, NoReturn
 
 from hdm import __version__
-from hdm.cli.output import printable
+from hdm_data.text import printable
 
-_DATA = "IDX files, or a folder of them such as MNIST's"
+_DATA = "IDX files, photos and their landmarks (.pts, .mat, .t7, XML, CSV), or folders of them"
 
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "preset": {
-        "choices": ["auto", "separated", "connected", "sparse", "ndf"],
-        "help": "auto (the default) is our best; the others are the paper's",
+        "choices": ["auto", "separated", "connected", "sparse", "ndf", "paper"],
+        "help": "auto (the default) is our best; the others are the paper's; landmarks take auto, paper and ndf",
     },
     "depth": {"type": int, "help": "levels of dividing nodes; 7 makes 127 of them"},
     "n_trees": {"type": int, "help": "trees in the forest"},
@@ -37,6 +37,27 @@ TRAINING_FLAGS: dict[str, dict[str, Any]] = {
     "class_weight": {"choices": ["balanced"], "help": "give every class the same total weight"},
     "validation_fraction": {"type": float, "help": "share of the samples to hold out and score after each epoch"},
     "patience": {"type": int, "help": "stop after this many epochs without a better validation score"},
+}
+
+
+def _mirror(text: str) -> object:
+    if text in ("auto", "none"):
+        return text == "auto" and text
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"must be auto, none, or point numbers such as 1,0,2; got {text!r}")
+    return [int(part) for part in text.split(",")]
+
+
+LANDMARK_FLAGS: dict[str, dict[str, Any]] = {
+    "stages": {"type": int, "help": "length of the cascade"},
+    "starts": {"type": int, "help": "boxes drawn for each shape"},
+    "jitter": {"type": float, "help": "move and scale boxes by up to this share of their side"},
+    "rotation": {"type": float, "help": "turn boxes by up to this many degrees"},
+    "mirror": {
+        "type": _mirror,
+        "metavar": "ORDER",
+        "help": "the points in a mirror, as 1,0,2; or none; auto knows iBUG's 68",
+    },
 }
 
 
@@ -75,10 +96,16 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
     demo.add_argument("--out", metavar="MODEL", help="save the model here")
     _train_flags(command("train", "train a model and save it"))
-    _model_and_data(command("eval", "score a model on labelled data"))
+    _normaliser_flag(_model_and_data(command("eval", "score a model on labelled data")))
     predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
     predict.add_argument("--out", metavar="FILE", help="default: standard output")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    predict.add_argument(
+        "--format",
+        choices=["csv", "json", "pts"],
+        help="for landmarks; default: by the ending of --out. For many .pts files, --out is a folder",
+    )
+    _box_flags(predict)
     inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
     inspect.add_argument("paths", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
     _plot_flags(command("plot", "draw a picture of a model"))
@@ -109,14 +136,16 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=f"{_DATA}; of two splits, the training one is used")
     parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
     parser.add_argument(
-        "--task", choices=["classification", "regression"], help="default: classes, if all labels are whole numbers"
+        "--task",
+        choices=["classification", "regression", "landmarks"],
+        help="default: landmarks on photos, and classes if all labels are whole numbers",
     )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
-    for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS):
+    for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS), ("landmarks", LANDMARK_FLAGS):
         group = parser.add_argument_group(f"{title} (defaults come from the preset)")
         for name, settings in flags.items():
             if "type" in settings:
-                settings = settings | {"metavar": "N" if settings["type"] is int else "X"}
+                settings = {"metavar": "N" if settings["type"] is int else "X"} | settings
             group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
@@ -129,12 +158,32 @@ def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argpars
     return parser
 
 
+def _box_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    sides = "LEFT", "TOP", "RIGHT", "BOTTOM"
+    group.add_argument("--box", nargs=4, type=float, metavar=sides, help="for landmarks: the box on every photo")
+    group.add_argument(
+        "--detect", action="store_true", help="for landmarks: find the faces, even if the data have boxes"
+    )
+
+
+def _normaliser_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--normaliser",
+        choices=["outer_corners", "pupils", "box"],
+        help="for landmarks: the unit of errors; default: outer_corners for 68 points without poses, or else box",
+    )
+
+
 def _plot_flags(parser: argparse.ArgumentParser) -> None:
     kinds = {
         "tree": "the traffic at each node, and each leaf's classes and mean image",
         "scores": "the routers' scores during training, and on DATA before and after pruning",
         "history": "the training curves",
         "pruning": "the score on DATA against its cost, as the threshold moves",
+        "points": "landmarks on the first photos of DATA",
+        "cases": "the best and worst landmarks in DATA",
+        "cdf": "the distribution of landmark errors in DATA",
     }
     parser.add_argument(
         "kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items())
@@ -144,4 +193,6 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sample", type=int, metavar="N", help="for tree: mark the path of this sample of DATA, from 0"
     )
-    parser.add_argument("--tree", type=int, default=0, metavar="N", help="for tree: which tree of a forest, from 0")
+    parser.add_argument("--tree", type=int, metavar="N", help="for tree: which tree of a forest, from 0")
+    _box_flags(parser)
+    _normaliser_flag(parser)

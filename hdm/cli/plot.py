@@ -3,41 +3,58 @@
 from argparse import Namespace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from hdm import store
-from hdm.cli.common import labels_of, open_data, open_model
+from hdm.cli.common import check_output, labels_of, open_data, open_model, refuse_flags
 from hdm.cli.output import show, table
+from hdm.estimators.cascade import LandmarkCascade
 from hdm.progress import stage
 
 _FORMATS = (".png", ".svg", ".pdf")
+_OF_TREES, _OF_CASCADES = ("tree", "scores", "history", "pruning"), ("points", "cases", "cdf", "history")
+_FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("sample", "tree"): ("tree",),
+    ("box", "detect"): ("points",),
+    ("normaliser",): ("cases", "cdf"),
+}
 
 
 def run(options: Namespace) -> None:
     if not find_spec("matplotlib"):
         raise ValueError("plots need matplotlib; install it with: pip install matplotlib")
     from hdm import plots
+    from hdm.cli.landmarks import plot as landmarks
 
     out = Path(options.out or f"{options.kind}.png")
     if out.suffix.lower() not in _FORMATS:
         raise ValueError(f"--out {out} must end in one of {', '.join(_FORMATS)}")
-    if options.kind != "tree" and (options.sample is not None or options.tree):
-        raise ValueError("--sample and --tree apply to hdm plot tree only")
-    if not options.data and (options.kind == "pruning" or options.sample is not None):
+    for flags, kinds in _FLAGS.items():
+        given = [name for name in flags if (value := getattr(options, name)) is not None and value is not False]
+        refuse_flags(given if options.kind not in kinds else [], f"hdm plot {options.kind}")
+    if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")
-    store.check_writable(out)
+    check_output(out, *filter(Path.is_file, map(Path, options.data)))
     model = open_model(options)
-    data = open_data(options, model) if options.data else None
-    samples, labels = (data.samples, data.labels) if data else (None, None)
+    is_cascade = isinstance(model, LandmarkCascade)
+    if options.kind not in (kinds := _OF_CASCADES if is_cascade else _OF_TREES):
+        raise ValueError(f"{options.model} is a {type(model).__name__}, whose plots are {', '.join(kinds)}")
 
-    with stage("Drawing", not options.quiet), plots.style():
-        if options.kind == "tree":
-            figure = plots.tree(model, samples, labels, options.sample, options.tree)
-        elif options.kind == "scores":
-            figure = plots.scores(model, samples)
-        elif options.kind == "pruning" and data:
-            figure = plots.pruning(model, data.samples, labels_of(data))
-        else:
-            figure = plots.history(model)
+    with plots.style():
+        figure = landmarks.draw(options, model) if is_cascade else _draw(options, model)
         with store.replacing(out) as file:
             figure.savefig(file, format=out.suffix[1:].lower())
     show(options.json, {"file": str(out)}, table([("saved", out)]))
+
+
+def _draw(options: Namespace, model: Any) -> Any:
+    from hdm import plots
+
+    data = open_data(options, model) if options.data else None
+    samples, labels = (data.samples, data.labels) if data else (None, None)
+    with stage("Drawing", not options.quiet):
+        if options.kind == "tree":
+            return plots.tree(model, samples, labels, options.sample, options.tree or 0)
+        if options.kind == "pruning" and data:
+            return plots.pruning(model, data.samples, labels_of(data))
+        return plots.scores(model, samples) if options.kind == "scores" else plots.history(model)

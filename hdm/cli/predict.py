@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import sys
 from argparse import Namespace
 from typing import Any
@@ -11,13 +10,19 @@ from sklearn.base import is_classifier
 
 from hdm import store
 from hdm.cli.common import check_output, open_data, open_model
-from hdm.cli.output import printable, show, table
+from hdm.cli.landmarks import predict as landmarks
+from hdm.cli.output import show, table
+from hdm.estimators.cascade import LandmarkCascade
 from hdm.progress import stage
+from hdm_data.text import safe_cell
 from hdm_kernels.contract import Host
 
 
 def run(options: Namespace) -> None:
     model = open_model(options)
+    if isinstance(model, LandmarkCascade):
+        landmarks.run(options, model)
+        return
     data = open_data(options, model)
     if options.out:
         check_output(options.out, options.model, *data.files)
@@ -58,17 +63,9 @@ def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
 def _as_csv(columns: dict[str, Host]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["sample", *map(_cell, columns)])
+    writer.writerow(["sample", *map(safe_cell, columns)])
     writer.writerows(
-        [number, *map(_cell, row)]
+        [number, *map(safe_cell, row)]
         for number, row in enumerate(zip(*(column.tolist() for column in columns.values()), strict=True))
     )
     return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula; a signed number is not one."""
-    if not isinstance(value, str):
-        return value
-    formula = value.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]*", value)
-    return "'" * formula + printable(value)

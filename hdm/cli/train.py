@@ -5,28 +5,23 @@ from argparse import Namespace
 
 import numpy as np
 
-from hdm.cli.common import check_output, labels_of
+from hdm.cli.common import check_output, estimator, labels_of
+from hdm.cli.landmarks import train as landmarks
 from hdm.cli.output import show, table
-from hdm.cli.parser import MODEL_FLAGS, TRAINING_FLAGS
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm_data import read
+from hdm_data.landmarks import holds_landmarks
 
 
 def run(options: Namespace) -> None:
+    if options.task == "landmarks" or (not options.task and holds_landmarks(options.data)):
+        landmarks.run(options)
+        return
     data = read(options.data, "train")
     labels = labels_of(data)
     check_output(options.out, *data.files)
     task = options.task or ("classification" if np.array_equal(labels, np.round(labels)) else "regression")
-    if task == "regression" and options.class_weight:
-        raise ValueError("--class-weight applies to classification only")
-
-    given = {
-        name: getattr(options, name) for name in MODEL_FLAGS | TRAINING_FLAGS if getattr(options, name) is not None
-    }
-    kind = DHMClassifier if task == "classification" else DHMRegressor
-    model = kind(
-        **given, backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet
-    )
+    model = estimator(DHMClassifier if task == "classification" else DHMRegressor, options, task)
     start = time.perf_counter()
     model.fit(data.samples, labels)
     seconds = time.perf_counter() - start

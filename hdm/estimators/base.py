@@ -21,6 +21,8 @@ class Estimator(BaseEstimator):
     backend: str
     n_jobs: int | None
     random_state: Any
+    recipe_: dict[str, Any]
+    history_: list[dict[str, float]]
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -13,11 +13,11 @@ from hdm.tree.topology import Tree
 
 
 def encode(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {"type": "dict", "items": encode(list(value.items()))}

@@ -41,7 +41,7 @@ def read_shapes(name: str, shapes: Any, n: int, points: int | None = None) -> Ho
         return array.ndim == 3 and array.shape[1:] == (points or max(1, array.shape[1]), 2)
 
     array = _array(name, shapes, n, f"(n, {points or 'points'}, 2)", fits)
-    missing = np.isnan(array).any(axis=2)
+    missing = np.isnan(array[..., 0]) | np.isnan(array[..., 1])
     array[missing] = 0
     require_finite(name, array)
     if (empty := missing.all(axis=1)).any():

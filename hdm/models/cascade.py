@@ -83,6 +83,10 @@ class Cascade:
     def __post_init__(self) -> None:
         self._model = centred(self.mean)
 
+    def typical(self) -> Host:
+        """Return the mean shape in the square around a shape, whatever kind of box it was trained in."""
+        return self.tight.inward(self.mean)
+
     def frames_for(self, shapes: Host) -> Frames:
         """Return the boxes that such shapes, in the photo's pixels, would typically have; turned as the shapes are."""
         known = np.where(np.isnan(shapes), np.nanmean(shapes, axis=1, keepdims=True), shapes)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU
+from hdm.engine.layers import Conv, Dense, Layer, MaxPool, ReLU
 from hdm.engine.losses import Loss, PointDistance, SquaredError
 from hdm.engine.scenes import AppendShape, Patches
 from hdm.errors import check_real, check_whole
@@ -60,16 +60,15 @@ def _ndf(design: CascadeDesign, place: Place) -> Architecture:
 
 
 def _patch_features(count: int, width: float) -> list[Layer]:
-    return [Patches(count, 14, width), *_block(8, 3), *_block(16, 3)]
+    """Sixteen numbers from each patch. So few keep the dense layer small, and it generalises better for that."""
+    return [Patches(count, 14, width), *_block(8, 3), *_block(16, 3), Conv(16, 2)]
 
 
 def _auto(design: CascadeDesign, place: Place) -> Architecture:
     """Few wide patches at first, and many small ones at last; one small CNN reads them all."""
     count = min(place.points, round(np.interp(place.progress, [0, 1 / 3, 2 / 3], [23, 34, 68])))
     features = _patch_features(count, 0.5 * 0.3**place.progress)
-    return Architecture(
-        design.tree, stem=[*features, Dropout(0.1), AppendShape(2 * place.points), Dense(192), ReLU()], leaf=[]
-    )
+    return Architecture(design.tree, stem=[*features, AppendShape(2 * place.points), Dense(192), ReLU()], leaf=[])
 
 
 def judge(points: int) -> Architecture:

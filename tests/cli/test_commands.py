@@ -10,6 +10,7 @@ import hdm
 from drawn import bars, idx_bytes
 from hdm.cli import parser
 from hdm.engine.optimizers import OPTIMIZERS, SCHEDULES
+from hdm.models.cascade_presets import CASCADE_PRESETS
 from hdm.models.presets import LEAVES, PRESETS
 from hdm.models.recipe import LEAF_UPDATES
 from hdm.tree.objective import OBJECTIVES
@@ -53,7 +54,7 @@ def test_the_flags_are_the_options():
         "verbose",
     }
     choices = {
-        "preset": PRESETS,
+        "preset": PRESETS | CASCADE_PRESETS,
         "leaves": LEAVES,
         "schedule": SCHEDULES,
         "optimizer": OPTIMIZERS,

@@ -11,7 +11,7 @@ from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, store, transpose
 from hdm_kernels.jit import inline, kernel
 
-_RED, _GREEN, _BLUE = np.float32(LUMA)
+_RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
 
 
 def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host) -> None:

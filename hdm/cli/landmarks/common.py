@@ -1,0 +1,84 @@
+"""Opening landmark data for a model, and scoring the model on it."""
+
+import time
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdm.estimators.cascade import LandmarkCascade
+from hdm.metrics import landmark_scores
+from hdm.models.shapes import FACE_POINTS, Frames, as_complex
+from hdm_data import DataError
+from hdm_data.landmarks import LandmarkSet, read_landmarks
+from hdm_kernels.contract import Host
+
+TEST_JITTER = 0.05
+
+
+def open_photos(paths: list[str], split: str) -> LandmarkSet:
+    data = read_landmarks(paths, split)
+    for note in data.notes:
+        warnings.warn(note, stacklevel=1)
+    return data
+
+
+def shapes_of(data: LandmarkSet) -> Host:
+    if data.shapes is None:
+        raise DataError(f"{data.source} has photos, but no landmarks in .pts, .mat, .t7, imglab XML or CSV files")
+    return data.shapes
+
+
+def matched(data: LandmarkSet, model: LandmarkCascade) -> LandmarkSet:
+    """Return the data with the model's points, in the model's order."""
+    shapes, ours, theirs = shapes_of(data), model.point_names_, data.point_names
+    if shapes.shape[1] != model.n_points_:
+        raise DataError(f"{data.source} has {shapes.shape[1]} points a shape, and the model has {model.n_points_}")
+    if ours is None or theirs is None:
+        return data
+    if absent := [name for name in ours if name not in theirs]:
+        raise DataError(f"{data.source} has no point named {absent[0]}, which the model has")
+    return replace(data, shapes=shapes[:, [theirs.index(name) for name in ours]], point_names=ours)
+
+
+def squares(data: LandmarkSet) -> Frames:
+    """Return the square around each true shape."""
+    frames = Frames.around(as_complex(shapes_of(data)))
+    if not (sized := np.abs(frames.unit[:, 0]) > 0).all():
+        raise DataError(f"the points on {data.photos.paths[sized.argmin()]} span no area, so they need a box")
+    return frames
+
+
+def boxes_of(data: LandmarkSet, seed: int = 0) -> tuple[Host, str]:
+    """Return the data's own boxes or else squares around the true points, jittered so as not to give those away."""
+    if data.boxes is not None:
+        return data.boxes, "from the data"
+    frames = squares(data).jittered(TEST_JITTER, 0, np.random.default_rng(seed))
+    return frames.boxes(), f"squares around the true points, moved and scaled by up to {TEST_JITTER:.0%}"
+
+
+class Trial(NamedTuple):
+    """A model's work on labelled photos."""
+
+    data: LandmarkSet
+    boxes: Host
+    boxes_from: str
+    shapes: Host  # (stages + 1, n, points, 2)
+    scores: list[dict[str, Any]]  # of the mean shape, and then of each stage
+    seconds: float
+
+    @classmethod
+    def run(cls, model: LandmarkCascade, options: Namespace) -> "Trial":
+        data = matched(open_photos(options.data, "test"), model)
+        boxes, boxes_from = boxes_of(data)
+        model.predict(data.photos[:1], boxes[:1])  # compile first
+        start = time.perf_counter()
+        shapes = model.predict_stages(data.photos, boxes)
+        seconds = time.perf_counter() - start
+        # In profile the eyes nearly coincide, so sets with poses are scored by the box.
+        frontal = model.n_points_ == FACE_POINTS and data.yaw is None and not {"300W-LP", "t7"} & {*data.formats}
+        normaliser = options.normaliser or ("outer_corners" if frontal else "box")
+        scores = [landmark_scores(shapes_of(data), own, normaliser, yaw=data.yaw) for own in shapes]
+        return cls(data, boxes, boxes_from, shapes, scores, seconds)

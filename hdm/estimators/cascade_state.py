@@ -1,0 +1,53 @@
+"""What a file holds of a fitted cascade."""
+
+from typing import Any
+
+import numpy as np
+
+from hdm.errors import check_real, check_whole
+from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.encoding import encode
+from hdm.estimators.tree_state import machine_arrays, restore_machine
+from hdm.models.cascade import Canvas, Cascade, Stage
+from hdm.models.shapes import Frames, as_complex, as_real
+from hdm_kernels.contract import Host
+
+_LARGEST_CANVAS = 2048  # kernels number a canvas's pixels in float32
+
+
+def describe(model: LandmarkCascade) -> tuple[dict[str, Any], dict[str, Host]]:
+    cascade = model._fitted()
+    stages = [stage for stage in (*cascade.stages, cascade.judge) if stage]
+    description = {
+        "point_names": model.point_names_,
+        "canvas": cascade.canvas._asdict(),
+        "follows": cascade.follows,
+        "stages": [
+            {"architecture": encode(machine.plan.architecture), "level": level, "gain": gain}
+            for machine, level, gain in stages
+        ],
+    }
+    arrays = {"mean_shape": as_real(cascade.mean), "tight_square": as_real(np.ravel(cascade.tight))}
+    for number, stage in enumerate(stages):
+        arrays |= {f"stage{number}.{name}": array for name, array in machine_arrays(stage.machine).items()}
+    return description, arrays
+
+
+def restore(model: LandmarkCascade, description: dict[str, Any], arrays: dict[str, Host]) -> None:
+    mean, canvas = as_complex(arrays["mean_shape"].reshape(-1, 2)), Canvas(**description["canvas"])
+    check_real("the canvas's reach", canvas.reach, 0.5, 1e4)
+    if canvas.side > _LARGEST_CANVAS or canvas.side >> check_whole("the canvas's levels", canvas.levels, 1) < 1:
+        raise ValueError(f"a canvas cannot have {canvas.side} pixels a side in {canvas.levels} levels")
+
+    stages = []
+    for number, stage in enumerate(description["stages"]):
+        prefix, outputs = f"stage{number}.", 1 if number == len(description["stages"]) - 1 else 2 * len(mean)
+        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+        machine = restore_machine(stage["architecture"], (2 * len(mean),), outputs, False, own, None)
+        stages.append(Stage(machine, range(canvas.levels).index(stage["level"]), check_real("gain", stage["gain"], 0)))
+
+    names, tight = description["point_names"], Frames(*as_complex(arrays["tight_square"].reshape(2, 1, 1, 2)))
+    if names is not None and len(names) != len(mean):
+        raise ValueError(f"it has {len(names)} names for {len(mean)} points")
+    model.point_names_ = names and tuple(map(str, names))
+    model._cascade = Cascade(mean, tight, canvas, bool(description["follows"]), stages[:-1], stages[-1])
