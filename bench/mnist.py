@@ -5,17 +5,17 @@ times exact training on both sides in alternation, and then runs the paper's who
 """
 
 import argparse
-import multiprocessing
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import hdm
 from bench import hardware, recipe
+from bench.markdown import header, row
+from bench.timing import alone
 from hdm.models.machine import Machine
 from hdm.training.tree_loss import TreeLoss
 from hdm_data import read
@@ -48,13 +48,6 @@ def disagreement(form: "Form", machine: Machine, images: Host, labels: Host) -> 
     theirs = peer.add_gradients(torch.tensor(images, dtype=torch.float32), torch.tensor(labels), 1.0)
     errors = [np.linalg.norm(block - grads[name]) / np.linalg.norm(block) for name, block in peer.gradients().items()]
     return float(np.max([abs(ours / theirs - 1), *errors]))
-
-
-def alone(function: Any, *arguments: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore", hdm.CollapseWarning)
-    ) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches: int) -> float:
@@ -102,10 +95,6 @@ def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float) ->
     row("One path against all", "{:.1f}x in a batch, {:.1f}x alone".format(*ratios))
 
 
-def row(name: str, value: str) -> None:
-    print(f"| {name} | {value} |", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="MNIST's four files")
@@ -118,7 +107,7 @@ def main() -> None:
     warnings.simplefilter("ignore", hdm.CollapseWarning)
     print(hardware.describe(options.threads, "torch"))
     for preset in options.preset:
-        print(f"\n| {preset} | |\n|---|---|")
+        header(preset, "")
         peer_epoch = compare_exact(options.folder, preset, options.threads, options.rounds, options.batches)
         if not options.exact_only:
             report_recipe(options.folder, preset, options.threads, peer_epoch)

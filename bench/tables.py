@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import hdm
 from bench import hardware
+from bench.markdown import header, row
 from bench.timing import seconds
 
 
@@ -34,7 +35,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     print(hardware.describe(options.threads, "scikit-learn"))
-    print("\n| Table | Model | Test score, mean (range) | Training |\n|---|---|---|---|")
+    header("Table", "Model", "Test score, mean (range)", "Training")
     for name, (X, y, *test), kinds in [
         ("Letter, accuracy", letter(options.folder), (hdm.DHMClassifier, RandomForestClassifier)),
         ("Wine, R²", wine(options.folder), (hdm.DHMRegressor, RandomForestRegressor)),
@@ -43,7 +44,7 @@ def main() -> None:
             models = [kind(n_jobs=options.threads, random_state=seed) for seed in range(options.seeds)]
             times, scores = [seconds(model.fit, X, y) for model in models], [model.score(*test) for model in models]
             spread = f"{np.mean(scores):.4f} ({min(scores):.4f}-{max(scores):.4f})"
-            print(f"| {name} | {kind.__name__} | {spread} | {np.median(times):.1f} s |", flush=True)
+            row(name, kind.__name__, spread, f"{np.median(times):.1f} s")
 
 
 if __name__ == "__main__":

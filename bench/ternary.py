@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from bench import hardware
+from bench.markdown import header, row
 from bench.timing import interleaved
 from hdm.engine.layers import Conv, Layer, ReLU, Shape, TernaryConv
 from hdm.engine.network import Network
@@ -32,15 +33,14 @@ def microseconds(layers: list[Layer], shape: Shape) -> list[float]:
 
 
 def main() -> None:
-    print(hardware.describe(1), end="\n\n")
-    print("| Input, kernel | Dense |", *(f"Density {density} |" for density in DENSITIES))
-    print("|---" * (2 + len(DENSITIES)) + "|")
+    print(hardware.describe(1))
+    header("Input, kernel", "Dense", *(f"Density {density}" for density in DENSITIES))
     for shape, size in CASES:
         dense, *ternary = microseconds(
             [Conv(CHANNELS, size), *(TernaryConv(CHANNELS, size, own) for own in DENSITIES)], shape
         )
-        cells = (f"{own:.1f} us ({dense / own:.1f}x) |" for own in ternary)
-        print(f"| {'x'.join(map(str, shape))}, {size}x{size} | {dense:.1f} us |", *cells)
+        cells = (f"{own:.1f} us ({dense / own:.1f}x)" for own in ternary)
+        row(f"{'x'.join(map(str, shape))}, {size}x{size}", f"{dense:.1f} us", *cells)
 
 
 if __name__ == "__main__":

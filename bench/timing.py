@@ -1,15 +1,28 @@
-"""Clocks."""
+"""Ways to run what is measured."""
 
+import multiprocessing
 import time
+import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 from typing import Any
+
+import hdm
 
 
 def seconds(function: Callable[..., object], *arguments: Any) -> float:
     start = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start
+
+
+def alone(function: Any, *arguments: Any) -> dict[str, float]:
+    """Call a function in a new process, whose memory is then its own."""
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore", hdm.CollapseWarning)
+    ) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def interleaved(functions: Sequence[Callable[[], object]], rounds: int) -> list[float]:

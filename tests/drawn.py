@@ -83,6 +83,22 @@ def blobs(n, seed=0):
     return hidden * [1e-6, 1e4, 1, 1] + [0, 0, 1.7e9, 0], labels, values
 
 
+FACE = np.array([-0.4 - 0.4j, 0.4 - 0.4j, 0.05j, -0.3 + 0.45j, 0.3 + 0.45j])
+FACE_MIRROR = [1, 0, 2, 4, 3]
+
+
+def faces(n, seed=0, side=72):
+    """Noisy photos of a bright oval with two eyes, a nose and a mouth; and those five points."""
+    rng = np.random.default_rng(seed)
+    centre = side / 2 * (1 + 1j) + rng.uniform(-4, 4, (n, 2)).view(complex)
+    unit = rng.uniform(0.38, 0.48, (n, 1)) * side * np.exp(1j * rng.uniform(-0.25, 0.25, (n, 1)))
+    points = centre + unit * (FACE + rng.normal(0, 0.05, (n, 10)).view(complex))
+    grid = np.arange(side) + 1j * np.arange(side)[:, None]
+    photos = 60 + 140 / (1 + np.abs((grid - centre[..., None]) / unit[..., None]) ** 12)
+    photos -= 150 * np.exp(-(np.abs(grid - points[..., None, None]) ** 2) / 8).max(axis=1)
+    return (photos + rng.normal(0, 5, photos.shape)).clip(0, 255).astype(np.uint8), points[..., None].view(float)
+
+
 def idx_bytes(array):
     code = {"uint8": 8, "int8": 9, "int16": 11, "int32": 12, "float32": 13, "float64": 14}[array.dtype.name]
     header = struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape)

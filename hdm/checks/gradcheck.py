@@ -12,6 +12,9 @@ from hdm.checks.report import Comparison, GradientReport
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.errors import check_real
+from hdm.estimators.base import Estimator
+from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmark_inputs import photo_reader
 from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
 from hdm.training.array_task import Examples
@@ -45,6 +48,7 @@ def gradcheck(
         - a `Loss`, with predictions `X` and targets `y`;
         - an estimator and its training data, of which three samples are used: it is checked without bounding, at
           its weights if it is fitted and otherwise at new ones, and is left as it is;
+        - a `LandmarkCascade`, with images `X` and shapes `y`: its last stage is checked, at new weights;
         - nothing, for examples of every built-in layer, loss and architecture, and eqs. 7 and 11.
     tolerance : float
         The limit on a block's error, relative to the length of its gradient.
@@ -94,10 +98,12 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
     _, subject, X, y = case
     if isinstance(subject, type):
         raise TypeError(f"gradcheck takes an instance, and got the class {subject.__name__}")
-    if X is None or (y is None and isinstance(subject, Loss | BaseDHM)):
+    if X is None or (y is None and isinstance(subject, Loss | Estimator)):
         raise TypeError("gradcheck needs X to check at, and for a loss or an estimator also y")
     if isinstance(subject, BaseDHM):
         return subjects.of_machine(*_tree_loss(subject, X, y, rng), rng)
+    if isinstance(subject, LandmarkCascade):
+        return subjects.of_machine(*_stage_loss(subject, X, y, rng), rng)
     if isinstance(subject, Loss):
         return subjects.of_loss(subject, np.asarray(X), np.asarray(y), rng)
     layers = [subject] if isinstance(subject, Layer) else subject
@@ -121,3 +127,14 @@ def _tree_loss(model: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tupl
         if machine.table is not None:  # leaves that differ widely give gradients well clear of rounding
             machine.table = rng.dirichlet(np.ones(machine.table.shape[1] + 1), len(machine.table))[:, 1:]
     return TreeLoss(machine, model._loss(), objective), examples.select(rng.permutation(len(examples.data))[:_SAMPLES])
+
+
+def _stage_loss(
+    model: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
+) -> tuple[TreeLoss, Examples]:
+    settings = {"tolerance": 0, "starts": 1, "validation_fraction": None, "random_state": rng.integers(2**31)}
+    trainer, frames, true, _ = clone(model).set_params(**settings)._prepare(images, shapes, None, None)
+    chosen = np.arange(min(_SAMPLES, len(true)))
+    levels = trainer.cascade.canvas.crop(trainer.ops, photo_reader(images, frames), frames.select(chosen))
+    task = trainer.task(len(trainer.plans) - 1, trainer.starts(levels, true, chosen, True))
+    return task.loss, Examples(*task.batch(chosen, None))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.engine.layers import Conv, Dense, Dropout, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv
-from hdm.engine.losses import NegativeLogLikelihood, SquaredError
+from hdm.engine.losses import NegativeLogLikelihood, PointDistance, SquaredError
+from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.models.presets import PRESETS
 from hdm.tree.architecture import Architecture
@@ -22,6 +23,8 @@ class Case(NamedTuple):
 def cases(rng: np.random.Generator) -> list[Case]:
     images, rows = rng.standard_normal((3, 16, 16)), rng.standard_normal((3, 5))
     labels, values = np.arange(3), rng.standard_normal((3, 2))
+    shapes = rng.uniform(2, 14, (3, 4, 2))
+    shapes[0, 0] = np.nan
     layers = {
         "dense": [Dense(7)],
         "conv": [Conv(8, 3)],
@@ -54,7 +57,10 @@ def cases(rng: np.random.Generator) -> list[Case]:
         *(Case(name, own, (7, 8, 3)) for name, own in layers.items()),
         Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
         Case("squared error", SquaredError(), rows[:, :2], values),
+        Case("point distance", PointDistance(), rows[:, :2], values),
         *(Case(f"preset {name}", DHMClassifier(name, depth=2), images, labels) for name in PRESETS),
         *(Case(name, DHMClassifier(**options), rows, labels) for name, options in classifiers.items()),
         *(Case(name, DHMRegressor(**options), rows, values) for name, options in regressors.items()),
+        Case("cascade stage, auto", LandmarkCascade(depth=1), images, shapes),
+        Case("cascade stage, paper", LandmarkCascade("paper", depth=2, n_trees=2), images, shapes),
     ]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hdm.errors import check_real, check_whole
+from hdm.errors import check_choice, check_real, check_whole
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.encoding import encode
 from hdm.estimators.tree_state import machine_arrays, restore_machine
@@ -44,7 +44,8 @@ def restore(model: LandmarkCascade, description: dict[str, Any], arrays: dict[st
         prefix, outputs = f"stage{number}.", 1 if number == len(description["stages"]) - 1 else 2 * len(mean)
         own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
         machine = restore_machine(stage["architecture"], (2 * len(mean),), outputs, False, own, None)
-        stages.append(Stage(machine, range(canvas.levels).index(stage["level"]), check_real("gain", stage["gain"], 0)))
+        check_choice("a stage's level", stage["level"], range(canvas.levels))
+        stages.append(Stage(machine, stage["level"], check_real("gain", stage["gain"], 0)))
 
     names, tight = description["point_names"], Frames(*as_complex(arrays["tight_square"].reshape(2, 1, 1, 2)))
     if names is not None and len(names) != len(mean):

@@ -143,12 +143,10 @@ class CascadeTrainer:
             return lambda done, total, _: report(number * total + done, (len(self.plans) + 1) * total, None)
 
         history = [record(0)]
-        for number, plan in enumerate(self.plans):
-            stage = self._stage(plan, max(1e-6, starts.error() / math.sqrt(2)))
-            task = _StageTask(self, stage, self.preset.loss, self.recipe, starts)
-            task.noise = self.preset.noise if number else 0.0  # the first stage's errors are those of new shapes
+        for number in range(len(self.plans)):
+            task = self.task(number, starts)
             self._train(task, part_of_all(number))
-            self.cascade.stages.append(stage)
+            self.cascade.stages.append(stage := task.stage)
             starts, validation = self._advance(stage, starts), validation and self._advance(stage, validation)
             history.append(record(number + 1))
             report(number + 1, len(self.plans) + 1, history[-1])
@@ -159,6 +157,13 @@ class CascadeTrainer:
         self._train(_JudgeTask(self, judge, SquaredError(), recipe, starts), part_of_all(len(self.plans)))
         self.cascade.judge = judge
         return history
+
+    def task(self, number: int, starts: Starts) -> _StageTask:
+        """Return a new stage, ready to train."""
+        stage = self._stage(self.plans[number], max(1e-6, starts.error() / math.sqrt(2)))
+        task = _StageTask(self, stage, self.preset.loss, self.recipe, starts)
+        task.noise = self.preset.noise if number else 0.0  # the first stage's errors are those of new shapes
+        return task
 
     def _stage(self, plan: Plan, gain: float) -> Stage:
         machine = new_machine(plan, False, None, self.rng)

@@ -211,3 +211,42 @@ def test_a_nan_weight_reaches_the_output(ops, activation):
     packed = ops.pack_conv(block, ops.asarray(np.full((1, 2, 9), np.nan)), ops.zeros(1, 2))
     first = np.zeros(1, np.int64)
     assert np.isnan(ops.to_host(ops.conv(packed, ops.zeros(1, 16), first, first, False)[0])).all()
+
+
+@given(
+    two(1, 60), st.integers(1, 4), st.sampled_from([np.uint8, np.float32]), st.floats(0.2, 5), st.integers(2, 40), seeds
+)
+def test_crop(ops, size, channels, dtype, step, side, seed):
+    rng = np.random.default_rng(seed)
+    photo, corner = rng.integers(0, 256, (*size, channels)).astype(dtype), complex(*rng.uniform(-10, 30, 2))
+    actual, expected = np.full((2, side, side), 7, np.uint8)
+    ops.crop(photo, corner, step, actual)
+    reference.crop(photo, corner, step, expected)
+    np.testing.assert_allclose(actual, expected.astype(int), atol=1)
+
+
+def test_crop_keeps_positions_and_does_not_alias(ops):
+    canvas, ramp = np.empty((16, 16), np.uint8), np.tile(np.arange(200, dtype=np.uint8), (200, 1))[..., None]
+    ops.crop(np.abs(ramp - np.float32(100)), 60 + 50j, 5.0, canvas)
+    assert (canvas.argmin(axis=1) == 8).all()
+    ops.crop(ramp // 2 + 100 * (ramp % 2), 20 + 20j, 10.0, canvas)  # stripes of one pixel, on a slope
+    np.testing.assert_allclose(canvas[0], np.linspace(0, 255, 16), atol=1)
+
+
+@given(two(2, 30), pair_counts, st.integers(1, 4), st.integers(1, 15), seeds)
+def test_patches(ops, size, n, count, side, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        canvases, rows = rng.integers(0, 256, (5, *size), np.uint8), rng.integers(0, 5, n)
+        centres, axes = (4 * eighths(rng, n, 2 * count) + 1).view(complex) * 8, 3 * eighths(rng, n, 4).view(complex)
+        return [backend.patches(canvases, rows, centres, axes, side)]
+
+    assert_same(ops, compute)
+
+
+@pytest.mark.parametrize("place", [np.nan, np.inf, -np.inf, 1e30])
+def test_patches_stay_on_their_canvas(ops, place):
+    canvases = np.random.default_rng(0).integers(0, 256, (3, 8, 8), np.uint8)
+    canvases[1] = 9
+    centres, axes = np.array([[complex(place, 3), complex(3, place)]]), np.array([[1, complex(0, place)]])
+    assert not ops.patches(canvases, np.array([1]), centres, axes, 5).any()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hdm
-from drawn import bars, blobs
+from drawn import bars, blobs, faces
 
 
 def write(folder):
@@ -40,6 +40,22 @@ def write(folder):
             X=X[:6],
             predict=model.predict(X[:6]),
             output=getattr(model, "predict_proba", model.predict)(X[:6]),
+        )
+    write_cascades(folder)
+
+
+def write_cascades(folder):
+    photos, shapes = faces(20)
+    for preset in "auto", "paper":
+        model = hdm.LandmarkCascade(preset, stages=1, depth=1, n_trees=1, epochs=2, starts=4, random_state=0)
+        model.fit(photos, shapes, point_names=list("abcde")).save(folder / f"cascade_{preset}.h5")
+        points, confidence = model.predict(photos[:2], initial=shapes[:2], return_confidence=True)
+        np.savez_compressed(
+            folder / f"cascade_{preset}.npz",
+            photos=photos[:2],
+            initial=shapes[:2],
+            points=points,
+            confidence=confidence,
         )
 
 

@@ -41,6 +41,33 @@ def test_files_of_every_released_format_give_their_predictions(name, backend):
         np.testing.assert_array_equal(model.predict(expected["X"]), expected["predict"], strict=True)
 
 
+@pytest.mark.parametrize("name", ["cascade_auto", "cascade_paper"])
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+def test_cascades_of_every_released_format_give_their_points(name, backend):
+    model, expected = hdm.load(SAVED / f"{name}.h5").set_params(backend=backend), np.load(SAVED / f"{name}.npz")
+    points, confidence = model.predict(expected["photos"], initial=expected["initial"], return_confidence=True)
+    np.testing.assert_allclose(points, expected["points"], atol=0.01)
+    np.testing.assert_allclose(confidence, expected["confidence"], atol=0.01)
+    assert model.point_names_ == tuple("abcde")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda _, arrays: arrays["stage0.stem.0.anchors"].fill(6), "from 0 to 5"),
+        (lambda description, _: description["canvas"].update(side=10**6), "canvas cannot have"),
+        (lambda description, _: description["canvas"].update(levels=8), "canvas cannot have"),
+        (lambda description, _: description["stages"][0].update(level=5), "level"),
+        (lambda description, _: description["point_names"].pop(), "4 names for 5 points"),
+    ],
+)
+def test_a_cascade_is_checked_before_a_kernel_sees_it(path, change, message):
+    contents = store.read(SAVED / "cascade_auto.h5")
+    change(*contents)
+    store.write(path, *contents)
+    refused(path, message)
+
+
 @pytest.mark.parametrize(
     "y",
     [

@@ -63,6 +63,10 @@ def test_weights_count_in_every_rule():
         assert update(rule, [[1], [1]], [[0]], [[0.0], [1.0]], [3.0, 1.0]).item() == pytest.approx(0.25)
 
 
+def test_eq_12_leaves_out_a_missing_target():
+    assert update(Means(1), [[1], [1]], [[9, 9, 9]], [[1, np.nan, np.nan], [3, 5, np.nan]]).tolist() == [[2, 5, 9]]
+
+
 def test_eq_12_is_a_mean_and_not_the_least_squares_fit():
     arguments = [[0.8, 0.2, 0], [0.2, 0.8, 0]], [[0], [0], [7]], [[0.0], [1.0]]
     np.testing.assert_allclose(update(Means(3), *arguments).ravel(), [0.2, 0.8, 7])

@@ -52,6 +52,14 @@ def test_pruning_matches_a_literal_algorithm_1(setup, threshold):
         assert dict(zip(row.col, row.data, strict=True)) == pytest.approx(visited)
 
 
+@settings(max_examples=100)
+@given(setups(), st.floats(0.5, 1))
+def test_one_sample_alone_gets_what_the_walk_gives(setup, threshold):
+    machine, data = setup.machine, np.repeat(setup.examples.data, 2, axis=0)
+    alone = [machine.predict(reference, x[None], threshold)[0] for x in data]
+    np.testing.assert_allclose(alone, machine.predict(reference, data, threshold), atol=1e-12)
+
+
 @settings(max_examples=60)
 @given(
     setups(),

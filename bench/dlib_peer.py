@@ -1,0 +1,49 @@
+"""dlib's shape predictor, as a peer: its defaults, with mirrored faces and jittered boxes, which it needs to do well."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dlib
+import numpy as np
+
+from hdm.models.shapes import FACE_MIRROR
+from hdm_kernels.contract import Host
+
+
+def rectangles(boxes: Host) -> list[Any]:
+    return [dlib.rectangle(*box) for box in np.rint(boxes).astype(int).tolist()]
+
+
+def train(photos: Sequence[Host], shapes: Host, boxes: Host, threads: int, path: Path) -> float:
+    """Save a predictor, and return the seconds that training took. One that is there already is kept."""
+    note = path.with_suffix(".json")
+    if not note.exists():
+        images = [np.array(photo) for photo in photos]
+        last = np.array([[image.shape[1] - 1, 0] for image in images])
+        images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
+        shapes = np.concatenate([shapes, last[:, None] + shapes[:, FACE_MIRROR] * [-1, 1]])
+        boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
+        faces = [
+            [dlib.full_object_detection(box, [dlib.point(*point) for point in shape])]
+            for box, shape in zip(rectangles(boxes), np.rint(shapes).astype(int).tolist(), strict=True)
+        ]
+        options = dlib.shape_predictor_training_options()
+        options.oversampling_translation_jitter, options.num_threads = 0.1, threads
+        start = time.perf_counter()
+        predictor = dlib.train_shape_predictor(images, faces, options)
+        seconds = time.perf_counter() - start
+        predictor.save(str(path))
+        note.write_text(json.dumps({"seconds": seconds}))
+    return json.loads(note.read_text())["seconds"]
+
+
+def load(path: Path) -> Any:
+    return dlib.shape_predictor(str(path))
+
+
+def predict(predictor: Any, photos: Sequence[Host], boxes: Host) -> Host:
+    found = (predictor(np.array(photo), box) for photo, box in zip(photos, rectangles(boxes), strict=True))
+    return np.array([[(point.x, point.y) for point in face.parts()] for face in found], float)
