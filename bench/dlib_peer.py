@@ -1,4 +1,4 @@
-"""dlib's shape predictor, as a peer: its defaults, with mirrored faces and jittered boxes, which it needs to do well."""
+"""dlib's shape predictor, as a peer: its defaults, with the mirrored faces and jittered boxes that it needs."""
 
 import json
 import time
