@@ -140,6 +140,7 @@ def detection(model: hdm.LandmarkCascade, test: Test) -> None:
     given = test.errors(model.predict(test.photos, test.boxes))[list(found)]
     print(f"\nThe detector finds {len(found)} of {len(centres)} faces.")
     print(f"Their NME is {100 * errors.mean():.2f}, and {100 * given.mean():.2f} from the test boxes.")
+    print(f"The medians are {100 * np.median(errors):.2f} and {100 * np.median(given):.2f}.")
 
 
 def main() -> None:

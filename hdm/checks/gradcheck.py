@@ -137,4 +137,6 @@ def _stage_loss(
     chosen = np.arange(min(_SAMPLES, len(true)))
     levels = trainer.cascade.canvas.crop(trainer.ops, photo_reader(images, frames), frames.select(chosen))
     task = trainer.task(len(trainer.plans) - 1, trainer.starts(levels, true, chosen, True))
+    for name, block in task.machine.blocks.items():  # as above: leaves that differ widely
+        block *= 10 if name.startswith("leaf") else 1
     return task.loss, Examples(*task.batch(chosen, None))

@@ -90,19 +90,15 @@ class Machine:
     def predict(self, ops: Ops, data: Data, prune: float) -> Host:
         """Return (n, outputs): eq. 2, averaged over the trees."""
         if len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH:
-            (prediction,) = ops.map(lambda samples: self._descend(ops, self.load(ops, data, samples)), [np.arange(1)])
-            if prediction is not None:
-                return prediction
+            parameters = self.parameters(ops)  # not inside the task, whose arrays end with it
+            (end,) = ops.map(lambda one: descend(self.plan, parameters, self.load(ops, data, one)), [np.arange(1)])
+            if end:
+                return leaf_predictions(self.plan.leaf_number[[end[0]]], end[1], self.table, self.probabilities)
 
         def read(walk: Walk) -> Host:
             return self.reached(walk).blend().reshape(walk.n_samples, -1, self.plan.n_outputs).mean(axis=1)
 
         return np.concatenate(self.map_walks(ops, data, prune, read))
-
-    def _descend(self, ops: Ops, x: Array) -> Host | None:
-        if not (end := descend(self.plan, self.parameters(ops), x)):
-            return None
-        return leaf_predictions(self.plan.leaf_number[[end[0]]], end[1], self.table, self.probabilities)
 
     def multiplications(self, ops: Ops, data: Data, prune: float) -> float:
         """Return the mean number for a sample, from the nodes that were really evaluated."""

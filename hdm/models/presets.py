@@ -104,9 +104,9 @@ def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
         recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=min(problem.shape[:2]) // 14)
         return Design(depth=3, leaves="network", dropout=0.1), recipe
     if problem.n_samples < _SMALL_TABLE:  # one network would overfit, and a forest of them costs little here
-        recipe = replace(recipe, epochs=30, learning_rate=5e-3, weight_decay=0.1)
-        return Design(depth=2, n_trees=8, leaves="linear", dropout=0.1), recipe
-    recipe = replace(recipe, epochs=max(5, min(60, 50_000 // steps)), learning_rate=3e-3)
+        recipe = replace(recipe, epochs=60, learning_rate=5e-3, weight_decay=0.1)
+        return Design(depth=2, n_trees=8, leaves="linear", dropout=0.25), recipe
+    recipe = replace(recipe, epochs=max(5, min(40, 50_000 // steps)), learning_rate=3e-3)
     return Design(depth=3, leaves="linear", dropout=0.1), recipe
 
 

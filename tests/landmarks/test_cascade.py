@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
-from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 
 import hdm
 from drawn import FACE_MIRROR, faces, seeds
@@ -107,9 +107,9 @@ def test_initial_shapes_follow_a_face_that_turns_right_over(model):
 
 
 def test_confidence_tracks_the_error(model):
-    boxes = EXACT.jittered(0.5, 0, np.random.default_rng(0)).boxes()
+    boxes = EXACT.jittered(0.3, 0, np.random.default_rng(0)).boxes()
     shapes, confidence = model.predict(NEW, boxes, return_confidence=True)
-    assert spearmanr(confidence, errors(shapes))[0] < -0.6
+    assert roc_auc_score(errors(shapes) < 0.1, confidence) > 0.9
     assert np.median(model.predict(NEW, BOXES, return_confidence=True)[1]) > 0.7
     assert model.predict([np.full((72, 72), 128)], BOXES[:1], return_confidence=True)[1] < 0.2
 

@@ -97,6 +97,14 @@ def test_a_model_comes_back_whole(path, y):
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
 
 
+def test_a_first_call_on_one_sample_leaves_the_weights_whole():
+    images = np.tile(np.load(SAVED / "connected.npz")["X"], (20, 1, 1))
+    first, second = (hdm.load(SAVED / "connected.h5").set_params(prune=0.5, n_jobs=1) for _ in range(2))
+    expected = first.predict_proba(images)
+    np.testing.assert_allclose(second.predict_proba(images[:1]), expected[:1], rtol=1e-5)
+    np.testing.assert_array_equal(second.predict_proba(images), expected)
+
+
 def test_a_class_of_ones_own_must_be_defined_before_loading(path):
     @dataclass(frozen=True)
     class Times(hdm.Layer):

@@ -20,7 +20,9 @@ from hdm_kernels.contract import Host
 
 _SEARCHED_SIDE = 800  # larger photos are reduced for the detector
 _WHOLE_FACE = 49  # points; the tight box of so many is a measure of the face
-_CENTRE, _SIDE = 0.0 + 0.1j, 0.8  # of a face's tight square, in the detector's box; medians on the 300-W training sets
+_CENTRE, _SIDE = 0.04 + 0.16j, 0.92  # of a face's tight square, in the detector's box; medians on 300-W training faces
+# The detector varies by more than training's jitter, and at times finds half a face, so several starts compete.
+_MOVES, _SCALES = 0.13 * np.array([0, 1, -1, 1j, -1j, 1j, 2j]), np.array([1, 1, 1, 1, 1, 1.4, 1.9])
 _CREDIBLE = 0.5  # the confidence below which a detection is taken for a false one
 
 
@@ -67,8 +69,9 @@ def faces(model: LandmarkCascade, photo: Host) -> list[tuple[Host, float]]:
     """Return the shape and the confidence of each face, the surest first. One face that is found twice counts once."""
     if not len(boxes := detect(photo)):
         return []
-    photos, frames = [photo] * len(boxes), Frames.of_boxes(boxes)
-    frames = Frames(frames.outward(np.array(_CENTRE)), frames.unit * _SIDE)
+    found = Frames.of_boxes(boxes)
+    frames = Frames(found.outward(_CENTRE + _MOVES).reshape(-1, 1), (found.unit * _SIDE * _SCALES).reshape(-1, 1))
+    photos = [photo] * len(frames.unit)
     if model.n_points_ >= _WHOLE_FACE:  # whatever kind of box the model was trained on
         first = model.predict(photos, initial=as_real(frames.outward(model._fitted().typical())))
     else:
