@@ -1,6 +1,7 @@
 """The default cascade beside dlib, on LFPW and HELEN: python -m bench.faces FOLDER WORK
 
-FOLDER holds lfpw/ and helen/, each with trainset/ and testset/. Models are kept in WORK, and a second run reuses them.
+FOLDER holds lfpw/ and helen/, each with trainset/ and testset/. Models are kept in WORK with their training
+times, and a second run reuses both; so compare training times only from a run on an empty WORK.
 """
 
 import argparse
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
@@ -83,7 +85,17 @@ def accuracy(folder: Path, work: Path, threads: int, seeds: int) -> None:
     row("dlib", *(f"{100 * own:.2f}" for own in means), f"{taken:.0f} s", f"{path.stat().st_size / 1e6:.1f} MB")
 
 
-def speed(model: hdm.LandmarkCascade, work: Path, test: Test) -> None:
+def in_video_frames(test: Test, count: int = 40, zoom: int = 3) -> Test:
+    """Return some faces enlarged, in colour frames of 1920x1080."""
+    frames = []
+    for photo in test.photos[:count]:
+        frame = Image.new("RGB", (1920, 1080))
+        frame.paste(Image.fromarray(photo).resize((zoom * photo.shape[1], zoom * len(photo))))
+        frames.append(np.array(frame))
+    return Test(frames, test.shapes[:count] * zoom + zoom // 2, test.boxes[:count] * zoom + zoom // 2)
+
+
+def speed(title: str, model: hdm.LandmarkCascade, work: Path, test: Test) -> None:
     from bench import dlib_peer
 
     predictor, faces = (
@@ -99,7 +111,7 @@ def speed(model: hdm.LandmarkCascade, work: Path, test: Test) -> None:
     }
     model.set_params(n_jobs=1)
     times = interleaved(list(calls.values()), 9)
-    header("One thread, cropping included", "A face")
+    header(title, "A face on one thread, cropping included")
     for name, own in zip(calls, times, strict=True):
         row(name, f"{own / len(faces) * 1e3:.2f} ms ({times[0] / own:.1f}x)")
 
@@ -154,7 +166,8 @@ def main() -> None:
     print(hardware.describe(options.threads, "dlib"))
     accuracy(options.folder, options.work, options.threads, options.seeds)
     model, test = hdm.load(options.work / "auto_0.h5"), Test.read(*(options.folder / name for name in SETS))
-    speed(model, options.work, test)
+    speed("Test photos", model, options.work, test)
+    speed("Colour frames", model, options.work, in_video_frames(test))
     robustness(model, test)
     detection(model, test)
 

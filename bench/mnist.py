@@ -31,7 +31,7 @@ BATCH = 500
 FORMS = {
     "separated": [(8, 25, True, 2), (8, 25, True, 1), (4, 25, True, 1), (16, 10, True, 1), (8, 50, False, 1)],
     "connected": [(8, 25, True, 0), (16, 25, True, 0), (4, 50, True, 0), (8, 50, False, 0)],
-    "sparse": [(2, 25, True, 0), (4, 10, True, 0), (8, 10, True, 0), (1, 50, True, 0)],
+    "sparse": [(8, 10, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 250, False, 0)],
     "ndf": [(1, 50, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 500, False, 0)],
 }
 
@@ -70,10 +70,11 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     if not worst < 2e-3:  # float32, where a pool's near tie may go either way
         raise SystemExit(f"PyTorch and hdm disagree on {preset}: {worst:.1e}")
     row("Loss and gradients against PyTorch, largest relative difference", f"{worst:.0e}")
-    best = min(forms, key=lambda form: epoch(form, 2))
+    tried = {form: epoch(form, 2) for form in (PLAIN, *forms)}
+    best = min(tried, key=tried.__getitem__)
     runs = [(epoch(best, 5), alone(recipe.exact_epoch, folder, preset, threads, batches)) for _ in range(rounds)]
     theirs, ours = median(run[0] for run in runs), median(run[1]["seconds"] for run in runs)
-    row("PyTorch, plain loop over nodes, exact epoch", f"{epoch(PLAIN, 1):.1f} s")
+    row("PyTorch, plain loop over nodes, exact epoch", f"{tried[PLAIN]:.1f} s")
     row(f"PyTorch, fastest form {tuple(best)}, exact epoch", f"{theirs:.1f} s")
     row("hdm, exact epoch", f"{ours:.1f} s ({theirs / ours:.1f}x), {max(run[1]['megabytes'] for run in runs):.0f} MB")
     return theirs

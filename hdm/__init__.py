@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
     "hdm.estimators.cascade": ["LandmarkCascade"],
+    "hdm_data.landmarks": ["read_landmarks"],
     "hdm.metrics": ["landmark_scores"],
     "hdm.estimators.files": ["load"],
     "hdm.checks.gradcheck": ["gradcheck"],
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from hdm.tree.architecture import Architecture  # noqa: F401
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
     from hdm.tree.topology import Tree  # noqa: F401
+    from hdm_data.landmarks import read_landmarks  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -55,7 +55,7 @@ def _files(path: Path) -> list[Path]:
 def _candidates(folder: Path, depth: int = 2) -> list[Path]:
     """Look in subfolders too, since some tools unpack each file into a folder, and torchvision uses MNIST/raw."""
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-    files = [entry for entry in entries if entry.is_file() and _is_idx(entry)]
+    files = [entry for entry in entries if entry.is_file() and is_idx(entry)]
     below = [entry for entry in entries if entry.is_dir() and depth and (not files or "ubyte" in entry.name)]
     nested = [found for entry in below if (found := _candidates(entry, depth - 1))]
     if len(nested) > 1 and len({file.name for found in nested for file in found}) < sum(map(len, nested)):
@@ -63,7 +63,7 @@ def _candidates(folder: Path, depth: int = 2) -> list[Path]:
     return files + [file for found in nested for file in found]
 
 
-def _is_idx(file: Path) -> bool:
+def is_idx(file: Path) -> bool:
     """A file that is named like one counts even if it is broken, so that the user hears what is wrong with it."""
     if re.search(r"idx\d?(.ubyte)?(\.gz)*$", file.name.lower()):
         return True

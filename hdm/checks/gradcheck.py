@@ -14,7 +14,7 @@ from hdm.engine.losses import Loss
 from hdm.errors import check_real
 from hdm.estimators.base import Estimator
 from hdm.estimators.cascade import LandmarkCascade
-from hdm.estimators.landmark_inputs import photo_reader
+from hdm.estimators.landmark_inputs import PhotoReader
 from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
 from hdm.training.array_task import Examples
@@ -135,7 +135,7 @@ def _stage_loss(
     settings = {"tolerance": 0, "starts": 1, "validation_fraction": None, "random_state": rng.integers(2**31)}
     trainer, frames, true, _ = clone(model).set_params(**settings)._prepare(images, shapes, None, None)
     chosen = np.arange(min(_SAMPLES, len(true)))
-    levels = trainer.cascade.canvas.crop(trainer.ops, photo_reader(images, frames), frames.select(chosen))
+    levels = trainer.cascade.canvas.crop(trainer.ops, PhotoReader(images, frames), frames.select(chosen))
     task = trainer.task(len(trainer.plans) - 1, trainer.starts(levels, true, chosen, True))
     for name, block in task.machine.blocks.items():  # as above: leaves that differ widely
         block *= 10 if name.startswith("leaf") else 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hdm import store
-from hdm.cli.common import check_output, labels_of, open_data, open_model, refuse_flags
+from hdm.cli.common import labels_of, open_data, open_model, refuse_flags
 from hdm.cli.output import show, table
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.progress import stage
@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     from hdm import plots
     from hdm.cli.landmarks import plot as landmarks
 
-    out = Path(options.out or f"{options.kind}.png")
+    out = options.out = Path(options.out or f"{options.kind}.png")
     if out.suffix.lower() not in _FORMATS:
         raise ValueError(f"--out {out} must end in one of {', '.join(_FORMATS)}")
     for flags, kinds in _FLAGS.items():
@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
         refuse_flags(given if options.kind not in kinds else [], f"hdm plot {options.kind}")
     if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")
-    check_output(out, *filter(Path.is_file, map(Path, options.data)))
+    store.check_writable(out)
     model = open_model(options)
     is_cascade = isinstance(model, LandmarkCascade)
     if options.kind not in (kinds := _OF_CASCADES if is_cascade else _OF_TREES):

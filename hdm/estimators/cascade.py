@@ -15,7 +15,7 @@ from hdm.models.cascade import Cascade, Views
 from hdm.models.cascade_presets import CASCADE_PRESETS, CascadeDesign
 from hdm.models.machine import ONE_PATH
 from hdm.models.recipe import TreeRecipe
-from hdm.models.shapes import Frames, as_real, distances
+from hdm.models.shapes import Frames, as_real, distances, implied_frames
 from hdm.progress import stage
 from hdm.training.cascade import CascadeTrainer
 from hdm_kernels.contract import Host, Ops
@@ -110,7 +110,7 @@ class LandmarkCascade(Estimator):
             if point_names is not None and len(point_names) != true.shape[1]:
                 raise ValueError(f"there are {len(point_names)} point_names for {true.shape[1]} points")
             with stage("Cropping photos", bool(self.verbose)) as progress:
-                photo, canvas = inputs.photo_reader(images, frames), trainer.cascade.canvas
+                photo, canvas = inputs.PhotoReader(images, frames), trainer.cascade.canvas
                 levels = canvas.crop(trainer.ops, photo, frames, lambda done: progress.report(done, len(true)))
             with stage("Training", bool(self.verbose)) as progress:
                 validation = trainer.starts(levels, true, np.flatnonzero(held), False) if held.any() else None
@@ -127,7 +127,7 @@ class LandmarkCascade(Estimator):
         check_real("prune", self.prune, 0, 1, "[]")
         n, preset, seed = inputs.count_images(images), CASCADE_PRESETS[self.preset], self._seed()
         points = inputs.read_shapes("shapes", shapes, n)
-        frames = inputs.require_area("shapes", Frames.around(points)) if boxes is None else inputs.read_boxes(boxes, n)
+        frames = inputs.require_area("shapes", implied_frames(points)) if boxes is None else inputs.read_boxes(boxes, n)
         true, held = frames.inward(points), self._hold_out(np.arange(n) if groups is None else groups, n, seed)
         if (unseen := np.isnan(true[~held]).all(axis=0)).any():
             raise ValueError(f"point {unseen.argmax()} is missing from every training shape")
@@ -161,7 +161,7 @@ class LandmarkCascade(Estimator):
             inputs.require_area("initial", frames)
         for first in range(0, n, _CHUNK):
             some = frames.select(slice(first, first + _CHUNK))
-            views = cascade.look(ops, inputs.photo_reader(images, some, first), some)
+            views = cascade.look(ops, inputs.PhotoReader(images, some, first), some)
             yield ops, some, views, list(cascade.align(ops, views, prune))
 
     def predict(self, images: Any, boxes: Any = None, *, initial: Any = None, return_confidence: bool = False) -> Any:
@@ -198,7 +198,11 @@ class LandmarkCascade(Estimator):
     def score(self, images: Any, shapes: Any, boxes: Any = None) -> float:
         """Return minus the mean error, in box sides, so that higher is better."""
         true = inputs.read_shapes("shapes", shapes, inputs.count_images(images), self.n_points_)
-        boxes = inputs.require_area("shapes", Frames.around(true)).boxes() if boxes is None else boxes
+        boxes = (
+            inputs.require_area("shapes", self._cascade.frames_for(true, turned=False)).boxes()
+            if boxes is None
+            else boxes
+        )
         found = np.concatenate([trail[-1] for *_, trail in self._align(images, boxes, None)])
         return -float(distances(found, inputs.read_boxes(boxes, len(true)).inward(true)).mean())
 

@@ -1,12 +1,13 @@
 """Checking what users pass as images, shapes, boxes and a mirror's order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hdm.estimators.inputs import require_finite
 from hdm.models.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, centred, mirrored
+from hdm_data.photos import Photos
 from hdm_kernels.contract import Host, Index
 
 _LARGEST_BOX = 16  # sides of its image
@@ -65,29 +66,35 @@ def require_area(name: str, frames: Frames) -> Frames:
     return frames
 
 
-def photo_reader(images: Sequence[Any], frames: Frames, first: int = 0) -> Callable[[int], Host]:
-    """Return a function from a frame's number to its image (height, width, channels); `first` is frame 0's image."""
+class PhotoReader:
+    """Gives `Canvas.crop` the image of each frame; `first` is the position in `images` of frame 0."""
 
-    def read(index: int) -> Host:
-        image = np.asarray(images[first + index])
-        name = str(images.paths[first + index]) if hasattr(images, "paths") else f"images[{first + index}]"
-        if image.dtype.kind not in "buif":
-            raise TypeError(f"{name} must be an array of numbers; got {type(images[first + index]).__name__}")
+    def __init__(self, images: Any, frames: Frames, first: int = 0) -> None:
+        self.images, self.frames, self.first = getattr(images, "iloc", images), frames, first
+        self.thread_safe = isinstance(images, list | tuple | np.ndarray | Photos)
+
+    def read(self, index: int, reach: float) -> tuple[Host, complex]:
+        number, centre, side = self.first + index, self.frames.centre.item(index), abs(self.frames.unit.item(index))
+        given = self.images[number]
+        name = str(self.images.paths[number]) if isinstance(self.images, Photos) else f"images[{number}]"
+        if (image := np.asarray(given)).dtype.kind not in "buif":
+            raise TypeError(f"{name} must be an array of numbers; got {type(given).__name__}")
         if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
             raise ValueError(f"{name} has shape {image.shape}; an image is (height, width) or (height, width, 1 to 4)")
-        if image.dtype != np.uint8:
-            image = image.astype(np.float32, copy=False)
+        _require_overlap(name, image, centre, side)
+        left = top = 0
+        if image.dtype != np.uint8 or not image.flags.c_contiguous:  # convert no more than is needed
+            left, top = max(0, int(centre.real - reach)), max(0, int(centre.imag - reach))
+            image = image[top : int(centre.imag + reach) + 1, left : int(centre.real + reach) + 1]
+            image = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
             if not np.isfinite(image).all():
                 raise ValueError(f"{name} contains NaN or infinity")
-        _require_overlap(name, image, complex(frames.centre[index, 0]), abs(complex(frames.unit[index, 0])))
-        return np.ascontiguousarray(image).reshape(*image.shape[:2], -1)
-
-    return read
+        return image.reshape(*image.shape[:2], -1), complex(left, top)
 
 
 def _require_overlap(name: str, image: Host, centre: complex, side: float) -> None:
     height, width = image.shape[:2]
-    inside = -side / 2 < centre.real < width + side / 2 and -side / 2 < centre.imag < height + side / 2
+    inside = -side / 2 < centre.real < width - 1 + side / 2 and -side / 2 < centre.imag < height - 1 + side / 2
     if not inside or side > _LARGEST_BOX * max(height, width):
         raise ValueError(
             f"{name} is {width}x{height}, and its box, of side {side:.0f} at ({centre.real:.0f}, {centre.imag:.0f}), "

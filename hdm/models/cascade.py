@@ -5,17 +5,27 @@ A photo is first cut down to a canvas around its box. Shapes are kept in the coo
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hdm.engine.scenes import Scenes
 from hdm.models.machine import ONE_PATH, Machine
-from hdm.models.shapes import Frames, as_complex, centred, pose
+from hdm.models.shapes import Frames, as_complex, centred, completed, pose
 from hdm_kernels.contract import Host, Index, Ops
 
 _FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
 _PHOTOS_A_TASK = 8
+
+
+class Source(Protocol):
+    thread_safe: bool
+
+    def read(self, index: int, reach: float) -> tuple[Host, complex]:
+        """Return a part (height, width, channels) of a frame's photo, and its first pixel's place in the photo.
+
+        It holds all of the photo that is within `reach` pixels of the frame's centre.
+        """
 
 
 class Canvas(NamedTuple):
@@ -29,9 +39,7 @@ class Canvas(NamedTuple):
         """Return the pixels in a box side."""
         return (self.side >> level) / (2 * self.reach)
 
-    def crop(
-        self, ops: Ops, photo: Callable[[int], Host], frames: Frames, report: Callable[[int], None] | None = None
-    ) -> list[Host]:
+    def crop(self, ops: Ops, photos: Source, frames: Frames, report: Callable[[int], None] | None = None) -> list[Host]:
         """Return each level's canvases, which are upright whatever the frames' turn. One photo is held at a time."""
         n, steps = len(frames.unit), np.abs(frames.unit[:, 0]) / self.density()
         corners = frames.centre[:, 0] - steps * (self.side - 1) * (0.5 + 0.5j)
@@ -39,13 +47,18 @@ class Canvas(NamedTuple):
 
         def run(start: int) -> None:
             for index in range(start, min(n, start + _PHOTOS_A_TASK)):
-                ops.crop(photo(index), corners[index], steps[index], levels[0][index])
+                photo, origin = photos.read(index, steps[index] * (self.side / 2 + 1) + 2)
+                ops.crop(photo, corners[index] - origin, steps[index], levels[0][index])
                 for level in range(1, self.levels):
                     ops.crop(levels[level - 1][index, :, :, None], 0.5 + 0.5j, 2.0, levels[level][index])
             if report:
                 report(index + 1)
 
-        ops.map(run, range(0, n, _PHOTOS_A_TASK))
+        if photos.thread_safe:
+            ops.map(run, range(0, n, _PHOTOS_A_TASK))
+        else:  # such as a video, which seeks and then reads
+            for start in range(0, n, _PHOTOS_A_TASK):
+                run(start)
         return levels
 
 
@@ -87,11 +100,11 @@ class Cascade:
         """Return the mean shape in the square around a shape, whatever kind of box it was trained in."""
         return self.tight.inward(self.mean)
 
-    def frames_for(self, shapes: Host) -> Frames:
-        """Return the boxes that such shapes, in the photo's pixels, would typically have; turned as the shapes are."""
-        known = np.where(np.isnan(shapes), np.nanmean(shapes, axis=1, keepdims=True), shapes)
-        turn = np.exp(1j * np.angle(pose(centred(known), self._model)))
-        centre, side = Frames.around(known / turn)
+    def frames_for(self, shapes: Host, turned: bool = True) -> Frames:
+        """Return boxes like those of training for shapes in a photo; turned as the shapes are, or upright."""
+        whole = completed(shapes, self.mean)
+        turn = np.exp(1j * np.angle(pose(centred(whole), self._model))) if turned else 1
+        centre, side = Frames.around(whole / turn)
         unit = turn * side / self.tight.unit
         return Frames(turn * centre - unit * self.tight.centre, unit)
 
@@ -112,9 +125,9 @@ class Cascade:
             unit * stage.gain
         )
 
-    def look(self, ops: Ops, photo: Callable[[int], Host], frames: Frames) -> Views:
+    def look(self, ops: Ops, photos: Source, frames: Frames) -> Views:
         turned = Frames(0 * frames.centre, frames.unit / np.abs(frames.unit))
-        return Views.of(self.canvas.crop(ops, photo, frames), np.arange(len(frames.unit)), turned)
+        return Views.of(self.canvas.crop(ops, photos, frames), np.arange(len(frames.unit)), turned)
 
     def align(self, ops: Ops, views: Views, prune: float) -> Iterator[Host]:
         """Yield the shapes (n, points) in their boxes: the mean, and then each stage's."""

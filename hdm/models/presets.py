@@ -101,7 +101,8 @@ def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
     steps = math.ceil(problem.n_samples / batch_size)
     recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.1, tolerance=1e-3)
     if problem.is_image:
-        recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=min(problem.shape[:2]) // 14)
+        shift = min(problem.shape[:2]) // 14 if problem.classifies else 0  # a value may well be a position
+        recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=shift)
         return Design(depth=3, leaves="network", dropout=0.1), recipe
     if problem.n_samples < _SMALL_TABLE:  # one network would overfit, and a forest of them costs little here
         recipe = replace(recipe, epochs=60, learning_rate=5e-3, weight_decay=0.1)

@@ -77,6 +77,27 @@ def pose(shapes: Host, model: Host) -> Host:
     return np.where(size > 1e-6, size * np.exp(1j * np.angle(overlap)), 1)[:, None]
 
 
+def completed(shapes: Host, model: Host) -> Host:
+    """Fill in each missing point from `model`, moved, turned and scaled to fit the known ones."""
+    known = ~np.isnan(shapes)
+    if known.all():
+        return shapes
+    count, points = known.sum(axis=1, keepdims=True), np.where(known, shapes, 0)
+    model = model - (model * known).sum(axis=1, keepdims=True) / count
+    spread = (np.abs(model) ** 2 * known).sum(axis=1, keepdims=True)
+    fit = (points * model.conj()).sum(axis=1, keepdims=True) / np.where(spread > 1e-12, spread, np.inf)
+    return np.where(known, shapes, points.sum(axis=1, keepdims=True) / count + fit * model)
+
+
+def implied_frames(shapes: Host) -> Frames:
+    """Return the square around each shape, as it would be with all its points."""
+    frames = Frames.around(shapes)
+    if not np.isnan(shapes).any() or not (sized := np.abs(frames.unit[:, 0]) > 0).any():
+        return frames
+    inside = np.ma.masked_invalid(as_real(frames.select(np.flatnonzero(sized)).inward(shapes[sized])))
+    return Frames.around(completed(shapes, as_complex(np.ma.median(inside, axis=0).filled(0))))
+
+
 def mirrored(shapes: Host, order: Index) -> Host:
     return -shapes[..., order].conj()
 

@@ -14,14 +14,14 @@ from hdm.models.cascade import Canvas, Cascade, Stage, Views
 from hdm.models.cascade_presets import CascadeDesign, CascadePreset, Place
 from hdm.models.machine import ONE_PATH
 from hdm.models.recipe import TreeRecipe
-from hdm.models.shapes import Frames, distances, mirrored
+from hdm.models.shapes import Frames, distances, implied_frames, mirrored
 from hdm.training.loop import Record, Report, train
 from hdm.training.tree_task import Batch, TreeTask, check_trainable, new_machine
 from hdm.tree.architecture import Architecture, Plan
 from hdm_kernels.contract import Host, Index, Keys, Ops
 from hdm_kernels.keys import derive
 
-_MARGIN = 0.25  # box sides of canvas beyond the points
+_MARGIN = 0.15  # box sides of canvas beyond the points of nearly every shape
 _FINEST = 1.2  # canvas pixels in a patch's pixel, at least, when a coarser level is chosen
 _CHUNK = 2048  # shapes whose scenes are held at a time
 
@@ -106,14 +106,15 @@ class CascadeTrainer:
         self.rng, self.points = np.random.default_rng(seed), shapes.shape[1]
         both = shapes if mirror is None else np.concatenate([shapes, mirrored(shapes, mirror)])
         extent = np.fmax.reduce(np.abs(both.view(np.float64)), axis=1)
-        canvas = Canvas(preset.side, max(0.5, float(np.quantile(extent, 0.5))) + _MARGIN, 1)
+        typical, large = np.quantile(extent, [0.5, 0.95]).tolist()
+        canvas = Canvas(preset.side, max(0.5 + design.jitter, typical + design.jitter, large) + _MARGIN, 1)
         places = [Place(done, self.points, 2 * canvas.reach) for done in np.linspace(0, 1, design.stages).tolist()]
         self.plans = [self._plan(preset.architecture(design, place), 2 * self.points) for place in places]
         self.judge_plan = self._plan(cascade_presets.judge(self.points), 1)
         for plan in self.plans:
             check_trainable(plan, recipe)
         canvas = canvas._replace(levels=1 + max(_level(plan, canvas) for plan in (*self.plans, self.judge_plan)))
-        tight = Frames(*(part.mean(axis=0, keepdims=True) for part in Frames.around(both)))
+        tight = Frames(*(part.mean(axis=0, keepdims=True) for part in implied_frames(both)))
         self.cascade = Cascade(np.nanmean(both, axis=0), tight, canvas, preset.follows, [])
 
     def _plan(self, architecture: Architecture, outputs: int) -> Plan:

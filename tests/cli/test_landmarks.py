@@ -72,7 +72,21 @@ def test_labels_are_never_overwritten(run, folder, cascade):
     before = label.read_text()
     assert "may be a label" in run("predict", cascade, folder, "--format", "pts", "--out", label.parent).err
     assert "is one of the inputs" in run("predict", cascade, label, "--out", label).err
+    assert (
+        "may be a label"
+        in run("predict", cascade, label.with_suffix(".png"), "--box", 9, 9, 60, 60, "--out", label).err
+    )
+    assert "is one of the inputs" in run("plot", "points", cascade, folder, "--out", label.with_suffix(".png")).err
     assert label.read_text() == before
+
+
+def test_a_box_serves_every_photo_and_folders_are_kept(run, cascade):
+    for name in "in/a/1", "in/b/1":
+        Path(name).parent.mkdir(parents=True)
+        Image.fromarray(PHOTOS[0]).save(f"{name}.png")
+    Path("in/a/1.pts").write_text(pts_text(SHAPES[0]))
+    assert run("predict", cascade, "in", "--box", 20, 20, 50, 50, "--format", "pts", "--out", "out").status == 0
+    assert sorted(path.as_posix() for path in Path("out").rglob("*.pts")) == ["out/a/1.pts", "out/b/1.pts"]
 
 
 def test_points_are_matched_by_name(run, folder):

@@ -178,3 +178,8 @@ def test_a_collapsed_tree_gets_a_warning_and_a_sound_one_does_not():
         hdm.DHMClassifier("separated", **QUICK).fit(np.ones_like(X), labels)
     with warnings.catch_warnings(action="error"):
         hdm.DHMClassifier("separated", **QUICK).fit(X, labels)
+
+
+def test_auto_shifts_images_for_classes_and_not_for_values():
+    X, y = bars(30, side=28)
+    assert [kind(epochs=1).fit(X, y).recipe_["shift"] for kind in (hdm.DHMClassifier, hdm.DHMRegressor)] == [2, 0]

@@ -2,8 +2,10 @@
 
 import functools
 import pickle
+import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -118,12 +120,45 @@ def test_confidence_tracks_the_error(model):
 def test_missing_points_are_masked(preset):
     shapes = SHAPES.copy()
     shapes[::3, 2], shapes[1::3, 2, 0] = np.nan, np.nan  # the nose, which is inside the tight box
-    options = {"stages": 1, "depth": 2, "n_trees": 1, "starts": 6, "epochs": 3, "batch_size": 16, "random_state": 0}
+    options = {"stages": 2, "depth": 3, "n_trees": 2, "batch_size": 16, "random_state": 0}
     model = hdm.LandmarkCascade(preset, **options).fit(PHOTOS, shapes)
     noses = Frames.around(as_complex(SHAPES)).inward(as_complex(SHAPES))[2::3, 2]
     assert as_complex(model.mean_shape_)[2] == pytest.approx(noses.mean())
-    first, last = (np.abs(as_complex(own - TRUE))[:, 2].mean() for own in model.predict_stages(NEW, BOXES))
-    assert last < first * {"auto": 0.7, "paper": 1.1}[preset]
+    first, _, last = (np.abs(as_complex(own - TRUE)).mean(axis=0) for own in model.predict_stages(NEW, BOXES))
+    assert last.mean() < 0.9 * first.mean() and last[2] < first[2]
+
+
+def test_a_shape_that_lacks_its_lower_half_gets_the_whole_box():
+    shapes = as_complex(SHAPES).copy()
+    shapes[::5, 3:] = np.nan
+    found, whole = geometry.implied_frames(shapes), Frames.around(as_complex(SHAPES))
+    assert np.abs(found.unit / whole.unit - 1)[::5].mean() < 0.15
+    assert np.abs(whole.inward(found.centre))[::5].mean() < 0.15
+
+
+def test_other_sequences_are_read_by_position_and_in_order(model):
+    class Video:
+        def __init__(self):
+            self.calls = []
+
+        def __len__(self):
+            return len(NEW)
+
+        def __getitem__(self, index):
+            self.calls.append((index, threading.get_ident()))
+            return NEW[index]
+
+    video, column = Video(), pd.Series(list(NEW), index=np.arange(len(NEW))[::-1])
+    for images in video, column:
+        np.testing.assert_array_equal(model.predict(images, BOXES), model.predict(NEW, BOXES))
+    assert video.calls == [(index, threading.get_ident()) for index in range(len(NEW))]
+
+
+def test_implied_boxes_are_of_the_kind_that_training_had():
+    wide = Frames.around(as_complex(SHAPES))
+    boxes = Frames(wide.centre + 0.3 * wide.unit, 1.8 * wide.unit).boxes()
+    model = hdm.LandmarkCascade(stages=1, starts=12, batch_size=16, random_state=0).fit(PHOTOS, SHAPES, boxes)
+    assert model.score(PHOTOS, SHAPES) == pytest.approx(model.score(PHOTOS, SHAPES, boxes))
 
 
 def test_one_point_needs_only_boxes():
@@ -220,7 +255,7 @@ def spoiled(array, index, value):
         ((PHOTOS[:3], SHAPES[:4]), {}, "3 images and 4 shapes"),
         ((PHOTOS[0], SHAPES[:1]), {}, r"pass \[image\]"),
         ((["a.jpg"], SHAPES[:1]), {}, r"images\[0\] must be an array of numbers"),
-        ((spoiled(PHOTOS[:3], (1, 0, 0), np.nan), SHAPES[:3]), {}, r"images\[1\] contains NaN"),
+        ((spoiled(PHOTOS[:3], (1, 36, 36), np.nan), SHAPES[:3]), {}, r"images\[1\] contains NaN"),
         ((PHOTOS[:3], SHAPES[:3].reshape(3, 10)), {}, r"\(n, points, 2\)"),
         ((PHOTOS[:3], spoiled(SHAPES[:3], 1, np.nan)), {}, r"shapes\[1\] has no points"),
         ((PHOTOS[:3], spoiled(SHAPES[:3], np.s_[:, 4], np.nan)), {}, "point 4 is missing from every"),

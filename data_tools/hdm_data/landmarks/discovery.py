@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from hdm_data.dataset import DataError
-from hdm_data.discovery import Paths
+from hdm_data.discovery import Paths, is_idx
 from hdm_data.landmarks import imglab, keypoint_csv, matlab, pts, torch7
 from hdm_data.landmarks.faces import Face, Reading, files_below, some
 from hdm_data.landmarks.joining import LandmarkSet, identity, join
@@ -44,7 +45,7 @@ def _folder_holds_landmarks(folder: Path) -> bool:
     for file in files_below(folder):
         if _is_label(file):
             return True
-        if re.search(r"idx\d.ubyte", file.name):
+        if file.suffix.lower() not in SUFFIXES and is_idx(file):
             return False
         photos |= file.suffix.lower() in SUFFIXES
     return photos
@@ -59,8 +60,12 @@ def landmark_splits(paths: Paths) -> list[str | None]:
     return [split for split in ("train", "test", None) if split in found]
 
 
-def read_landmarks(paths: Paths, split: str | None = None) -> LandmarkSet:
-    """Read files and folders as one set. A folder that has several splits gives `split`; a file is always read."""
+def read_landmarks(paths: Paths | Path, split: str | None = None, *, photos_only: bool = False) -> LandmarkSet:
+    """Read files and folders as one set. A folder that has several splits gives `split`; a file is always read.
+
+    With `photos_only`, the set has each photo once, labelled or not, and no shapes or boxes.
+    """
+    paths = [paths] if isinstance(paths, str | Path) else paths
     if not paths:
         raise DataError("no files or folders were given")
     reading, labels, photos = Reading(), [], []
@@ -71,9 +76,12 @@ def read_landmarks(paths: Paths, split: str | None = None) -> LandmarkSet:
     faces = _read_labels(_distinct(_points_files(labels, photos, paths, reading)), reading)
     labelled = {identity(face.photo) for face in faces}
     unlabelled = [photo for photo in _distinct(photos) if identity(photo) not in labelled]
+    source = " and ".join(map(str, paths))
+    if photos_only and faces:
+        every = [Face(photo, "photos") for photo in _distinct([face.photo for face in faces] + unlabelled)]
+        return replace(join(every, source, Reading()), files=tuple(labels))
     for photo in unlabelled if faces else ():
         reading.note("photos without labels, left out", photo)
-    source = " and ".join(map(str, paths))
     if not faces and not unlabelled:
         raise DataError(f"{source} has no landmark labels or photos")
     return join(faces or [Face(photo, "photos") for photo in unlabelled], source, reading)

@@ -4,13 +4,15 @@ import time
 import warnings
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hdm.cli.common import check_output
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.metrics import landmark_scores
-from hdm.models.shapes import FACE_POINTS, Frames, as_complex
+from hdm.models.shapes import FACE_POINTS, Frames, as_complex, implied_frames
 from hdm_data import DataError
 from hdm_data.landmarks import LandmarkSet, read_landmarks
 from hdm_kernels.contract import Host
@@ -18,10 +20,15 @@ from hdm_kernels.contract import Host
 TEST_JITTER = 0.05
 
 
-def open_photos(paths: list[str], split: str) -> LandmarkSet:
-    data = read_landmarks(paths, split)
+def open_photos(options: Namespace, split: str) -> LandmarkSet:
+    """Read the data and pass on its notes. --out may not replace any of it."""
+    data = read_landmarks(
+        options.data, split, photos_only=bool(vars(options).get("box") or vars(options).get("detect"))
+    )
     for note in data.notes:
         warnings.warn(note, stacklevel=1)
+    if (out := vars(options).get("out")) and Path(out).is_file():
+        check_output(out, *data.files, *data.photos.paths)
     return data
 
 
@@ -43,19 +50,21 @@ def matched(data: LandmarkSet, model: LandmarkCascade) -> LandmarkSet:
     return replace(data, shapes=shapes[:, [theirs.index(name) for name in ours]], point_names=ours)
 
 
-def squares(data: LandmarkSet) -> Frames:
-    """Return the square around each true shape."""
-    frames = Frames.around(as_complex(shapes_of(data)))
+def squares(data: LandmarkSet, model: LandmarkCascade | None = None) -> Frames:
+    """Return the square around each true shape; for a model, one like those that it was trained on."""
+    shapes = as_complex(shapes_of(data))
+    with np.errstate(all="ignore"):
+        frames = model._fitted().frames_for(shapes, turned=False) if model else implied_frames(shapes)
     if not (sized := np.abs(frames.unit[:, 0]) > 0).all():
         raise DataError(f"the points on {data.photos.paths[sized.argmin()]} span no area, so they need a box")
     return frames
 
 
-def boxes_of(data: LandmarkSet, seed: int = 0) -> tuple[Host, str]:
+def boxes_of(data: LandmarkSet, model: LandmarkCascade | None = None) -> tuple[Host, str]:
     """Return the data's own boxes or else squares around the true points, jittered so as not to give those away."""
     if data.boxes is not None:
         return data.boxes, "from the data"
-    frames = squares(data).jittered(TEST_JITTER, 0, np.random.default_rng(seed))
+    frames = squares(data, model).jittered(TEST_JITTER, 0, np.random.default_rng(0))
     return frames.boxes(), f"squares around the true points, moved and scaled by up to {TEST_JITTER:.0%}"
 
 
@@ -71,8 +80,8 @@ class Trial(NamedTuple):
 
     @classmethod
     def run(cls, model: LandmarkCascade, options: Namespace) -> "Trial":
-        data = matched(open_photos(options.data, "test"), model)
-        boxes, boxes_from = boxes_of(data)
+        data = matched(open_photos(options, "test"), model)
+        boxes, boxes_from = boxes_of(data, model)
         model.predict(data.photos[:1], boxes[:1])  # compile first
         start = time.perf_counter()
         shapes = model.predict_stages(data.photos, boxes)

@@ -37,8 +37,10 @@ def find(model: LandmarkCascade, data: LandmarkSet, options: Namespace) -> Found
     boxes = None
     if options.box:
         boxes = np.tile(options.box, (len(data.photos), 1))
-    elif not options.detect and (data.boxes is not None or data.shapes is not None):
-        boxes, _ = boxes_of(data)
+    elif data.boxes is not None:
+        boxes = data.boxes
+    elif data.shapes is not None and data.shapes.shape[1] == model.n_points_:
+        boxes, _ = boxes_of(data, model)
     if boxes is None:
         return _on_detected(model, Photos(dict.fromkeys(data.photos.paths)), not options.quiet)
     with stage("Predicting", not options.quiet):

@@ -18,7 +18,7 @@ def draw(options: Namespace, model: LandmarkCascade) -> Figure:
     if options.kind == "history":
         return landmarks.history(model.history_)
     if options.kind == "points":
-        found = find(model, _first(open_photos(options.data, "test")), options)
+        found = find(model, _first(open_photos(options, "test")), options)
         return landmarks.points(found.photos[:_SHOWN], found.shapes[:_SHOWN], found.confidence)
     trial = Trial.run(model, options)
     if options.kind == "cdf":

@@ -1,9 +1,10 @@
 """hdm predict, on photos"""
 
+import itertools
 import json
+import os
 import sys
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 
 from hdm import store
@@ -16,12 +17,13 @@ from hdm_data.landmarks import csv_text, json_records, pts_text
 
 
 def run(options: Namespace, model: LandmarkCascade) -> None:
-    data, out = open_photos(options.data, "test"), options.out
+    data, out = open_photos(options, "test"), options.out
     suffix = Path(out or "").suffix.lower()
     form = options.format or {".json": "json", ".pts": "pts"}.get(suffix, "csv")
     to_folder = bool(out) and form == "pts" and suffix != ".pts"
     if out and not to_folder:
-        check_output(out, options.model, *data.files, *data.photos.paths)
+        check_output(out, options.model)
+        _keep_labels([Path(out)] * (suffix == ".pts"))
     found = find(model, data, options)
     names, extra = [str(path) for path in found.photos.paths], {"confidence": found.confidence.round(4)}
     result = {"n_samples": len(names)}
@@ -49,19 +51,25 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
         sys.stdout.write(text())
 
 
-def _write_folder(folder: Path, found: Found) -> None:
-    """Write a .pts file for each shape. A label looks just like one, so no file is ever replaced."""
-    seen, files = Counter[str](), []
-    for photo in found.photos.paths:
-        name = photo.stem
-        while seen[name.casefold()]:
-            seen[photo.stem.casefold()] += 1
-            name = f"{photo.stem}_{seen[photo.stem.casefold()]}"
-        seen[name.casefold()] += 1
-        files.append(folder / f"{name}.pts")
+def _keep_labels(files: list[Path]) -> None:
     if taken := [file for file in files if file.exists()]:
-        raise ValueError(f"{taken[0]} exists, and may be a label; choose an empty folder for --out")
-    folder.mkdir(exist_ok=True)
+        raise ValueError(f"{taken[0]} exists, and may be a label; remove it, or choose another --out")
+
+
+def _write_folder(folder: Path, found: Found) -> None:
+    """Write a .pts file for each shape, in the photos' own subfolders. Further shapes on a photo are numbered."""
+    photos = [Path(os.path.normpath(photo.absolute())) for photo in found.photos.paths]
+    root = os.path.commonpath([photo.parent for photo in photos])
+    stems = [str(photo.relative_to(root).with_suffix("")) for photo in photos]
+    reserved, used, files = {stem.casefold() for stem in stems}, set(), []
+    for stem in stems:
+        numbered = (f"{stem}_{number}" for number in itertools.count(2))
+        free = (name for name in numbered if name.casefold() not in reserved and name.casefold() not in used)
+        name = next(free) if stem.casefold() in used else stem
+        used.add(name.casefold())
+        files.append(folder / f"{name}.pts")
+    _keep_labels(files)
     for path, shape in zip(files, found.shapes, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
         with store.replacing(path) as file:
             file.write(pts_text(shape).encode())

@@ -13,9 +13,9 @@ from hdm.progress import stage
 def run(options: Namespace) -> None:
     model = estimator(LandmarkCascade, options, "landmarks")
     with stage("Reading labels", not options.quiet):
-        data = open_photos(options.data, "train")
+        data = open_photos(options, "train")
     shapes = shapes_of(data)
-    check_output(options.out, *data.files, *data.photos.paths)
+    check_output(options.out)
     boxes = squares(data).boxes() if data.boxes is None else data.boxes
     start = time.perf_counter()
     model.fit(data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
