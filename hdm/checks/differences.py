@@ -39,9 +39,9 @@ def difference_error(
     other steps; a wrong gradient disagrees with all of them.
     """
     length, worst = float(np.linalg.norm(gradient)), 0.0
-    if not np.isfinite(length):
-        return np.nan
     rounding = 8 * np.finfo(float).eps * abs(value()) / _STEPS[0]
+    if not np.isfinite(length + rounding):
+        return np.nan
     for direction in _probes(gradient, rng):
         expected, best = float(np.vdot(gradient, direction)), np.inf
         for attempt, found in enumerate(_estimates(value, array, direction)):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdm.cli.parser import build_parser
-from hdm_data.text import printable
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -37,4 +36,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: object) -> None:
+    from hdm_data.text import printable  # which brings NumPy, and --help does without
+
     print(f"hdm: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)

@@ -4,7 +4,6 @@ import argparse
 from typing import Any, NoReturn
 
 from hdm import __version__
-from hdm_data.text import printable
 
 _DATA = "IDX files, photos and their landmarks (.pts, .mat, .t7, XML, CSV), or folders of them"
 
@@ -63,6 +62,8 @@ LANDMARK_FLAGS: dict[str, dict[str, Any]] = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        from hdm_data.text import printable  # which brings NumPy
+
         self.exit(2, f"hdm: error: {printable(message)} (see {self.prog} --help)\n")
 
 

@@ -210,7 +210,7 @@ class BaseDHM(Estimator):
         roots = tree.root[tree.leaves]
         used, available = np.bincount(roots, self.leaf_use_ >= 0.002), np.bincount(roots)
         needed = np.minimum(available, enough)
-        if (used < needed).any():
+        if (used < needed).mean() >= 0.5:  # in a forest, a few plain trees do no harm
             worst = (used - needed).argmin()
             warnings.warn(
                 f"{'the tree' if tree.n_trees == 1 else f'tree {worst}'} "

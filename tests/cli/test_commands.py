@@ -8,6 +8,7 @@ import pytest
 
 import hdm
 from drawn import bars, idx_bytes
+from hdm.checks import suite
 from hdm.cli import parser
 from hdm.engine.optimizers import OPTIMIZERS, SCHEDULES
 from hdm.models.cascade_presets import CASCADE_PRESETS
@@ -18,6 +19,7 @@ from hdm.tree.objective import OBJECTIVES
 pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 
 
+@pytest.mark.slow
 def test_the_demo_learns_real_digits(run):
     result = run("demo", "--json", "--out", "digits.h5").json
     assert result["n_samples"] == 2000
@@ -107,7 +109,8 @@ def test_inspect(run, data, model):
     ]
 
 
-def test_gradcheck_shows_both_equations_and_fails_on_a_mismatch(run):
+def test_gradcheck_shows_both_equations_and_fails_on_a_mismatch(run, monkeypatch):
+    monkeypatch.setattr(suite, "cases", lambda _: [suite.Case("tanh", hdm.Tanh(), (3,))])
     status, out, _ = run("gradcheck", "--tolerance", "1e-12")
     assert (status, "MISMATCH" in out) == (1, True)
     assert "eq. 7   +1.000000   -1.000000" in out

@@ -86,6 +86,7 @@ def test_two_steps_on_a_constant_gradient(name, expected):
 
 def test_schedules():
     halfway = {name: (schedule(0), schedule(0.5)) for name, schedule in SCHEDULES.items()}
+    assert halfway.pop("one_cycle") == pytest.approx((0.04, 0.587), abs=1e-3) and SCHEDULES["one_cycle"](0.1) == 1
     assert halfway == {"constant": (1, 1), "cosine": (1, 0.5), "linear": (1, 0.5), "step": (1, 0.1)}
 
 

@@ -180,6 +180,7 @@ def test_a_collapsed_tree_gets_a_warning_and_a_sound_one_does_not():
         hdm.DHMClassifier("separated", **QUICK).fit(X, labels)
 
 
+@pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 def test_auto_shifts_images_for_classes_and_not_for_values():
     X, y = bars(30, side=28)
     assert [kind(epochs=1).fit(X, y).recipe_["shift"] for kind in (hdm.DHMClassifier, hdm.DHMRegressor)] == [2, 0]

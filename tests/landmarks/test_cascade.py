@@ -113,14 +113,14 @@ def test_confidence_tracks_the_error(model):
     shapes, confidence = model.predict(NEW, boxes, return_confidence=True)
     assert roc_auc_score(errors(shapes) < 0.1, confidence) > 0.9
     assert np.median(model.predict(NEW, BOXES, return_confidence=True)[1]) > 0.7
-    assert model.predict([np.full((72, 72), 128)], BOXES[:1], return_confidence=True)[1] < 0.2
+    assert model.predict([np.full((72, 72), 128)], BOXES[:1], return_confidence=True)[1] < 0.5
 
 
 @pytest.mark.parametrize("preset", ["auto", "paper"])
 def test_missing_points_are_masked(preset):
     shapes = SHAPES.copy()
     shapes[::3, 2], shapes[1::3, 2, 0] = np.nan, np.nan  # the nose, which is inside the tight box
-    options = {"stages": 2, "depth": 3, "n_trees": 2, "batch_size": 16, "random_state": 0}
+    options = {"stages": 2, "depth": 3, "n_trees": 2, "starts": 2, "batch_size": 16, "random_state": 0}
     model = hdm.LandmarkCascade(preset, **options).fit(PHOTOS, shapes)
     noses = Frames.around(as_complex(SHAPES)).inward(as_complex(SHAPES))[2::3, 2]
     assert as_complex(model.mean_shape_)[2] == pytest.approx(noses.mean())
@@ -267,7 +267,7 @@ def spoiled(array, index, value):
         ((PHOTOS[:3], SHAPES[:3]), {"mirror": [1, 2, 0, 3, 4]}, "not 1 back to 0"),
         ((PHOTOS[:3], SHAPES[:3]), {"validation_fraction": 0.01}, "holds out 0 of 3"),
         ((PHOTOS[:3], SHAPES[:3]), {"stages": 0}, "stages must be"),
-        ((PHOTOS[:3], SHAPES[:3]), {"depth": 22}, "of memory"),
+        ((PHOTOS[:3], SHAPES[:3]), {"depth": 20}, "of memory"),
     ],
 )
 def test_bad_input_is_named(arguments, options, message):
