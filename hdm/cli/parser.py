@@ -93,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
         return own
 
     demo = command("demo", "train, prune and score the paper's tree on a sample of MNIST")
-    demo.add_argument("--epochs", type=int, default=6, help="default: 6")
+    demo.add_argument("--epochs", type=int, default=8, help="default: 8")
     demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
     demo.add_argument("--out", metavar="MODEL", help="save the model here")
     _train_flags(command("train", "train a model and save it"))

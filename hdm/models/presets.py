@@ -96,7 +96,7 @@ def _auto(problem: Problem, design: Design) -> Architecture:
 
 
 def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
-    """Chosen on validation splits of MNIST, Fashion-MNIST, Letter and Wine. Small sets get smaller and more batches."""
+    """Chosen on validation splits of MNIST, Letter and Wine. Small sets get smaller and more batches."""
     batch_size = min(128, max(16, problem.n_samples // 32))
     steps = math.ceil(problem.n_samples / batch_size)
     recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.1, tolerance=1e-3)
@@ -105,8 +105,8 @@ def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
         recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=shift)
         return Design(depth=3, leaves="network", dropout=0.1), recipe
     if problem.n_samples < _SMALL_TABLE:  # one network would overfit, and a forest of them costs little here
-        recipe = replace(recipe, epochs=60, learning_rate=5e-3, weight_decay=0.1)
-        return Design(depth=2, n_trees=8, leaves="linear", dropout=0.25), recipe
+        recipe = replace(recipe, epochs=30, learning_rate=5e-3, weight_decay=0.1)
+        return Design(depth=2, n_trees=16, leaves="linear", dropout=0.15), recipe
     recipe = replace(recipe, epochs=max(5, min(40, 50_000 // steps)), learning_rate=3e-3)
     return Design(depth=3, leaves="linear", dropout=0.1), recipe
 
