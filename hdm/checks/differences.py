@@ -6,7 +6,7 @@ import numpy as np
 
 from hdm_kernels.contract import Host
 
-_STEPS = (1e-5, 1e-4, 1e-6, 1e-3, 1e-7)
+_STEPS = (1e-5, 1e-4, 1e-6, 1e-3, 1e-7, 3e-6, 3e-7, 3e-8)
 _LONG_STEPS = (1e-2, 1e-1)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
 
