@@ -30,7 +30,7 @@ BATCH = 500
 # (nodes in a group, micro-batch, a process for each core, paired nodes): the fastest one here is the peer.
 FORMS = {
     "separated": [(8, 25, True, 2), (8, 25, True, 1), (4, 25, True, 1), (16, 10, True, 1), (8, 50, False, 1)],
-    "connected": [(8, 25, True, 0), (16, 25, True, 0), (4, 50, True, 0), (8, 50, False, 0)],
+    "connected": [(8, 25, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 500, False, 0)],
     "sparse": [(8, 10, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 250, False, 0)],
     "ndf": [(1, 50, True, 0), (1, 125, True, 0), (1, 250, True, 0), (1, 500, False, 0)],
 }
