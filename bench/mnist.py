@@ -74,6 +74,8 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     best = min(tried, key=tried.__getitem__)
     runs = [(epoch(best, 5), alone(recipe.exact_epoch, folder, preset, threads, batches)) for _ in range(rounds)]
     theirs, ours = median(run[0] for run in runs), median(run[1]["seconds"] for run in runs)
+    if tried[PLAIN] < theirs:  # on a noisy machine, the peer gets the better of its two figures
+        best, theirs = PLAIN, tried[PLAIN]
     row("PyTorch, plain loop over nodes, exact epoch", f"{tried[PLAIN]:.1f} s")
     row(f"PyTorch, fastest form {tuple(best)}, exact epoch", f"{theirs:.1f} s")
     row("hdm, exact epoch", f"{ours:.1f} s ({theirs / ours:.1f}x), {max(run[1]['megabytes'] for run in runs):.0f} MB")
