@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ from hdm_data import DataError, Dataset, read
 from hdm_kernels.contract import Host
 
 _TREE_FLAGS, _CASCADE_FLAGS = ("probabilities",), ("normaliser", "box", "detect", "format")
+_SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror none give False too
 
 
-def refuse_flags(names: list[str], subject: str) -> None:
-    if names:
-        raise ValueError(f"--{names[0].replace('_', '-')} does not apply to {subject}")
+def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None:
+    """Refuse the first of these flags that was given. A switch that is off was not; a number that is 0 was."""
+    for name in names:
+        if (value := getattr(options, name, None)) is not None and (value is not False or name not in _SWITCHES):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to {subject}")
 
 
 def estimator(kind: type, options: Namespace, task: str) -> Any:
@@ -30,16 +34,14 @@ def estimator(kind: type, options: Namespace, task: str) -> Any:
     flags = MODEL_FLAGS | TRAINING_FLAGS | LANDMARK_FLAGS
     given = {name: getattr(options, name) for name in flags if getattr(options, name) is not None}
     model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
-    refuse_flags([name for name in given if name not in model.get_params()], task)
+    refuse_flags(options, [name for name in given if name not in model.get_params()], task)
     return model.set_params(**given)
 
 
 def open_model(options: Namespace) -> Any:
     model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
     others = _TREE_FLAGS if isinstance(model, LandmarkCascade) else _CASCADE_FLAGS
-    refuse_flags(
-        [name for name in others if getattr(options, name, None) not in (None, False)], f"a {type(model).__name__}"
-    )
+    refuse_flags(options, others, f"a {type(model).__name__}")
     return model if options.prune is None else model.set_params(prune=options.prune)
 
 

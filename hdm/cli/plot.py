@@ -30,8 +30,8 @@ def run(options: Namespace) -> None:
     if out.suffix.lower() not in _FORMATS:
         raise ValueError(f"--out {out} must end in one of {', '.join(_FORMATS)}")
     for flags, kinds in _FLAGS.items():
-        given = [name for name in flags if (value := getattr(options, name)) is not None and value is not False]
-        refuse_flags(given if options.kind not in kinds else [], f"hdm plot {options.kind}")
+        if options.kind not in kinds:
+            refuse_flags(options, flags, f"hdm plot {options.kind}")
     if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")
     store.check_writable(out)

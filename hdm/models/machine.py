@@ -68,7 +68,7 @@ class Machine:
     def load(self, ops: Ops, data: Data, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
         if isinstance(data, Scenes):
-            return data if len(samples) == len(data) == 1 else data[samples]
+            return data[samples]
         assert self.inputs
         return ops.load_batch(
             data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs

@@ -34,14 +34,11 @@ class Found(NamedTuple):
 
 def find(model: LandmarkCascade, data: LandmarkSet, options: Namespace) -> Found:
     """Use --box, or else the data's boxes or points, or else the detector."""
-    boxes = None
     if options.box:
         boxes = np.tile(options.box, (len(data.photos), 1))
-    elif data.boxes is not None:
-        boxes = data.boxes
-    elif data.shapes is not None and data.shapes.shape[1] == model.n_points_:
+    elif data.boxes is not None or (data.shapes is not None and data.shapes.shape[1] == model.n_points_):
         boxes, _ = boxes_of(data, model)
-    if boxes is None:
+    else:
         return _on_detected(model, Photos(dict.fromkeys(data.photos.paths)), not options.quiet)
     with stage("Predicting", not options.quiet):
         return Found(data.photos, *model.predict(data.photos, boxes, return_confidence=True))

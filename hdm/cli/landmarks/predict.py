@@ -27,7 +27,9 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
     found = find(model, data, options)
     names, extra = [str(path) for path in found.photos.paths], {"confidence": found.confidence.round(4)}
     result = {"n_samples": len(names)}
-    everything = result | {"point_names": model.point_names_, "shapes": json_records(names, found.shapes, extra)}
+
+    def everything() -> dict[str, object]:
+        return {**result, "point_names": model.point_names_, "shapes": json_records(names, found.shapes, extra)}
 
     def text() -> str:
         if form == "pts" and len(names) > 1:
@@ -36,7 +38,7 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
             )
         if form == "csv":
             return csv_text(names, found.shapes, model.point_names_, extra)
-        return pts_text(found.shapes[0]) if form == "pts" else json.dumps(everything) + "\n"
+        return pts_text(found.shapes[0]) if form == "pts" else json.dumps(everything()) + "\n"
 
     if to_folder:
         _write_folder(Path(out), found)
@@ -46,7 +48,7 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
     if out:
         show(options.json, result | {"file": out}, table([("saved", f"{len(names):,} shapes in {out}")]))
     elif options.json:
-        show(True, everything, "")
+        show(True, everything(), "")
     else:
         sys.stdout.write(text())
 
