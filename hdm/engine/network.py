@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from hdm.engine.fusion import fuse, join
 from hdm.engine.layers import Layer, Shape, Ternary
-from hdm.engine.steps import Blocks, Step, StepBackward, Work, fuse, join
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm.engine.steps import Alone, Blocks, Step, StepBackward, Work
+from hdm_kernels.contract import Array, Call, Host, HostOps, Index, Ops
 
 if TYPE_CHECKING:
     from hdm.engine.parameters import Parameters
@@ -79,6 +80,14 @@ class Network:
             return dy
 
         return x, backward
+
+    def prepare(self, parameters: "Parameters", x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        """Return one row of output, and calls that fill it from whatever the one row of `x` then holds."""
+        ops, calls = cast(HostOps, parameters.ops), list[Call]()
+        for step in self.program:
+            x, own = step.prepare(ops, parameters.packed[step.name], x.reshape(step.copies, -1), alone)
+            calls += own
+        return x.reshape(1, -1), calls
 
 
 def _on_each_patch(step: Step, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:

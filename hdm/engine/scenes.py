@@ -1,13 +1,15 @@
-"""Networks that look at a picture through patches at its landmarks: their input and their layers."""
+"""Networks that look at a picture through patches at its landmarks: their input, layers and steps."""
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from hdm.engine.layers import Layer, Shape
+from hdm.engine.steps import Blocks, Step, StepBackward, Work, without_parameters
 from hdm.errors import check_real, check_whole
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Array, Host, Index, Ops
 
 
 @dataclass(frozen=True)
@@ -63,3 +65,21 @@ class AppendShape(Layer):
 
     def output_shape(self, shape: Shape) -> Shape:
         return (prod(shape) + check_whole("size", self.size, 1),)
+
+
+class PatchesStep(Step):
+    reads_rows = True
+
+    def pack(self, ops: Ops, blocks: Blocks) -> Any:
+        return blocks[f"{self.name}.anchors"]
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        scenes, samples, size = work.source, work.samples, self.layer.size
+        centres, axes = scenes.anchors[samples[:, None], packed[work.slots]], scenes.axes[samples]
+        y = ops.patches(scenes.canvases, scenes.canvas[samples], centres, axes * (self.layer.width / size), size)
+        return y, lambda dy, live, grads, need_dx: None
+
+
+class AppendShapeStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return without_parameters(*ops.append(x, work.source.features[work.samples]))

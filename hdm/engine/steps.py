@@ -1,17 +1,16 @@
 """Steps: what a list of layers becomes for a back end. One step is one operation, and may stand for several layers."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hdm.engine.layers import Constant, Conv, Dropout, Layer, Linear, MaxPool, Pointwise, Shape, Ternary
-from hdm.engine.scenes import AppendShape, Patches
-from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index, Keys, Ops
-from hdm_kernels.geometry import Block, Window
+from hdm.engine.layers import Layer, Linear, MaxPool, Pointwise, Shape, Ternary
+from hdm_kernels.contract import Array, Backward, Call, ConvBackward, Host, HostOps, Index, Keys, Ops
+from hdm_kernels.geometry import Block
 from hdm_kernels.keys import derive
 
 Blocks: TypeAlias = Mapping[str, Array]
@@ -29,6 +28,14 @@ class Work(NamedTuple):
     samples: Index  # which sample of the batch it belongs to
     keys: Keys | None  # each sample's random key in training, and None in prediction
     source: Array = None  # the batch as it entered the tree
+
+
+class Alone:
+    """One sample at one node. Prepared calls read this when they run, so set `slots` and `source` in between."""
+
+    def __init__(self, copies: int) -> None:
+        self.slots = np.zeros(copies, np.int64)  # the node's, once for each patch
+        self.source: Array = None
 
 
 class Step:
@@ -70,8 +77,16 @@ class Step:
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         raise NotImplementedError
 
+    def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        """Return an output, and calls that fill it from whatever `x` then holds; `x` has a row for each patch."""
+        y, slots, rows = ops.zeros(len(x), prod(self.output_shape)), alone.slots[: len(x)], np.arange(len(x))
+        samples = np.zeros_like(rows)
+        return y, [
+            lambda: np.copyto(y, self.forward(ops, packed, x, Work(slots, rows, samples, None, alone.source))[0])
+        ]
 
-def _without_parameters(y: Array, backward: Backward) -> tuple[Array, StepBackward]:
+
+def without_parameters(y: Array, backward: Backward) -> tuple[Array, StepBackward]:
     return y, lambda dy, live, grads, need_dx: backward(dy, live) if need_dx else None
 
 
@@ -89,7 +104,7 @@ class _BlockStep(Step):
         return False
 
 
-class _ConvStep(_BlockStep):
+class ConvStep(_BlockStep):
     def absorb(self, layer: Layer) -> bool:
         if isinstance(layer, MaxPool) and self.block.pool == (1, 1):
             window = layer.window(self.output_shape)
@@ -119,24 +134,27 @@ class _ConvStep(_BlockStep):
         y, backward = ops.conv(packed, x, work.rows, work.slots, work.keys is not None)
         return y, self.into_grads(backward)
 
+    def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        return ops.prepare_conv(packed, x, alone.slots[: len(x)])
+
     def into_grads(self, backward: ConvBackward) -> StepBackward:
         return lambda dy, live, grads, need_dx: backward(dy, live, *self._own(grads), need_dx)
 
 
-class _TernaryStep(_BlockStep):
+class TernaryStep(_BlockStep):
     def pack(self, ops: Ops, blocks: Blocks) -> Any:
         return ops.pack_ternary(self.block, blocks[f"{self.name}.terms"])
 
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        return _without_parameters(*ops.ternary(packed, x, work.rows, work.slots))
+        return without_parameters(*ops.ternary(packed, x, work.rows, work.slots))
 
 
-class _LocalBinaryStep(Step):
+class LocalBinaryStep(Step):
     """A ternary convolution with its ReLU, and the learned 1x1 convolution after it."""
 
     reads_rows = True
 
-    def __init__(self, fixed: _TernaryStep, learned: _ConvStep) -> None:
+    def __init__(self, fixed: TernaryStep, learned: ConvStep) -> None:
         self.name, self.trains, self.output_shape = fixed.name, True, learned.output_shape
         self.fixed, self.learned = fixed, learned
 
@@ -160,25 +178,28 @@ class _LocalBinaryStep(Step):
         return y, self.learned.into_grads(backward)
 
 
-class _PoolStep(Step):
+class PoolStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        return _without_parameters(*ops.max_pool(self.layer.window(self.shape), x))
+        return without_parameters(*ops.max_pool(self.layer.window(self.shape), x))
 
 
-class _ActivationStep(Step):
+class ActivationStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        return _without_parameters(*ops.activate(self.layer.activation, x))
+        return without_parameters(*ops.activate(self.layer.activation, x))
 
 
-class _DropoutStep(Step):
+class DropoutStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         if work.keys is None:
-            return _without_parameters(x, lambda dy, live: dy)
+            return without_parameters(x, lambda dy, live: dy)
         keys = derive(work.keys[work.samples], (work.slots << 32) + zlib.crc32(self.name.encode()))
-        return _without_parameters(*ops.dropout(self.layer.rate, x, keys))
+        return without_parameters(*ops.dropout(self.layer.rate, x, keys))
+
+    def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        return x, []
 
 
-class _ConstantStep(Step):
+class ConstantStep(Step):
     reads_rows = True
 
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
@@ -186,107 +207,3 @@ class _ConstantStep(Step):
             ops.add_rows(grads[f"{self.name}.value"], work.slots[live], dy)
 
         return ops.take(packed["value"], work.slots), backward
-
-
-class _PatchesStep(Step):
-    reads_rows = True
-
-    def pack(self, ops: Ops, blocks: Blocks) -> Any:
-        return blocks[f"{self.name}.anchors"]
-
-    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        scenes, samples, size = work.source, work.samples, self.layer.size
-        centres, axes = scenes.anchors[samples[:, None], packed[work.slots]], scenes.axes[samples]
-        y = ops.patches(scenes.canvases, scenes.canvas[samples], centres, axes * (self.layer.width / size), size)
-        return y, lambda dy, live, grads, need_dx: None
-
-
-class _AppendShapeStep(Step):
-    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        y, size = ops.zeros(len(x), *self.output_shape), x.shape[1]
-        y[:, :size], y[:, size:] = x, ops.asarray(work.source.features[work.samples])
-
-        def backward(dy: Array, live: Index) -> Array:
-            dx = ops.zeros(len(dy), size)
-            dx[:] = dy[:, :size]
-            return dx
-
-        return _without_parameters(y, backward)
-
-
-class _NumPyStep(Step):
-    """A user's layer, which runs on the host in float64, one node at a time."""
-
-    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        inputs = ops.to_host(x).reshape(len(x), *self.shape)
-        outputs = np.empty((len(x), *self.output_shape))
-        slots, starts = np.unique(work.slots, return_index=True)
-        runs = [slice(start, end) for start, end in zip(starts, [*starts[1:], len(x)], strict=False)]
-        backwards = []
-        for slot, run in zip(slots, runs, strict=True):
-            own = {name: ops.to_host(block[slot : slot + 1])[0] for name, block in packed.items()}
-            y, own_backward = self.layer.forward(inputs[run], own)
-            outputs[run] = self._checked("an output", y, outputs[run].shape)
-            backwards.append(own_backward)
-
-        def backward(dy: Array, live: Index, grads: Blocks, need_dx: bool) -> Array:
-            d_outputs, d_inputs = np.zeros_like(outputs), np.empty_like(inputs)
-            d_outputs[live] = ops.to_host(dy).reshape(len(live), *self.output_shape)
-            for slot, run, own_backward in zip(slots, runs, backwards, strict=True):
-                dx, own_grads = own_backward(d_outputs[run])
-                d_inputs[run] = self._checked("an input gradient", dx, inputs[run].shape)
-                for name, block in packed.items():
-                    gradient = self._checked(f"a gradient for {name!r}", own_grads.get(name), block.shape[1:])
-                    total = grads[f"{self.name}.{name}"].reshape(len(block), -1)
-                    ops.add_rows(total, np.array([slot]), ops.asarray(gradient.reshape(1, -1)))
-            return ops.asarray(d_inputs[live].reshape(len(live), prod(self.shape)))
-
-        return ops.asarray(outputs.reshape(len(x), prod(self.output_shape))), backward
-
-    def _checked(self, what: str, array: Host | None, shape: Shape) -> Host:
-        if array is None or np.shape(array) != shape:
-            got = "none" if array is None else f"shape {np.shape(array)}"
-            raise ValueError(f"{type(self.layer).__name__} must return {what} of shape {shape}; got {got}")
-        return np.asarray(array)
-
-
-_STEPS: dict[type, type[Step]] = {
-    Linear: _ConvStep,
-    Ternary: _TernaryStep,
-    MaxPool: _PoolStep,
-    Pointwise: _ActivationStep,
-    Dropout: _DropoutStep,
-    Constant: _ConstantStep,
-    Patches: _PatchesStep,
-    AppendShape: _AppendShapeStep,
-}
-
-
-def fuse(name: str, layers: Sequence[Layer], shape: Shape) -> list[Step]:
-    """Turn layers into as few steps as possible. A step is named after the position of its first layer."""
-    steps: list[Step] = []
-    for position, layer in enumerate(layers):
-        custom = type(layer).forward is not Layer.forward
-        if custom or not (steps and steps[-1].absorb(layer)):
-            kinds = (step for kind, step in _STEPS.items() if isinstance(layer, kind) and not custom)
-            each = len(shape) == 4 and isinstance(layer, Conv | MaxPool)
-            steps.append(next(kinds, _NumPyStep)(f"{name}.{position}", layer, shape[each:]))
-            steps[-1].copies = shape[0] if each else 1
-        shape = steps[-1].whole_shape
-    return steps
-
-
-def join(steps: Sequence[Step]) -> list[Step]:
-    """Return the steps to run: these, with each two that make a local binary convolution as one."""
-    joined: list[Step] = []
-    for step in steps:
-        last = joined[-1] if joined else None
-        if (
-            isinstance(last, _TernaryStep)
-            and isinstance(step, _ConvStep)
-            and (last.block.activation, step.block.window) == ("relu", Window(last.block.output))
-        ):
-            joined[-1] = _LocalBinaryStep(last, step)
-        else:
-            joined.append(step)
-    return joined

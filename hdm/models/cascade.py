@@ -11,8 +11,9 @@ import numpy as np
 
 from hdm.engine.scenes import Scenes
 from hdm.models.machine import ONE_PATH, Machine
-from hdm.models.shapes import Frames, as_complex, centred, completed, pose
+from hdm.models.shapes import Frames, centred, completed, pose
 from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.jit import kernel
 
 _FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
 _PHOTOS_A_TASK = 8
@@ -78,6 +79,20 @@ class Views(NamedTuple):
         return Views(self.levels, self.canvas[chosen], self.centre[chosen], self.axes[chosen])
 
 
+@kernel
+def _on_canvas(shapes: Host, units: Host, centres: Host, edges: Host) -> tuple[Host, Host]:
+    """Return the anchors and axes of `Scenes`, given each box's centre and its two edges in pixels."""
+    n, points = shapes.shape
+    anchors, axes = np.empty((n, points + 1), np.complex128), np.empty((n, 2), np.complex128)
+    for i in range(n):
+        right, down, unit = edges[i, 0], edges[i, 1], units[i, 0]
+        for point in range(points):
+            anchors[i, point] = centres[i] + shapes[i, point].real * right + shapes[i, point].imag * down
+        anchors[i, points] = centres[i]
+        axes[i, 0], axes[i, 1] = unit.real * right + unit.imag * down, unit.real * down - unit.imag * right
+    return anchors, axes
+
+
 class Stage(NamedTuple):
     machine: Machine
     level: int  # of the canvas that it reads
@@ -103,27 +118,24 @@ class Cascade:
     def frames_for(self, shapes: Host, turned: bool = True) -> Frames:
         """Return boxes like those of training for shapes in a photo; turned as the shapes are, or upright."""
         whole = completed(shapes, self.mean)
-        turn = np.exp(1j * np.angle(pose(centred(whole), self._model))) if turned else 1
+        turn = np.exp(1j * np.angle(pose(np.array(whole, order="C"), self._model)[0])) if turned else 1
         centre, side = Frames.around(whole / turn)
         unit = turn * side / self.tight.unit
         return Frames(turn * centre - unit * self.tight.centre, unit)
 
     def scenes(self, views: Views, shapes: Host, level: int) -> tuple[Scenes, Host]:
         """Return what a stage sees of these shapes, and the unit (n, 1) of its updates."""
-        around = centred(shapes)
-        unit = pose(around, self._model) if self.follows else np.ones((len(shapes), 1), complex)
-        axes, middle = views.axes * self.canvas.density(level), (len(views.levels[level][0]) - 1) * (0.5 + 0.5j)
-        places = np.concatenate([shapes, 0 * unit, unit, 1j * unit], axis=1)
-        places = places.real * axes[:, :1] + places.imag * axes[:, 1:]
-        anchors = places[:, :-2] + (middle + views.centre * self.canvas.density(level))
-        features = ((around / unit - self._model) * _FEATURE_GAIN).view(np.float64)
-        return Scenes(views.levels[level], views.canvas, anchors, places[:, -2:].copy(), features), unit
+        shapes = np.array(shapes, order="C")  # one argument type for the kernels
+        unit, plain = pose(shapes, self._model) if self.follows else (np.ones_like(shapes[:, :1]), centred(shapes))
+        canvases, density = views.levels[level], self.canvas.density(level)
+        centre = (canvases.shape[1] - 1) * (0.5 + 0.5j) + views.centre[:, 0] * density
+        anchors, axes = _on_canvas(shapes, unit, centre, views.axes * density)
+        features = ((plain - self._model) * _FEATURE_GAIN).view(np.float64)
+        return Scenes(canvases, views.canvas, anchors, axes, features), unit
 
     def advance(self, ops: Ops, stage: Stage, views: Views, shapes: Host, prune: float) -> Host:
         scenes, unit = self.scenes(views, shapes, stage.level)
-        return shapes + as_complex(stage.machine.predict(ops, scenes, prune).reshape(len(shapes), -1, 2)) * (
-            unit * stage.gain
-        )
+        return shapes + stage.machine.predict(ops, scenes, prune).view(np.complex128) * (unit * stage.gain)
 
     def look(self, ops: Ops, photos: Source, frames: Frames) -> Views:
         turned = Frames(0 * frames.centre, frames.unit / np.abs(frames.unit))

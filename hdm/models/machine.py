@@ -12,7 +12,7 @@ from hdm.engine.parameters import Parameters
 from hdm.engine.scenes import Scenes
 from hdm.models.scaling import Scaling
 from hdm.tree.architecture import Plan
-from hdm.tree.descent import descend
+from hdm.tree.descent import Descent
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.walk import Walk
 from hdm_kernels.contract import Array, Host, Index, Ops
@@ -34,6 +34,7 @@ class Machine:
     blocks: dict[str, Host]
     table: Host | None  # (leaves, outputs), for constant leaves that follow an update rule
     _loaded: dict[str, Parameters] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _idle: dict[str, list[Descent]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         plan = self.plan
@@ -64,6 +65,7 @@ class Machine:
         """Make the parameters on this back end, which training has changed, the machine's own."""
         self.blocks |= self.parameters(ops).to_host()
         self._loaded.clear()
+        self._idle.clear()
 
     def load(self, ops: Ops, data: Data, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
@@ -89,16 +91,30 @@ class Machine:
 
     def predict(self, ops: Ops, data: Data, prune: float) -> Host:
         """Return (n, outputs): eq. 2, averaged over the trees."""
-        if len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH:
-            parameters = self.parameters(ops)  # not inside the task, whose arrays end with it
-            (end,) = ops.map(lambda one: descend(self.plan, parameters, self.load(ops, data, one)), [np.arange(1)])
-            if end:
-                return leaf_predictions(self.plan.leaf_number[[end[0]]], end[1], self.table, self.probabilities)
+        alone = len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH and ops.on_host
+        if alone and (end := self._descend(ops, data)):
+            return leaf_predictions(self.plan.leaf_number[end[0] : end[0] + 1], end[1], self.table, self.probabilities)
 
         def read(walk: Walk) -> Host:
             return self.reached(walk).blend().reshape(walk.n_samples, -1, self.plan.n_outputs).mean(axis=1)
 
         return np.concatenate(self.map_walks(ops, data, prune, read))
+
+    def _descend(self, ops: Ops, data: Data) -> tuple[int, Host | None] | None:
+        idle = self._idle.setdefault(ops.name, [])
+        try:
+            descent = idle.pop()
+        except IndexError:  # this is the first call, or other threads have them all
+            descent = Descent(self.plan, self.parameters(ops))
+        if isinstance(data, Scenes):
+            descent.alone.source = data
+        else:
+            assert self.inputs
+            descent.x[0] = self.inputs.apply(data).ravel()
+        end = descent()
+        descent.alone.source = None
+        idle.append(descent)
+        return end
 
     def multiplications(self, ops: Ops, data: Data, prune: float) -> float:
         """Return the mean number for a sample, from the nodes that were really evaluated."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Host, Index
+from hdm_kernels.jit import kernel
 
 FACE_POINTS = 68
 _FACE_RUNS = [
@@ -67,14 +68,26 @@ def centred(shapes: Host) -> Host:
     return shapes - shapes.sum(axis=-1, keepdims=True) / shapes.shape[-1]
 
 
-def pose(shapes: Host, model: Host) -> Host:
-    """Return (n, 1): the turn and scale that take `model` to each shape. Both are centred.
+@kernel
+def pose(shapes: Host, model: Host) -> tuple[Host, Host]:
+    """Return the turn and scale (n, 1) that take the centred `model` to each shape, and the shapes without their pose.
 
     The scale is the ratio of the sizes, since a least-squares fit would shrink on a shape that is unlike the model.
     """
-    overlap, points = shapes @ model.conj(), shapes.view(np.float64)
-    size = np.sqrt(np.einsum("ij,ij->i", points, points) / max(np.vdot(model, model).real, 1e-300))
-    return np.where(size > 1e-6, size * np.exp(1j * np.angle(overlap)), 1)[:, None]
+    units, plain = np.ones((len(shapes), 1), np.complex128), np.empty_like(shapes)
+    for i in range(len(shapes)):
+        centre, overlap, own, models = shapes[i].mean(), 0j, 0.0, 1e-300
+        for point in range(len(model)):
+            plain[i, point] = place = shapes[i, point] - centre
+            overlap += place * model[point].conjugate()
+            own += place.real**2 + place.imag**2
+            models += model[point].real ** 2 + model[point].imag ** 2
+        if (size := np.sqrt(own / models)) > 1e-6:
+            units[i, 0] = size * overlap / abs(overlap) if abs(overlap) > 0 else size + 0j
+        inverse = 1 / units[i, 0]
+        for point in range(len(model)):
+            plain[i, point] *= inverse
+    return units, plain
 
 
 def completed(shapes: Host, model: Host) -> Host:

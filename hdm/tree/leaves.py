@@ -7,6 +7,7 @@ import numpy as np
 from hdm.tree.routing import weighted_sums
 from hdm.tree.walk import Walk
 from hdm_kernels.contract import Host, Index
+from hdm_kernels.jit import kernel
 
 
 class Reached(NamedTuple):
@@ -41,10 +42,20 @@ def leaf_predictions(leaf: Index, outputs: Host | None, table: Host | None, prob
     if table is not None:
         return table[leaf]
     assert outputs is not None
-    if not probabilities:
-        return outputs
-    shifted = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-    return shifted / shifted.sum(axis=1, keepdims=True)
+    return _softmax(outputs) if probabilities else outputs
+
+
+@kernel
+def _softmax(logits: Host) -> Host:
+    shares = np.empty_like(logits)
+    for row in range(len(logits)):
+        top, total = logits[row].max(), 0.0
+        for i in range(logits.shape[1]):
+            shares[row, i] = np.exp(logits[row, i] - top)
+            total += shares[row, i]
+        for i in range(logits.shape[1]):
+            shares[row, i] /= total
+    return shares
 
 
 def softmax_backward(probabilities: Host, gradient: Host) -> Host:

@@ -22,6 +22,7 @@ Host: TypeAlias = NDArray[Any]
 Index: TypeAlias = NDArray[np.int64]
 Keys: TypeAlias = NDArray[np.uint64]
 
+Call: TypeAlias = Callable[[], object]
 Backward: TypeAlias = Callable[[Array, Index], Array]
 ConvBackward: TypeAlias = Callable[[Array, Index, Array, Array, bool], Array | None]
 """Takes (dy, live, d_weights, d_bias, need_dx), and adds to d_weights and d_bias."""
@@ -40,6 +41,7 @@ class Ops(Protocol):
 
     name: str
     dtype: type
+    on_host: bool  # whether it is a `HostOps`
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""
@@ -57,6 +59,9 @@ class Ops(Protocol):
 
     def add_rows(self, total: Array, rows: Index, x: Array) -> None:
         """Add each row of `x` to row `rows[i]` of `total`; rows may repeat."""
+
+    def append(self, x: Array, columns: Host) -> tuple[Array, Backward]:
+        """Return `x` with constant columns after its own."""
 
     def load_batch(self, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
         """Return `(data[samples] - offset) * scale`, flattened, for data of shape (n, height, width, channels).
@@ -118,3 +123,10 @@ class Ops(Protocol):
 
     def sgd(self, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
         """Take a step with momentum and decoupled weight decay, and zero `grads`."""
+
+
+class HostOps(Ops, Protocol):
+    """A back end whose arrays are NumPy's. It can serve one sample a call, for which Python is most of the cost."""
+
+    def prepare_conv(self, packed: Any, x: Array, slots: Index) -> tuple[Array, list[Call]]:
+        """Return an output, and calls that fill it by `conv` of each row from what `x` and `slots` then hold."""

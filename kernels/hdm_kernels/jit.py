@@ -8,7 +8,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -37,6 +37,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no writable cache folder
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def prepared(compiled: Any, arguments: tuple[Any, ...]) -> Callable[[], None]:
+    """Return a kernel's call on these arguments, which then skips the search for their types."""
+    return partial(compiled.compile(tuple(map(numba.typeof, arguments))), *arguments)
 
 
 def inline(function: Function) -> Function:

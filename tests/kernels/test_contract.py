@@ -82,6 +82,10 @@ def assert_same(ops, compute):
 @example(Block(Window((17, 17, 1), (2, 2)), 3, (16, 16)), 7, 0)
 @example(Block(Window((1, 1, 128)), 1), 900, 0)
 @example(Block(Window((1, 1, 37)), 26), 1500, 0)
+@example(Block(Window((1, 1, 256)), 16), 0, 0)
+@example(Block(Window((1, 1, 261)), 19, activation="relu"), 1, 0)
+@example(Block(Window((1, 1, 301)), 31, activation="tanh"), 900, 0)
+@example(Block(Window((1, 1, 1100)), 270, activation="relu"), 41, 0)
 def test_conv(ops, block, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)
@@ -97,6 +101,22 @@ def test_conv(ops, block, n, seed):
         return y, backend.conv(packed, x, rows, slots, False)[0], dx, *grads
 
     assert_same(ops, compute)
+
+
+@given(blocks(), st.integers(1, 3), seeds)
+@example(Block(Window((1, 1, 1100)), 21, activation="relu"), 1, 0)
+def test_a_prepared_conv_follows_its_inputs_and_equals_a_batch(ops, block, n, seed):
+    rng, slots = np.random.default_rng(seed), np.zeros(n, np.int64)
+    shapes = (4, block.channels, block.window.taps), (4, block.channels)
+    packed = ops.pack_conv(block, *(ops.asarray(rng.normal(size=shape)) for shape in shapes))
+    x, batch = ops.zeros(n, prod(block.window.image)), ops.asarray(rng.normal(size=(7, prod(block.window.image))))
+    y, calls = ops.prepare_conv(packed, x, slots)
+    for slot in 3, 1:
+        x[:], slots[:] = batch[slot : slot + n], slot
+        for call in calls:
+            call()
+        expected, _ = ops.conv(packed, batch, np.arange(7), np.full(7, slot), False)
+        np.testing.assert_array_equal(y, expected[slot : slot + n])
 
 
 @given(blocks(pooled=False), pair_counts, st.floats(0, 1), seeds)
@@ -160,6 +180,12 @@ def test_activate(ops, activation, size, n, seed):
 def test_dropout(ops, rate, size, n, seed):
     keys = np.random.default_rng(seed).integers(0, 2**64, n, np.uint64)
     check_unary(ops, lambda backend, x: backend.dropout(rate, x, keys), size, n, seed)
+
+
+@given(two(1, 40), pair_counts, seeds)
+def test_append(ops, sizes, n, seed):
+    columns = np.random.default_rng(seed).normal(size=(n, sizes[1]))
+    check_unary(ops, lambda backend, x: backend.append(x, columns), sizes[0], n, seed)
 
 
 @given(st.integers(1, 40), pair_counts, seeds)

@@ -12,11 +12,13 @@ class CpuOps(Processor):
 
     take = rows.take
     add_rows = staticmethod(rows.add_rows)
+    append = rows.append
     load_batch = rows.load_batch
     crop = crop.crop
     patches = patches.patches
     pack_conv = conv.pack_conv
     repack_conv = staticmethod(conv.repack_conv)
+    prepare_conv = conv.prepare_conv
     conv = conv.conv
     pack_ternary = ternary.pack_ternary
     local_binary = ternary.local_binary
@@ -26,4 +28,4 @@ class CpuOps(Processor):
     dropout = pointwise.dropout
     fold = staticmethod(optimizers.fold)
     adam = optimizers.adam
-    sgd = staticmethod(optimizers.sgd)
+    sgd = optimizers.sgd

@@ -29,7 +29,7 @@ from hdm_kernels.cpu.tiles import (
     transpose,
     where_greater,
 )
-from hdm_kernels.cpu.windows import Inputs, Outputs, lattice, locate, run_end, tap_offsets
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, lattice, locate, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
@@ -86,12 +86,12 @@ def new_planes(values: int, lanes: int) -> Host:
     return arena.empty(((values + lanes) * lanes,), np.float32)
 
 
-def forward(
+def launch(
     bands: Bands, lanes: int, inputs: Inputs, outputs: Outputs, sums: Sums = _NO_SUMS, products: Products = _NO_PRODUCTS
-) -> None:
+) -> Launch:
     sizes = bands.size, len(bands.windows) * sums.terms.shape[1], len(bands.windows) * products.bias.shape[1]
     buffers = tuple(new_planes(size, lanes) for size in sizes)
-    _kernel(sums is not _NO_SUMS, *products.tile, lanes)(bands, inputs, outputs, sums, products, buffers)
+    return _kernel(sums is not _NO_SUMS, *products.tile, lanes), (bands, inputs, outputs, sums, products, buffers)
 
 
 @inline

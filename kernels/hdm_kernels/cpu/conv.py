@@ -1,19 +1,20 @@
 """A block: convolution, max-pool and activation in one pass, by whichever kernel suits its shape. Dense layers too."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hdm_kernels.contract import Array, ConvBackward, Index
-from hdm_kernels.cpu import pointwise
+from hdm_kernels.contract import Array, Call, ConvBackward, Index
+from hdm_kernels.cpu import dense, pointwise
 from hdm_kernels.cpu.conv_backward import Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.windows import Inputs, Outputs, crop, pad
+from hdm_kernels.cpu.windows import Inputs, Outputs, crop, pad, plan_pad
 from hdm_kernels.geometry import Block
+from hdm_kernels.jit import prepared
 
 _NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
 
@@ -22,8 +23,8 @@ class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    forward: AcrossBands | AcrossChannels
-    backward: Callable[..., None]
+    forward: AcrossBands | AcrossChannels | dense.AcrossTaps
+    backward: Callable[..., None] | None  # None if it is `dense.backward`
 
 
 class Packed(NamedTuple):
@@ -35,6 +36,8 @@ class Packed(NamedTuple):
 
 @cache
 def _plan(block: Block, lanes: int, registers: int) -> _Plan:
+    if dense.is_wide(block):
+        return _Plan(block, dense.AcrossTaps(lanes, registers), None)
     forward: AcrossBands | AcrossChannels = AcrossChannels(block, lanes, registers)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         forward = min(forward, AcrossBands(block, lanes, registers), key=lambda candidate: candidate.cost)
@@ -65,7 +68,11 @@ def conv(
     plan, weights, bias, panels = packed
     x = pad(cpu, plan.block.window, x)
     y, winners, _ = outputs = new_outputs(cpu, plan.block, len(rows), training)
-    plan.forward(Inputs(x, rows, slots), outputs, weights, bias, panels)
+    compiled, arguments = launch = plan.forward.launch(Inputs(x, rows, slots), outputs, weights, bias, panels)
+    if plan.backward:
+        compiled(*arguments)
+    else:
+        dense.forward(cpu, launch)
     pointwise.squash(plan.block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
@@ -76,11 +83,22 @@ def conv(
     return y, backward
 
 
+def prepare_conv(cpu: Processor, packed: Packed, x: Array, slots: Index) -> tuple[Array, list[Call]]:
+    plan, weights, bias, panels = packed
+    x, launches = plan_pad(cpu, plan.block.window, x)
+    outputs = new_outputs(cpu, plan.block, len(x), training=False)
+    launches.append(plan.forward.launch(Inputs(x, np.arange(len(x)), slots), outputs, weights, bias, panels))
+    calls = [prepared(*launch) for launch in launches]
+    if plan.block.activation in ("sigmoid", "tanh"):
+        calls.append(partial(pointwise.squash, plan.block.activation, outputs.y))
+    return outputs.y, calls
+
+
 def backpropagate(
     cpu: Processor, packed: Packed, saved: Saved, y: Array, dy: Array, d_weights: Array, d_bias: Array, need_dx: bool
 ) -> Array | None:
     block = packed.plan.block
     dz = pointwise.activation_backward(block.activation, y, dy, saved.live)
     dx = cpu.zeros(len(dy), saved.x.shape[1]) if need_dx else _NO_DX
-    packed.plan.backward(saved, dz, packed.weights, d_weights, d_bias, dx)
+    (packed.plan.backward or partial(dense.backward, cpu))(saved, dz, packed.weights, d_weights, d_bias, dx)
     return crop(cpu, block.window, dx) if need_dx else None

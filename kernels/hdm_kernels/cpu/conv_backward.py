@@ -13,6 +13,7 @@ import numpy as np
 
 from hdm_kernels.contract import Host, Index
 from hdm_kernels.cpu.tiles import (
+    LANE_NUMBERS,
     accumulate,
     add,
     full,
@@ -30,7 +31,6 @@ from hdm_kernels.jit import inline, kernel
 
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
 _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
-_LANE_NUMBERS = np.arange(16, dtype=np.float32)
 
 
 class Saved(NamedTuple):
@@ -152,12 +152,12 @@ def _product(
 
 
 @inline
-def _sum_rows(dz: Host, outputs: Index, total: Host, lanes: int) -> None:
+def sum_rows(dz: Host, outputs: Index, total: Host, lanes: int) -> None:
     for left in range(0, len(total), lanes):
         sums = full(0, 1, 1, lanes)
         for i in range(len(outputs)):
             sums = add(sums, load(dz, outputs[i], left, lanes))
-        accumulate(total, 0, left, where_greater(len(total) - left, load(_LANE_NUMBERS, 0, 0, lanes), sums, 0), 1)
+        accumulate(total, 0, left, where_greater(len(total) - left, load(LANE_NUMBERS, 0, 0, lanes), sums, 0), 1)
 
 
 @cache
@@ -186,7 +186,7 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
                 locate(sinks, own_rows, x.shape[1], places, first)
                 for i in range(count):
                     outputs[i] = (first + i) * channels
-                _sum_rows(dz, outputs, d_bias[slot], lanes)
+                sum_rows(dz, outputs, d_bias[slot], lanes)
                 for left in range(0, len(in_image), columns):
                     image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                     mask = load(inside, left * lanes, spaced(lanes, columns), lanes)

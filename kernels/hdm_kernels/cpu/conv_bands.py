@@ -4,7 +4,7 @@ from math import prod
 
 from hdm_kernels.contract import Array
 from hdm_kernels.cpu import bands
-from hdm_kernels.cpu.windows import Inputs, Outputs
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs
 from hdm_kernels.geometry import Block
 
 _TRANSPOSE_COST, _STORE_COST = 12, 6  # of one vector, in multiply-adds; fitted to timings on AVX2
@@ -26,5 +26,5 @@ class AcrossBands:
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         pass
 
-    def __call__(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> None:
-        bands.forward(self.bands, self.lanes, inputs, outputs, products=bands.Products(weights, bias, self.tile))
+    def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
+        return bands.launch(self.bands, self.lanes, inputs, outputs, products=bands.Products(weights, bias, self.tile))

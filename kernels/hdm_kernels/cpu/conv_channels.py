@@ -23,7 +23,7 @@ from hdm_kernels.cpu.tiles import (
     sum_runs,
     where_greater,
 )
-from hdm_kernels.cpu.windows import Inputs, Outputs, lattice, locate, pooled_places, run_end, tap_offsets
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
@@ -54,8 +54,8 @@ class AcrossChannels:
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         _pack(weights.reshape(len(weights), -1), bias, self.order.ravel(), panels.reshape(len(weights), -1))
 
-    def __call__(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> None:
-        _kernel(*self.tile)(inputs, outputs, self.places, self.taps, panels)
+    def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
+        return _kernel(*self.tile), (inputs, outputs, self.places, self.taps, panels)
 
 
 def _lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, Host]:

@@ -19,7 +19,7 @@ def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host
     lines.flags.writeable = False  # one argument type, whether or not the caller's array can be written
     with arena:
         values = cpu.empty(*canvas.shape)
-        _kernel(photo.dtype.name, cpu.lanes)(lines, photo.shape[2], corner.real, corner.imag, float(step), values)
+        _kernel(photo.dtype.char, cpu.lanes)(lines, photo.shape[2], corner.real, corner.imag, float(step), values)
         low, high = values.min(), values.max()
         _to_bytes(values, low, np.float32(255 / (high - low) if high - low > 1e-5 * max(high, -low) else 0), canvas)
 

@@ -1,5 +1,7 @@
 """Steps on the flat vector of parameters. Moments that decay towards the denormal numbers are set to zero."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, Array, Host
@@ -10,7 +12,7 @@ from hdm_kernels.jit import inline, kernel
 _ZERO, _EPSILON = np.float32(0), np.float32(ADAM_EPSILON)
 _BETA1, _BETA2 = map(np.float32, ADAM_BETAS)
 _GAIN1, _GAIN2 = (np.float32(1 - beta) for beta in ADAM_BETAS)
-_SHARE = 1 << 17  # parameters that are worth waking a thread for
+_COST = 32  # of updating one parameter, in multiply-adds
 
 
 @inline
@@ -31,12 +33,11 @@ def fold(grads: Array) -> None:
 def adam(cpu: Processor, values: Array, grads: Array, moments: Array, rate: float, decay: float, step: int) -> None:
     beta1, beta2 = ADAM_BETAS
     factors = np.float32(rate / (1 - beta1**step)), np.float32(1 / (1 - beta2**step)), np.float32(1 - rate * decay)
+    _update(cpu, _adam, [values, grads, moments[0], moments[1]], factors)
 
-    def update(part: slice) -> None:
-        _adam(values[part], grads[part], moments[0, part], moments[1, part], *factors)
 
-    size = -(-len(values) // max(1, min(cpu.threads, len(values) // _SHARE))) or 1
-    cpu.map(update, [slice(start, start + size) for start in range(0, len(values), size)])
+def _update(cpu: Processor, rule: Callable[..., None], arrays: list[Host], factors: tuple[np.float32, ...]) -> None:
+    cpu.divide(lambda first, last: rule(*(array[first:last] for array in arrays), *factors), len(arrays[0]), _COST)
 
 
 @kernel
@@ -51,8 +52,10 @@ def _adam(
         grads[i] = 0
 
 
-def sgd(values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
-    _sgd(values, grads, moments[0], np.float32(rate), np.float32(1 - rate * decay), np.float32(momentum))
+def sgd(
+    cpu: Processor, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float
+) -> None:
+    _update(cpu, _sgd, [values, grads, moments[0]], tuple(map(np.float32, (rate, 1 - rate * decay, momentum))))
 
 
 @kernel

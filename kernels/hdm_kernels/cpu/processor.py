@@ -1,6 +1,7 @@
 """What every CPU operation needs: the vector unit's size, memory and threads."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,7 +9,11 @@ from hdm_kernels.contract import Array, Host, Result, Task
 from hdm_kernels.cpu import memory, threads
 from hdm_kernels.jit import target
 
+_WORTH_A_THREAD = 1 << 22  # multiply-adds
+_ALIGNED = 32  # floats: whole tiles, and whole cache lines
 
+
+@cache
 def vector_unit() -> tuple[int, int]:
     """Return the float32 lanes in a vector register, and the number of those registers."""
     triple, _, features = target()
@@ -23,6 +28,8 @@ def vector_unit() -> tuple[int, int]:
 class Processor:
     """`unit` overrides `vector_unit()`. Any width runs on any processor, which is how all of them are tested."""
 
+    on_host = True
+
     def __init__(self, threads: int = 1, unit: tuple[int, int] | None = None) -> None:
         self.threads = threads
         self.lanes, self.registers = unit or vector_unit()
@@ -33,6 +40,12 @@ class Processor:
                 return function(task)
 
         return threads.share(run, tasks, self.threads)
+
+    def divide(self, function: Callable[[int, int], None], count: int, cost: int) -> None:
+        """Call `function(first, last)` on parts of `range(count)`, of which each item takes `cost` multiply-adds."""
+        parts = max(1, min(self.threads, count * cost // _WORTH_A_THREAD))
+        size = -(-count // (parts * _ALIGNED)) * _ALIGNED or 1
+        self.map(lambda first: function(first, min(count, first + size)), range(0, count, size))
 
     def empty(self, *shape: int, dtype: type = np.float32) -> Array:
         return memory.arena.empty(shape, dtype)

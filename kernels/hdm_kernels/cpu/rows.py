@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Backward, Host, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import kernel
 
@@ -23,11 +23,16 @@ def add_rows(total: Array, rows: Index, x: Array) -> None:
             total[row, i] += x[pair, i]
 
 
+def append(cpu: Processor, x: Array, columns: Host) -> tuple[Array, Backward]:
+    y = np.concatenate([x, columns], axis=1, out=cpu.empty(len(x), x.shape[1] + columns.shape[1]))
+    return y, lambda dy, live: cpu.asarray(dy[:, : x.shape[1]])
+
+
 def load_batch(cpu: Processor, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
     batch = cpu.empty(len(samples), prod(data.shape[1:]))
     flat = data.reshape(len(data), -1)
     flat.flags.writeable = False  # one argument type, whether or not the caller's array can be written
-    _load_kernel(data.dtype.name)(flat, data.shape[1], samples, moves, offset, scale, batch)
+    _load_kernel(data.dtype.char)(flat, data.shape[1], samples, moves, offset, scale, batch)
     return batch
 
 

@@ -44,7 +44,8 @@ def pack_ternary(cpu: Processor, block: Block, terms: Host) -> Packed:
 def ternary(cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index) -> tuple[Array, Backward]:
     block, sums = packed
     own, outputs = _bands_of(block, cpu.lanes), conv.new_outputs(cpu, block, len(rows), training=False)
-    bands.forward(own, cpu.lanes, Inputs(pad(cpu, block.window, x), rows, slots), outputs, sums)
+    compiled, arguments = bands.launch(own, cpu.lanes, Inputs(pad(cpu, block.window, x), rows, slots), outputs, sums)
+    compiled(*arguments)
     y = outputs.y
     pointwise.squash(block.activation, y)
 
@@ -72,7 +73,8 @@ def local_binary(
         Inputs(pad(cpu, fixed.block.window, x), rows, slots),
         Products(learned.weights, learned.bias, tile),
     )
-    bands.forward(own, cpu.lanes, inputs, outputs, fixed.sums, products)
+    compiled, arguments = bands.launch(own, cpu.lanes, inputs, outputs, fixed.sums, products)
+    compiled(*arguments)
     pointwise.squash(block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:

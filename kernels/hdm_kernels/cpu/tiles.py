@@ -11,6 +11,7 @@ names no instruction set, so LLVM turns it into AVX2, AVX-512 or NEON.
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
@@ -18,6 +19,7 @@ from numba.extending import intrinsic, models, register_model
 
 from hdm_kernels.cpu.memory import SLACK
 
+LANE_NUMBERS = np.arange(16, dtype=np.float32)
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 
 
@@ -76,6 +78,11 @@ class _Emitter:
         return builder.bitcast(
             pointer, ir.VectorType(self.context.get_data_type(self.types[0].dtype), lanes).as_pointer()
         )
+
+    def merge(self, first: Any, second: Any) -> Any:
+        """Add neighbouring lanes of two vectors into one, in the order of `merged_lanes`."""
+        order = merged_lanes(first.type.count)
+        return self.builder.fadd(*(self.shuffle(first, second, [2 * i + odd for i in order]) for odd in (0, 1)))
 
     def load(self, row: int, column: int, lanes: int) -> Any:
         return self.builder.load(self.address(row, column, lanes), align=4)
@@ -272,14 +279,26 @@ def sum_runs(_: Any, tile: Any, run: Any) -> Any:
     def reduce(emit: _Emitter, row: int, column: int) -> Any:
         vector = emit.vector(0, row, column, tile.lanes)
         if merge:
-            other = emit.vector(0, row, 1, tile.lanes)
-            halves = (emit.shuffle(vector, other, [2 * i + odd for i in merged_lanes(tile.lanes)]) for odd in (0, 1))
-            vector = emit.builder.fadd(*halves)
+            vector = emit.merge(vector, emit.vector(0, row, 1, tile.lanes))
         while (lanes := vector.type.count) > result.lanes:
             vector = emit.builder.fadd(*(emit.shuffle(vector, vector, range(odd, lanes, 2)) for odd in (0, 1)))
         return vector
 
     return result(tile, run), _emits(lambda emit: emit.tile([reduce(emit, *cell) for cell in result.cells()]))
+
+
+@intrinsic
+def sum_lanes(_: Any, tile: Any) -> Any:
+    """Sum each vector of a tile of four columns; a row's four sums are one vector."""
+
+    def reduce(emit: _Emitter, row: int) -> Any:
+        a, b, c, d = (emit.vector(0, row, column, tile.lanes) for column in range(4))
+        vector = emit.merge(emit.merge(a, b), emit.merge(c, d))
+        while (half := vector.type.count // 2) >= 4:
+            vector = emit.builder.fadd(*(emit.shuffle(vector, vector, range(i, i + half)) for i in (0, half)))
+        return vector
+
+    return Tile(tile.rows, 1, 4)(tile), _emits(lambda emit: emit.tile([reduce(emit, row) for row in range(tile.rows)]))
 
 
 def merged_lanes(lanes: int) -> list[int]:

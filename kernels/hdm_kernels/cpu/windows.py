@@ -4,8 +4,9 @@ A kernel finds tap `t` of the window at place `p` at `places[p] + taps[t]` in th
 the tables and not in the code, so one compiled kernel serves every shape.
 """
 
+from collections.abc import Callable
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from hdm_kernels.contract import Array, Host, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.geometry import Window
 from hdm_kernels.jit import inline, kernel
+
+Launch: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
+"""A kernel and its arguments."""
 
 
 class Inputs(NamedTuple):
@@ -68,11 +72,17 @@ def locate(origins: Index, rows: Index, size: int, places: Index, first: int) ->
 
 
 def pad(cpu: Processor, window: Window, x: Array, fill: float = 0.0) -> Array:
-    if window.padding == (0, 0):
-        return x
-    padded = cpu.empty(len(x), prod(window.padded))
-    _pad(_images(x, window.image), _images(padded, window.padded), np.float32(fill))
+    padded, launches = plan_pad(cpu, window, x, fill)
+    for compiled, arguments in launches:
+        compiled(*arguments)
     return padded
+
+
+def plan_pad(cpu: Processor, window: Window, x: Array, fill: float = 0.0) -> tuple[Array, list[Launch]]:
+    if window.padding == (0, 0):
+        return x, []
+    padded = cpu.empty(len(x), prod(window.padded))
+    return padded, [(_pad, (_images(x, window.image), _images(padded, window.padded), np.float32(fill)))]
 
 
 def crop(cpu: Processor, window: Window, padded: Array) -> Array:

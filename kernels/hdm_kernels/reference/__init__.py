@@ -11,6 +11,7 @@ from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, sampl
 class ReferenceOps:
     name = "numpy"
     dtype: type = np.float64
+    on_host = True
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [function(task) for task in tasks]
@@ -26,11 +27,13 @@ class ReferenceOps:
 
     take = staticmethod(rows.take)
     add_rows = staticmethod(rows.add_rows)
+    append = staticmethod(rows.append)
     load_batch = staticmethod(rows.load_batch)
     crop = staticmethod(sampling.crop)
     patches = staticmethod(sampling.patches)
     pack_conv = staticmethod(conv.pack_conv)
     repack_conv = staticmethod(conv.repack_conv)
+    prepare_conv = staticmethod(conv.prepare_conv)
     conv = staticmethod(conv.conv)
     pack_ternary = staticmethod(ternary.pack_ternary)
     local_binary = staticmethod(ternary.local_binary)

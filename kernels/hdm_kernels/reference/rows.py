@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Backward, Host, Index
 
 
 def take(x: Host, rows: Index) -> Host:
@@ -11,6 +11,10 @@ def take(x: Host, rows: Index) -> Host:
 
 def add_rows(total: Host, rows: Index, x: Host) -> None:
     np.add.at(total, rows, x)
+
+
+def append(x: Host, columns: Host) -> tuple[Host, Backward]:
+    return np.hstack([x, columns]), lambda dy, live: dy[:, : x.shape[1]]
 
 
 def load_batch(data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Host:

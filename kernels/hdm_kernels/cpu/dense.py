@@ -1,0 +1,204 @@
+"""Wide dense layers. The weights are read where they lie, so a step of the optimiser leaves nothing to pack.
+
+Threads share the columns of a result. No sum is split between them, so their number changes nothing.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.cpu.conv_backward import Saved, sum_rows
+from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.cpu.tiles import (
+    LANE_NUMBERS,
+    accumulate,
+    add,
+    full,
+    load,
+    multiply_add,
+    offsets,
+    spaced,
+    spread,
+    store,
+    sum_lanes,
+    where_greater,
+)
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, run_end
+from hdm_kernels.geometry import Block
+from hdm_kernels.jit import inline, kernel
+
+_GROUP = 4  # channels in a tile of the forward pass
+_STRETCH = 512  # taps of a group that stay in the first cache
+_INPUTS = 80_000  # floats of input that stay in the second
+_DEPTH, _WIDTH = 256, 256  # the block of a product's right-hand matrix that is packed, for the second cache
+
+
+def is_wide(block: Block) -> bool:
+    return block.window.padded[:2] == (1, 1) and block.window.taps >= 256 and block.channels >= 16
+
+
+class AcrossTaps:
+    """The forward pass as dot products. A pair gets the same sums, to the bit, alone and in a batch."""
+
+    panel_shape = (0,)
+
+    def __init__(self, lanes: int, registers: int) -> None:
+        self.lanes, self.height = lanes, registers * 3 // 4 // _GROUP
+
+    def pack(self, weights: Array, bias: Array, panels: Array) -> None:
+        pass
+
+    def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
+        height = self.height if len(inputs.rows) > 1 else 1
+        return _forward_kernel(height, self.lanes), (inputs, outputs, weights, bias, 0, bias.shape[1])
+
+
+def forward(cpu: Processor, launch: Launch) -> None:
+    """Run a launch of `AcrossTaps` on all threads."""
+    compiled, (inputs, outputs, weights, bias, _, channels) = launch
+    cpu.divide(
+        lambda first, last: compiled(inputs, outputs, weights, bias, first, last),
+        channels,
+        len(inputs.rows) * weights.shape[2],
+    )
+
+
+@cache
+def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
+    @kernel
+    def dense_forward(inputs: Inputs, outputs: Outputs, weights: Host, bias: Host, first: int, last: int) -> None:
+        # A row's last vector moves back to end with the row, and the lanes that it repeats are zeroed.
+        (x, rows, slots), (y, _, floor), (_, channels, taps) = inputs, outputs, weights.shape
+        whole, most = taps // lanes * lanes, max(4 * height, _INPUTS // taps)
+        origins, kernels = rows * taps, np.arange(last) * taps
+        partial, sums = np.empty((most + height) * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
+        cells, vectors, start = spaced(_GROUP * lanes, height), spaced(lanes, _GROUP), 0
+        while start < len(slots):
+            slot, count = slots[start], run_end(slots, start) - start
+            count = -(-count // -(-count // most))
+            own, some = weights[slot], origins[start : start + count]
+            for channel in range(first, last, _GROUP):
+                group = offsets(kernels, channel, _GROUP)
+                for left in range(0, whole, _STRETCH):
+                    for top in range(0, count, height):
+                        corners, saved = offsets(some, top, height), partial[top * _GROUP * lanes :]
+                        total = load(saved, cells, vectors, lanes) if left else full(0, height, _GROUP, lanes)
+                        for tap in range(left, min(whole, left + _STRETCH), lanes):
+                            total = multiply_add(load(x, corners, tap, lanes), load(own, tap, group, lanes), total)
+                        if left + _STRETCH < whole:
+                            store(saved, cells, vectors, total)
+                            continue
+                        if whole < taps:
+                            tail = load(x, corners, taps - lanes, lanes)
+                            tail = where_greater(whole + lanes - taps, load(LANE_NUMBERS, 0, 0, lanes), 0, tail)
+                            total = multiply_add(tail, load(own, taps - lanes, group, lanes), total)
+                        total = add(sum_lanes(total), load(bias, slot * channels + channel, 0, _GROUP))
+                        store(sums, spaced(_GROUP, height), 0, where_greater(floor, total, floor, total))
+                        for row in range(min(height, count - top)):
+                            for i in range(min(_GROUP, last - channel)):
+                                y[start + top + row, channel + i] = sums[row, i]
+            start += count
+
+    return dense_forward
+
+
+def backward(cpu: Processor, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host) -> None:
+    """Add to the last three arguments; `dx` may be empty."""
+    compiled = _backward_kernel(min(8, cpu.registers * 3 // 8), cpu.lanes)
+
+    def run(first: int, last: int) -> None:
+        panels = arena.empty((_DEPTH * _WIDTH,), np.float32)
+        compiled(saved, dz, weights, d_weights, d_bias, dx, first, last, panels)
+
+    cpu.divide(run, weights.shape[2], dz.size)
+
+
+@inline
+def _add_product(
+    c: Host,
+    c_rows: Index,
+    a: Host,
+    a_rows: Index,
+    a_steps: Index,
+    b: Host,
+    b_rows: Index,
+    first: int,
+    last: int,
+    panels: Host,
+    height: int,
+    lanes: int,
+) -> None:
+    """Add to `c[c_rows[i] + j]` the sum over k of `a[a_rows[i] + a_steps[k]] * b[b_rows[k] + j]`, first <= j < last."""
+    width, two, factors = 2 * lanes, spaced(lanes, 2), np.empty((_DEPTH, height), np.float32)
+    for left in range(first, last, _WIDTH):
+        right = min(last, left + _WIDTH)
+        for upper in range(0, len(b_rows), _DEPTH):
+            depth = min(_DEPTH, len(b_rows) - upper)
+            for k in range(depth):
+                for j in range(left, right, width):
+                    store(panels, (j - left) * depth + k * width, two, load(b, b_rows[upper + k] + j, two, lanes))
+            for top in range(0, len(c_rows), height):
+                sources, sinks = offsets(a_rows, top, height), offsets(c_rows, top, height)
+                for k in range(depth):
+                    store(factors, spaced(1, height), k * height, load(a, sources, a_steps[upper + k], 1))
+                for j in range(left, right, width):
+                    total, panel = full(0, height, 2, lanes), (j - left) * depth
+                    for k in range(depth):
+                        column = spread(factors, spaced(1, height), k * height, 1, lanes)
+                        total = multiply_add(column, load(panels, panel + k * width, two, lanes), total)
+                    if j + width <= right:
+                        accumulate(c[j:], sinks, two, total, len(c_rows) - top)
+                        continue
+                    edge = np.empty((height, width), np.float32)  # what lies past it may be another thread's
+                    store(edge, spaced(width, height), two, total)
+                    for row in range(min(height, len(c_rows) - top)):
+                        for i in range(right - j):
+                            c[c_rows[top + row] + j + i] += edge[row, i]
+
+
+@cache
+def _backward_kernel(height: int, lanes: int) -> Callable[..., None]:
+    @kernel
+    def dense_backward(
+        saved: Saved,
+        dz: Host,
+        weights: Host,
+        d_weights: Host,
+        d_bias: Host,
+        dx: Host,
+        first: int,
+        last: int,
+        panels: Host,
+    ) -> None:
+        # d_weights (channels, taps) += dz' @ x, and then dx (pairs, taps) += dz @ weights; for some of the taps.
+        x, rows, slots, (_, channels, taps) = saved.x.reshape(-1), saved.rows, saved.slots, weights.shape
+        each, start = np.arange(channels), 0
+        while start < len(slots):
+            slot, end = slots[start], run_end(slots, start)
+            pairs, own = np.arange(start, end), (slot * channels + each) * taps
+            if first == 0:
+                sum_rows(dz, pairs * channels, d_bias[slot], lanes)
+            c, c_rows, a_rows, a_steps, b, b_rows = (
+                d_weights.reshape(-1),
+                own,
+                each,
+                pairs * channels,
+                x,
+                rows[pairs] * taps,
+            )
+            for _ in range(2 if len(dx) else 1):
+                _add_product(c, c_rows, dz, a_rows, a_steps, b, b_rows, first, last, panels, height, lanes)
+                c, c_rows, a_rows, a_steps, b, b_rows = (
+                    dx.reshape(-1),
+                    pairs * taps,
+                    a_steps,
+                    a_rows,
+                    weights.reshape(-1),
+                    own,
+                )
+            start = end
+
+    return dense_backward
