@@ -1,23 +1,60 @@
 """What every reader returns, and what it raises."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+
+_FEW_CLASSES = 20
 
 
 class DataError(ValueError):
     """A data file cannot be read. The message names the file, the place and the cause."""
 
 
-@dataclass(frozen=True)
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """Name the first few of many things."""
+    names = list(dict.fromkeys(map(str, items)))
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Literal["number", "text", "date", "unused"]  # only an encoding has unused columns
+    categories: tuple[str, ...] = ()
+    gaps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
-    samples: NDArray[Any]
+    samples: Any  # an array, or a table's DataFrame; when read lazily, `Rows` whose slices are these
     labels: NDArray[Any] | None
     files: tuple[Path, ...]
-    split: str | None = None  # "train" or "test", where the files' names say so
+    split: str | None = None  # "train", "validation" or "test", where names say so
+    format: str = "arrays"
+    columns: tuple[Column, ...] | None = None  # of a table's samples
+    target: str | None = None  # the column that the labels come from
+    names: tuple[str, ...] | None = None  # each sample's file, for images
+    notes: tuple[str, ...] = ()
 
     @property
     def source(self) -> str:
-        return " and ".join(map(str, self.files))
+        return " and ".join(map(str, self.files)) if len(self.files) < 3 else some(self.files)
+
+    @property
+    def task(self) -> Literal["classification", "regression"] | None:
+        """Guess the task. Classes are text, a few whole numbers that recur, or a count from 0 or 1 without holes."""
+        if (labels := self.labels) is None:
+            return None
+        if labels.dtype.kind == "U":
+            return "classification"
+        values = np.unique(labels)
+        if labels.ndim > 1 or (values % 1).any():
+            return "regression"
+        few = len(values) <= _FEW_CLASSES
+        counted = values[0] in (0, 1) and int(values[-1]) - int(values[0]) == len(values) - 1
+        recurring = len(labels) >= 2 * len(values)
+        return "classification" if sum([few, bool(counted), recurring]) >= 2 else "regression"

@@ -1,98 +1,113 @@
-"""Finding the samples, labels and splits among the paths that a user gives."""
+"""Reading the paths that a user gives as one data set."""
 
-import os
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from hdm_data.dataset import DataError, Dataset
-from hdm_data.idx import read_header, read_idx
-
-Paths = Sequence[str | os.PathLike[str]]
-
-
-def splits(paths: Paths) -> list[str | None]:
-    """Return the splits that the paths hold: "train", "test", or None for files whose names do not say."""
-    return sorted(
-        {split for path in paths for split in map(_split_of, _files(Path(path)))}, key=["train", "test", None].index
-    )
+from hdm_data import converted
+from hdm_data.arrays import Source, read_arrays
+from hdm_data.cifar import read_cifar
+from hdm_data.dataset import DataError, Dataset, some
+from hdm_data.files import SPLITS, AnyPath, Paths, existing, reported
+from hdm_data.image_folders import read_images
+from hdm_data.rows import loaded
+from hdm_data.sources import sources_at
+from hdm_data.tables.reader import read_table
+from hdm_data.tables.roles import Features, Target
 
 
-def read(paths: Paths, split: str | None = None) -> Dataset:
-    """Read files and folders as one data set. A folder that has several splits gives `split`; a file is always read."""
-    files: list[Path] = []
-    for path in map(Path, paths):
-        found = _files(path)
-        if len({_split_of(file) for file in found}) > 1:
-            found = [file for file in found if _split_of(file) == split]
-            if not found:
-                raise DataError(f"{path} has several data sets, and none is named as the {split} split; name the files")
-        files += found
-    return _assemble(files)
+def splits(paths: Paths | AnyPath) -> list[str | None]:
+    """Return the splits that the paths hold: "train", "validation", "test", or None where names do not say."""
+    with reported(some(found := existing(paths))):
+        held = {source.split for path in found for source in sources_at(path)}
+        return [split for split in SPLITS if split in held]
 
 
-def _split_of(file: Path) -> str | None:
-    words = set(re.split(r"[^a-z0-9]+", file.name.lower()))
-    return "train" if words & {"train", "training"} else "test" if words & {"t10k", "test", "testing"} else None
+def read(
+    paths: Paths | AnyPath,
+    split: str | None = None,
+    *,
+    target: Target = None,
+    features: Features = None,
+    image_shape: Sequence[int] | None = None,
+    lazy: bool = False,
+) -> Dataset:
+    """Read files and folders as one data set.
 
-
-def _files(path: Path) -> list[Path]:
-    """Return the IDX files at a path. In a folder, a file that was unpacked beside its archive counts once."""
-    if not path.exists():
-        raise DataError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    found: dict[str, Path] = {}
-    for file in sorted(_candidates(path), key=lambda file: (file.suffix == ".gz", file)):
-        found.setdefault(re.sub(r"[^a-z0-9]", "", file.name.lower().removesuffix(".gz")), file)
-    if not found:
-        raise DataError(f"{path} has no IDX files, such as train-images-idx3-ubyte.gz")
-    return list(found.values())
-
-
-def _candidates(folder: Path, depth: int = 2) -> list[Path]:
-    """Look in subfolders too, since some tools unpack each file into a folder, and torchvision uses MNIST/raw."""
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-    files = [entry for entry in entries if entry.is_file() and is_idx(entry)]
-    below = [entry for entry in entries if entry.is_dir() and depth and (not files or "ubyte" in entry.name)]
-    nested = [found for entry in below if (found := _candidates(entry, depth - 1))]
-    if len(nested) > 1 and len({file.name for found in nested for file in found}) < sum(map(len, nested)):
-        raise DataError(f"{folder} has a data set in each of several subfolders; name one of them")
-    return files + [file for found in nested for file in found]
-
-
-def is_idx(file: Path) -> bool:
-    """A file that is named like one counts even if it is broken, so that the user hears what is wrong with it."""
-    if re.search(r"idx\d?(.ubyte)?(\.gz)*$", file.name.lower()):
-        return True
-    try:
-        read_header(file)
-    except (DataError, OSError):
-        return False
-    return True
-
-
-def _assemble(files: list[Path]) -> Dataset:
-    by_kind: tuple[list[Path], list[Path]] = [], []
-    for file in files:
-        by_kind[len(read_header(file).shape) == 1].append(file)
-    sample_files, label_files = by_kind
-    if not sample_files:
-        raise DataError(f"{label_files[0]} holds labels; give the file of samples too, or their folder")
-    if len(sample_files) > 1 or len(label_files) > 1:
-        names = ", ".join(map(str, sample_files if len(sample_files) > 1 else label_files))
-        raise DataError(f"expected one file of samples and one of labels, and found several: {names}")
-    samples, labels = read_idx(sample_files[0]), read_idx(label_files[0]) if label_files else None
-    if labels is not None and len(labels) != len(samples):
-        raise DataError(
-            f"{sample_files[0]} has {len(samples):,} samples, and {label_files[0]} has {len(labels):,} labels"
+    Parameters
+    ----------
+    split
+        The one to take where the paths hold several. "validation" stands in for a "test" that is not there.
+    target
+        A table's column of labels, by name or by position (0 is the first, -1 the last), or "" for none. It is
+        guessed if neither it nor `features` is given.
+    features
+        The columns of a model's `TableEncoding`. Only these and the target are then read, and the target may be
+        absent. For a model that was trained on arrays, the number of values in a sample.
+    image_shape
+        `(height, width)` or `(height, width, 1 or 3)`, which image files are resized to.
+    lazy
+        Leave the samples on the disk, as `Rows`.
+    """
+    with reported(some(found := existing(paths))):
+        sources = _of_split([source for path in found for source in _chosen(path, split)], split)
+        data = _read(sources, target, features, image_shape, lazy)
+        if target not in (None, "") and features is None and data.columns is None:
+            raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
+        return replace(
+            data, split=sources[0].split, samples=data.samples if lazy else loaded(data.samples, data.source)
         )
-    for file, array in zip(sample_files + label_files, (samples, labels), strict=False):
-        if array is not None and array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
-            place = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
-            raise DataError(
-                f"{file} has {'NaN' if np.isnan(array[*place]) else 'infinity'} in sample {place[0]}, at {place}"
-            )
-    return Dataset(samples, labels, (*sample_files, *label_files), _split_of(sample_files[0]))
+
+
+def read_splits(
+    paths: Paths | AnyPath, *, target: Target = None, image_shape: Sequence[int] | None = None, lazy: bool = False
+) -> dict[str | None, Dataset]:
+    """Read every split, each with the target, the columns and the image shape of the first."""
+    head, *rest = splits(paths)
+    first = read(paths, head, target=target, image_shape=image_shape, lazy=lazy)
+    found = {head: first}
+    for split in rest:
+        data = read(
+            paths, split, target=first.target, features=first.columns, image_shape=first.samples.shape[1:], lazy=lazy
+        )
+        if all(data.files != other.files or data.split != other.split for other in found.values()):
+            found[split] = data
+    return found
+
+
+def _chosen(path: Path, split: str | None) -> list[Source]:
+    """Return one split of a folder or a file that has several, and all of any other."""
+    sources = sources_at(path)
+    held = {source.split for source in sources}
+    if len(held) == 1:
+        return sources
+    wanted = "validation" if split == "test" and split not in held else split
+    if wanted not in held:
+        cause = f"none is named as the {split} split" if split else "no split was chosen"
+        raise DataError(f"{path} has several data sets, and {cause}; name the files. It has {some(sources)}")
+    return [source for source in sources if source.split == wanted]
+
+
+def _of_split(sources: list[Source], split: str | None) -> list[Source]:
+    """Choose among paths that each have samples of another split, such as train.csv and test.csv."""
+    held = {source.split for source in sources if not source.named_as_labels}
+    if split and split in held and len(held - {None}) > 1:
+        return [source for source in sources if source.split == split]
+    return sources
+
+
+def _read(
+    sources: list[Source], target: Target, features: Features, image_shape: Sequence[int] | None, lazy: bool
+) -> Dataset:
+    first, formats = sources[0], {source.format for source in sources}
+    if formats <= {"IDX", "NumPy", "HDF5"}:
+        return read_arrays(sources, lazy)
+    if formats == {"images"}:
+        return read_images(sources, image_shape)
+    if formats == {"CIFAR-10"}:
+        return read_cifar([source.path for source in sources])
+    if len(sources) > 1:
+        raise DataError(f"expected one data set, and found several: {some(sources)}; name one of them")
+    if first.format == "table":
+        return read_table(first.path, target, features, lazy)
+    return converted.read_split(first.path, first.member, target, features)

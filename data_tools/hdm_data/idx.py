@@ -4,31 +4,22 @@ A file is two zero bytes, a type byte, a rank byte, one uint32 for each size, an
 """
 
 import gzip
-import math
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError
+from hdm_data.rows import Array, Header, packed_array, plain_array
 
 _TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MAX_RANK = 4
 _MAX_LAYERS = 2  # some servers compress a .gz file again
-
-
-class Header(NamedTuple):
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def size(self) -> int:
-        return 4 + 4 * len(self.shape)
 
 
 @contextmanager
@@ -62,7 +53,7 @@ def _read_header(path: Path, stream: Any) -> Header:
         raise DataError(
             f"{path} is cut off: it has {4 + len(sizes)} bytes, and its header alone needs {4 + 4 * magic[3]}"
         )
-    return Header(np.dtype(_TYPES[magic[2]]), struct.unpack(f">{magic[3]}I", sizes))
+    return Header(np.dtype(_TYPES[magic[2]]), struct.unpack(f">{magic[3]}I", sizes), 4 + len(sizes))
 
 
 def read_header(path: Path) -> Header:
@@ -70,27 +61,21 @@ def read_header(path: Path) -> Header:
         return _read_header(path, stream)
 
 
-def read_idx(path: Path) -> NDArray[Any]:
+def open_idx(path: Path, lazy: bool = False) -> Array:
     with _unpacked(path) as stream:
         header = _read_header(path, stream)
-        needed, shape = (
-            math.prod(header.shape) * header.dtype.itemsize,
-            " x ".join(f"{side:,}" for side in header.shape),
-        )
-        body, packed = bytearray(), " unpacked" if isinstance(stream, gzip.GzipFile) else ""
-        try:
-            while len(body) <= needed and (chunk := stream.read1(2**20)):  # memory follows the file, not its claims
-                body += chunk
-        except EOFError:
-            if len(body) == needed:
-                raise
-    if len(body) < needed:
-        raise DataError(
-            f"{path} is cut off: it has {header.size + len(body):,} bytes{packed}, "
-            f"and {shape} values need {header.size + needed:,}"
-        )
-    if len(body) > needed:
-        raise DataError(f"{path} goes on after byte {header.size + needed:,}{packed}, where its {shape} values end")
-    if not needed:
-        raise DataError(f"{path} holds no values: its shape is {shape}")
-    return np.frombuffer(body, header.dtype).reshape(header.shape).astype(header.dtype.newbyteorder("="), copy=False)
+        if isinstance(stream, gzip.GzipFile):
+            return packed_array(path, stream, header, lazy)
+    return plain_array(path, header)
+
+
+def is_idx(file: Path) -> bool:
+    """A file that is named like one counts even if it is broken, so that the user hears what is wrong with it."""
+    if re.search(r"idx\d?(.ubyte)?(\.gz)*$", file.name.lower()):
+        return True
+    try:
+        with _unpacked(file) as stream:
+            magic = stream.read(4)
+    except (DataError, OSError):
+        return False
+    return len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES and 1 <= magic[3] <= _MAX_RANK

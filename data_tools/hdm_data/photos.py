@@ -1,7 +1,9 @@
-"""Photos as 8-bit grey arrays, turned upright as viewers show them. Points always refer to the upright photo."""
+"""Photos as 8-bit arrays, turned upright as viewers show them. Points always refer to the upright photo."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -10,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from hdm_data import limits
 from hdm_data.dataset import DataError
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pnm", ".tif", ".tiff", ".webp")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, OverflowError, struct.error)
+_TINT = 3  # what JPEG may add to one channel of a grey photo
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,21 +38,32 @@ class PhotoHeader(NamedTuple):
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Iterator[Image.Image]:
+    """Open the photo at a path, or one whose file's content is given."""
+    size = 0
+    if Image.MAX_IMAGE_PIXELS and limits.PIXELS.value > 2 * Image.MAX_IMAGE_PIXELS:  # where Pillow would refuse first
+        Image.MAX_IMAGE_PIXELS = limits.PIXELS.value
     try:
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it is stored on its side.
-        with Path(path).open("rb") as stream, Image.open(stream, formats=_FORMATS) as image:
-            yield image
+        with Path(path).open("rb") if content is None else io.BytesIO(content) as stream:
+            limits.FILE.check(size := stream.seek(0, os.SEEK_END), path)
+            with Image.open(stream, formats=_FORMATS) as image:
+                limits.PIXELS.check(image.width * image.height, path)
+                yield image
+    except DataError:
+        raise
     except UnidentifiedImageError:
-        if not Path(path).stat().st_size:
+        if not size:
             raise DataError(f"{path} is empty: it has 0 bytes") from None
         raise DataError(f"{path} is not a readable image; the formats are {', '.join(_FORMATS)}") from None
-    except Image.DecompressionBombError as error:
-        raise DataError(f"{path} is too large: {error}") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except Image.DecompressionBombError:
+        raise limits.PIXELS.error(path) from None
+    except MemoryError:
+        raise DataError(f"{path} does not fit in memory") from None
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"{path} cannot be read: {error.strerror}") from None
-        raise DataError(f"{path} is cut off or damaged, at {Path(path).stat().st_size:,} bytes: {error}") from None
+        raise DataError(f"{path} is cut off or damaged, at {size:,} bytes: {error}") from None
 
 
 def _orientation(image: Image.Image) -> int:
@@ -68,23 +84,42 @@ def photo_size(path: str | os.PathLike[str]) -> tuple[int, int]:
     return photo_header(path)[:2]
 
 
-def read_photo(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+def read_photo(path: str | os.PathLike[str], content: bytes | None = None) -> NDArray[np.uint8]:
     """Return the upright photo in grey, `(height, width)`. What is transparent becomes white."""
+    with _opened(path, content) as image:
+        return np.array(_upright(image, "L"))
+
+
+def read_resized(path: Path, shape: Sequence[int]) -> NDArray[np.uint8]:
+    """Return the upright photo, stretched to `(height, width)` or `(height, width, 1 or 3)`."""
     with _opened(path) as image:
-        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
-        image.draft("L", None)  # a JPEG then skips its colour planes
-        grey = _grey(image)
-        return np.array(grey if turn is None else grey.transpose(turn))
+        upright = _upright(image, "RGB" if tuple(shape[2:]) == (3,) else "L", 2 * max(shape[:2]))
+        return np.asarray(upright.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def has_colour(path: Path) -> bool:
+    """Go by the pixels, since grey pictures are often saved with a palette or three channels."""
+    with _opened(path) as image:
+        return image.mode not in ("1", "L") and bool(
+            np.ptp(np.asarray(_upright(image, "RGB", 64)), axis=2).max() > _TINT
+        )
+
+
+def _upright(image: Image.Image, mode: str, enough: int | None = None) -> Image.Image:
+    turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
+    image.draft(mode, (enough, enough) if enough else None)  # a JPEG then skips the planes and detail not needed
+    image = _opaque_bytes(image).convert(mode)
+    return image if turn is None else image.transpose(turn)
+
+
+def _opaque_bytes(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
         white = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
         return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L")
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
 
 
 def is_photo(path: Path) -> bool:
@@ -101,8 +136,9 @@ def is_photo(path: Path) -> bool:
 class Photos(Sequence[NDArray[np.uint8]]):
     """Photos that are decoded when asked for. Only the last is kept, for the next face on it, and it is read-only."""
 
-    def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+    def __init__(self, paths: Iterable[str | os.PathLike[str]], stored: Callable[[Path], bytes] | None = None) -> None:
         self.paths = tuple(map(Path, paths))
+        self.stored = stored  # gives each file's content, where the paths are only names
         self._last: tuple[Path, NDArray[np.uint8]] | None = None
 
     def __len__(self) -> int:
@@ -114,10 +150,10 @@ class Photos(Sequence[NDArray[np.uint8]]):
     def __getitem__(self, index: slice) -> "Photos": ...
     def __getitem__(self, index: int | slice) -> "NDArray[np.uint8] | Photos":
         if isinstance(index, slice):
-            return Photos(self.paths[index])
+            return Photos(self.paths[index], self.stored)
         path, last = self.paths[index], self._last  # the pair is read and replaced whole, so threads need no lock
         if last is None or last[0] != path:
-            photo = read_photo(path)
+            photo = read_photo(path, self.stored(path) if self.stored else None)
             photo.flags.writeable = False
             last = self._last = path, photo
         return last[1]
@@ -128,4 +164,4 @@ class Photos(Sequence[NDArray[np.uint8]]):
     def select(self, indices: Sequence[int] | NDArray[np.integer] | NDArray[np.bool_]) -> "Photos":
         """Return the photos at some positions, or where a mask is true."""
         positions = np.arange(len(self))[np.asarray(indices)] if len(indices) else []
-        return Photos(self.paths[position] for position in positions)
+        return Photos((self.paths[position] for position in positions), self.stored)

@@ -5,11 +5,13 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, TextIO
 
 from hdm_data.dataset import DataError
+from hdm_data.files import read_bytes
 
 _DELIMITERS = "\t;|, "  # the rarest in ordinary text comes first
 _GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"})
@@ -30,20 +32,27 @@ class Sheet:
     path: Path
     rows: list[Row]
     decimal_comma: bool
+    delimiter: str
+    wrapper: str | None  # the outer delimiter, if a spreadsheet has put each whole row in one quoted cell
 
     def number(self, row: Row, column: int) -> float:
         """Return a cell's value, or NaN for a gap."""
-        cell = row.cells[column]
-        if cell.lower() in _GAPS:
-            return math.nan
-        place = f"{self.path}, line {row.line}, column {column + 1}"
-        if self.decimal_comma and "." in cell and parse_number(cell) is not None:
-            raise DataError(f"{place}: {cell!r} has a point, and other numbers have a decimal comma; use one of them")
-        value = parse_number(cell.replace(",", ".") if self.decimal_comma else cell)
-        if value is None:
-            hint = "; write it with a decimal point and no thousands separator" if "," in cell else ""
-            raise DataError(f"{place}: {cell[:40]!r} is not a number{hint}")
+        if (value := self.value(row.cells[column])) is None:
+            raise DataError(f"{self.path}, line {row.line}, column {column + 1}: {self.complaint(row.cells[column])}")
         return value
+
+    def value(self, cell: str) -> float | None:
+        """Return a cell's value, NaN for a gap, or None for other text."""
+        if not self.decimal_comma:
+            return cell_value(cell)
+        return None if "." in cell else cell_value(cell.replace(",", "."))
+
+    def complaint(self, cell: str) -> str:
+        """Say why a cell is not a number."""
+        if self.decimal_comma and "." in cell and parse_number(cell) is not None:
+            return f"{cell!r} has a point, and other numbers have a decimal comma; use one of them"
+        hint = "; write it with a decimal point and no thousands separator" if "," in cell else ""
+        return f"{cell[:40]!r} is not a number{hint}"
 
     def header(self, first: int) -> Row | None:
         """Return the header of the data that start at `rows[first]`: the nearest row above that is no title."""
@@ -52,28 +61,39 @@ class Sheet:
 
 def parse_number(text: str) -> float | None:
     """Return the finite number that the text spells, if any."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    text = text.strip().replace("\N{MINUS SIGN}", "-").replace("\N{FULLWIDTH FULL STOP}", ".")
     return value if _NUMBER.fullmatch(text) and math.isfinite(value := float(text)) else None
 
 
-def read_bytes(path: Path, limit: int = -1) -> bytes:
+def cell_value(cell: str) -> float | None:
+    """Return the number in a cell, NaN for a gap, or None for other text."""
+    return math.nan if cell.lower() in _GAPS else parse_number(cell)
+
+
+def encoding_of(stream: BinaryIO) -> str:
+    """Tell UTF-8, UTF-16 with a byte-order mark, and Windows-1252 apart, and go to the start of the text."""
+    start = stream.read(3)
+    stream.seek(0)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    decoder, encoding = codecs.getincrementaldecoder("utf-8")(), "utf-8"
     try:
-        with path.open("rb") as stream:
-            return stream.read(limit)
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+        while chunk := stream.read(2**20):
+            decoder.decode(chunk)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        encoding = "cp1252"
+    stream.seek(len(start) if start == codecs.BOM_UTF8 else 0)
+    return encoding
+
+
+def as_text(stream: BinaryIO) -> TextIO:
+    """Decode a stream by its content, and end every line with a line feed."""
+    return io.TextIOWrapper(stream, encoding_of(stream), "replace")
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and end every line with a line feed."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return as_text(io.BytesIO(data)).read()
 
 
 def read_text(path: Path) -> str:
@@ -86,19 +106,22 @@ def read_text(path: Path) -> str:
 
 
 def read_sheet(path: Path) -> Sheet:
-    """Read a file whose cells are separated by commas, semicolons, tabs, bars or spaces."""
-    text = read_text(path)
+    return parse_sheet(path, read_text(path))
+
+
+def parse_sheet(path: Path, text: str) -> Sheet:
+    """Parse text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
     try:
-        delimiter = _delimiter(text)
+        delimiter, wrapper = _delimiter(text), None
         rows = _rows(text, delimiter)
-        if all(len(row.cells) == 1 for row in rows):  # a spreadsheet has put each whole row in one quoted cell
-            delimiter = _delimiter("\n".join(row.cells[0] for row in rows))
+        if all(len(row.cells) == 1 for row in rows):
+            delimiter, wrapper = _delimiter("\n".join(row.cells[0] for row in rows)), delimiter
             rows = [Row(row.line, inner.cells) for row in rows for inner in _rows(row.cells[0], delimiter)]
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table: {error}; is a quotation mark left open?") from None
     commas = [cell for row in rows for cell in row.cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
     certain = delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas))
-    return Sheet(path, rows, bool(commas) and certain)
+    return Sheet(path, rows, bool(commas) and certain, delimiter, wrapper)
 
 
 def _rows(text: str, delimiter: str) -> list[Row]:
@@ -108,13 +131,24 @@ def _rows(text: str, delimiter: str) -> list[Row]:
 
 
 def _delimiter(text: str) -> str:
-    """Return the first delimiter that splits the last line or most of those before it; titles are at the top."""
+    """Return the delimiter that splits the last lines most evenly; titles are at the top."""
     sample = "\n".join(line.strip(" ") for line in text.rstrip().rsplit("\n", 30)[-30:])
-    for delimiter in _DELIMITERS:
-        split = [len(row.cells) > 1 for row in _rows(sample, delimiter)]
-        if split and (split[-1] or 2 * sum(split) > len(split)):
-            return delimiter
-    return ","
+    evenness = {delimiter: _evenness(sample, delimiter) for delimiter in _DELIMITERS}
+    if evenness[" "] < 1:  # spaces are in any text, so they must be the last hope or a perfect fit
+        evenness[" "] /= 1000
+    return max(evenness, key=evenness.__getitem__) if any(evenness.values()) else ","
+
+
+def _evenness(sample: str, delimiter: str) -> float:
+    """Return the share of rows with the usual number of cells, or 0 if neither most rows nor the last are split."""
+    try:
+        widths = [len(row.cells) for row in _rows(sample, delimiter)]
+    except csv.Error:
+        return 0
+    split = [width for width in widths if width > 1]
+    if not split or (widths[-1] == 1 and 2 * len(split) <= len(widths)):
+        return 0
+    return max(Counter(split).values()) / len(widths)
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from drawn import bars, idx_bytes, write_idx_folder
 from hdm_data import DataError, mnist_sample, read, splits
-from hdm_data.idx import read_idx
+from hdm_data.idx import open_idx
 
 WHOLE = idx_bytes(np.arange(24, dtype=np.uint8).reshape(2, 3, 4))
 PACKED = gzip.compress(WHOLE)
@@ -19,7 +19,7 @@ PACKED = gzip.compress(WHOLE)
 def test_every_type_plain_or_packed_whatever_the_name(tmp_path, dtype, pack):
     array = (np.arange(12).reshape(2, 3, 2) * 9 - 20).astype(dtype)
     (tmp_path / "file.gz").write_bytes(pack(idx_bytes(array)))
-    np.testing.assert_array_equal(read_idx(tmp_path / "file.gz"), array, strict=True)
+    np.testing.assert_array_equal(open_idx(tmp_path / "file.gz")[:], array, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_every_type_plain_or_packed_whatever_the_name(tmp_path, dtype, pack):
         (PACKED[:-3], "is cut off: its gzip data end early"),
         (PACKED[:-8] + bytes(8), "is a damaged gzip file"),
         (WHOLE + b"\n", "goes on after byte 40"),
-        (b"<!DOCTYPE html>", "is not an IDX file: it begins with b'<!DO'"),
+        (b"<!DOCTYPE html>", "is a web page"),
         (WHOLE[:4] + b"\xff" * 12, "is cut off: it has 16 bytes"),
         (WHOLE[:4] + bytes(12), "holds no values"),
         (idx_bytes(np.array([[1, 2], [3, np.nan]])), r"has NaN in sample 1, at \[1, 1\]"),
@@ -50,7 +50,7 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, message):
 def test_a_mutated_file_loads_or_gets_our_error(tmp_path, content, place, inserted, removed):
     (path := tmp_path / "images").write_bytes(content[:place] + inserted + content[place + removed :])
     try:
-        array = read_idx(path)
+        array = open_idx(path)[:]
     except DataError:
         return
     assert idx_bytes(array) == (path.read_bytes() if content is WHOLE else WHOLE)

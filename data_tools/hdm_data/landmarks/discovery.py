@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from hdm_data.dataset import DataError
-from hdm_data.discovery import Paths, is_idx
+from hdm_data.converted import splits_in
+from hdm_data.dataset import DataError, some
+from hdm_data.files import Paths, existing, files_below, read_bytes, reported
+from hdm_data.hdf5 import hdf5_kind
+from hdm_data.idx import is_idx
+from hdm_data.image_folders import classes_of
 from hdm_data.landmarks import imglab, keypoint_csv, matlab, pts, torch7
-from hdm_data.landmarks.faces import Face, Reading, files_below, some
+from hdm_data.landmarks.converted import read_converted
+from hdm_data.landmarks.faces import Face, Reading
 from hdm_data.landmarks.joining import LandmarkSet, identity, join
 from hdm_data.photos import SUFFIXES, is_photo
-from hdm_data.text import decode, read_bytes
+from hdm_data.sources import sources_at
+from hdm_data.text import decode
 
 Reader = Callable[[Path, Reading], list[Face]]
 
@@ -27,10 +33,10 @@ _SPLITS = {
 
 
 def holds_landmarks(paths: Paths) -> bool:
-    """Say whether any of the paths holds landmark labels or photos. Only the first bytes of a file are read."""
+    """Say whether any of the paths holds landmark labels, or photos that are not sorted into classes."""
     for path in map(Path, paths):
         try:
-            if path.is_file() and (_reader(path) or is_photo(path)):
+            if path.is_file() and (_reader(path) or is_photo(path) or hdf5_kind(path) == "landmarks"):
                 return True
             if path.is_dir() and _folder_holds_landmarks(path):
                 return True
@@ -40,21 +46,23 @@ def holds_landmarks(paths: Paths) -> bool:
 
 
 def _folder_holds_landmarks(folder: Path) -> bool:
-    """A picture that was saved beside IDX files does not make them a set of photos."""
-    photos = False
+    """A picture that was saved beside other data does not make them a set of photos."""
     for file in files_below(folder):
         if _is_label(file):
             return True
         if file.suffix.lower() not in SUFFIXES and is_idx(file):
             return False
-        photos |= file.suffix.lower() in SUFFIXES
-    return photos
+    sources = sources_at(folder)
+    return all(source.format == "images" and len(classes_of(source)) < 2 for source in sources)
 
 
 def landmark_splits(paths: Paths) -> list[str | None]:
     """Return the splits that the paths hold: "train", "test", or None for files whose names do not say."""
-    found = set()
-    for path in map(Path, paths):
+    found: set[str | None] = set()
+    for path in existing(paths):
+        if hdf5_kind(path) == "landmarks":
+            found |= set(splits_in(path, "hdm_landmarks"))
+            continue
         labels, photos = _contents(path)
         found |= {_split_of(file, path) or _named_split([Path(identity(path)).name]) for file in labels or photos}
     return [split for split in ("train", "test", None) if split in found]
@@ -65,9 +73,16 @@ def read_landmarks(paths: Paths | Path, split: str | None = None, *, photos_only
 
     With `photos_only`, the set has each photo once, labelled or not, and no shapes or boxes.
     """
-    paths = [paths] if isinstance(paths, str | Path) else paths
-    if not paths:
-        raise DataError("no files or folders were given")
+    paths = existing(paths)
+    if stored := [path for path in map(Path, paths) if hdf5_kind(path) == "landmarks"]:
+        if len(paths) > 1:
+            raise DataError(f"{stored[0]} is a whole data set; convert everything that belongs together into one file")
+        return read_converted(stored[0], split, photos_only)
+    with reported(some(paths)):
+        return _read_files(paths, split, photos_only)
+
+
+def _read_files(paths: Paths, split: str | None, photos_only: bool) -> LandmarkSet:
     reading, labels, photos = Reading(), [], []
     for path in map(Path, paths):
         more_labels, more_photos = _select(path, split, reading)
@@ -101,7 +116,8 @@ def _reader(file: Path) -> Reader | None:
     if re.match(r"(version.*\s+)?n_points", text):
         return pts.read_faces
     rows = (line for line in text.split("\n") if _PHOTO_CELL.search(line))
-    return keypoint_csv.read_faces if any(len(_NUMBER_CELL.findall(row)) >= 2 for row in rows) else None
+    listed = any(len(_NUMBER_CELL.findall(row)) >= 2 for row in rows)
+    return keypoint_csv.read_faces if listed and keypoint_csv.names_points(file, text) else None
 
 
 def _is_label(file: Path) -> bool:
@@ -111,8 +127,6 @@ def _is_label(file: Path) -> bool:
 
 def _contents(path: Path) -> tuple[list[Path], list[Path]]:
     """Return the label files and the photos at a path."""
-    if not path.exists():
-        raise DataError(f"{path} does not exist")
     if not path.is_dir():
         return ([], [path]) if path.suffix.lower() not in _ONE_FACE and is_photo(path) else ([path], [])
     files = list(files_below(path))

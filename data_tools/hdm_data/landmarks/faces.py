@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -11,7 +11,8 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import DataError
+from hdm_data.dataset import DataError, some
+from hdm_data.files import files_below
 from hdm_data.photos import SUFFIXES
 
 
@@ -27,12 +28,6 @@ class Face:
     origin: str | None = None  # the name of the face that this one was rendered from
 
 
-def some(items: Iterable[object], limit: int = 3) -> str:
-    """Name the first few of many things."""
-    names = list(dict.fromkeys(map(str, items)))
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
-
-
 def point_name(text: str) -> str:
     """Spell a number in one way, so that 7 and 07 are one point."""
     text = text.strip()
@@ -42,22 +37,6 @@ def point_name(text: str) -> str:
 def natural_order(name: str) -> list[tuple[int, str]]:
     """Sort 2 before 10."""
     return [(int(part), "") if part.isdecimal() else (0, part) for part in re.split(r"(\d{1,18})", name)]
-
-
-def files_below(folder: Path) -> Iterator[Path]:
-    """Yield a folder's files at any depth, through links, but for hidden ones and the tools that 300W-LP ships."""
-    seen = set()
-
-    def refuse(error: OSError) -> None:
-        raise DataError(f"{error.filename} cannot be read: {error.strerror}")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        seen.add(Path(parent).resolve())
-        skipped = {"__MACOSX", "Code"} if "landmarks" in folders else {"__MACOSX"}
-        folders[:] = sorted(
-            name for name in set(folders) - skipped if name[0] != "." and Path(parent, name).resolve() not in seen
-        )
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
 
 
 def _folded(name: str) -> str:

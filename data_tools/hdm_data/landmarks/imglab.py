@@ -1,5 +1,6 @@
 """dlib's imglab XML: `dataset > images > image[file] > box[top, left, width, height] > part[name, x, y]`. 0-based."""
 
+import io
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from hdm_data import limits
 from hdm_data.dataset import DataError
 from hdm_data.landmarks.faces import Face, Reading, natural_order, point_name
 from hdm_data.photos import photo_size
@@ -49,12 +51,14 @@ def _parse(path: Path) -> Element:
     text = read_text(path).lstrip()
     if "<!ENTITY" in text:
         raise DataError(f"{path} defines XML entities, which imglab files do not have")
+    depth, deepest = 0, limits.NESTING.value
     try:
-        root = ElementTree.fromstring(re.sub(r"^<\?xml\s.*?\?>", "", text))
+        for event, root in ElementTree.iterparse(io.StringIO(re.sub(r"^<\?xml\s.*?\?>", "", text)), ("start", "end")):
+            root.tag = root.tag.rpartition("}")[2]
+            if (depth := depth + (1 if event == "start" else -1)) > deepest:
+                raise limits.NESTING.error(path)
     except ElementTree.ParseError as error:
         raise DataError(f"{path} is cut off or is not valid XML: {error}") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
     if root.tag != "dataset":
         raise DataError(f"{path} is not an imglab file: its root is <{root.tag}>, not <dataset>")
     return root

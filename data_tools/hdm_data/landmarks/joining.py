@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import DataError
-from hdm_data.landmarks.faces import Face, Reading, some
+from hdm_data.dataset import DataError, some
+from hdm_data.landmarks.faces import Face, Reading
 from hdm_data.photos import Photos, photo_header
 
 # The number of a face on its photo, as HELEN, AFW (100040721_2) and IBUG (image_014_01) write it.

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdm_data.dataset import DataError
-from hdm_data.landmarks.faces import Face, Reading, natural_order, point_name, some
+from hdm_data.dataset import DataError, some
+from hdm_data.landmarks.faces import Face, Reading, natural_order, point_name
 from hdm_data.photos import SUFFIXES
-from hdm_data.text import Row, Sheet, read_sheet, safe_cell
+from hdm_data.text import Row, Sheet, parse_sheet, read_sheet, safe_cell
 
 _BOXES = (("left", "top", "right", "bottom"), ("xmin", "ymin", "xmax", "ymax"), ("x_min", "y_min", "x_max", "y_max"))
 _COORDINATE = (
@@ -51,6 +51,20 @@ def read_faces(path: Path, reading: Reading) -> list[Face]:
             raise DataError(f"{path}, line {row.line}: it has {len(row.cells)} cells, and the table has {width}")
         faces.append(_face(sheet, row, image, layout, reading))
     return faces
+
+
+def names_points(path: Path, text: str) -> bool:
+    """Tell points or boxes from a plain table that has a column of file names, by the header if there is one."""
+    try:
+        sheet = parse_sheet(path, text)
+        first, image = _first_photo(sheet)
+    except DataError:
+        return True  # so that the user hears what is wrong with it
+    if (header := sheet.header(first)) is None:
+        return all(sheet.value(cell) is not None for cell in sheet.rows[first].cells[image + 1 :])
+    cells = [cell.lower() for cell in header.cells]
+    coordinates = [cell for cell in cells if any(pattern.fullmatch(cell) for pattern in _COORDINATE)]
+    return len(coordinates) > 1 or any(set(sides) <= set(cells) for sides in _BOXES) or _counts(cells[image:])
 
 
 def _first_photo(sheet: Sheet) -> tuple[int, int]:

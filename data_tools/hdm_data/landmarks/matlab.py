@@ -8,10 +8,11 @@ import numpy as np
 
 from hdm_data.dataset import DataError
 from hdm_data.landmarks.faces import Face, Reading, one_based_points
+from hdm_data.landmarks.mat5 import read_matrices
 
 
 def read_faces(path: Path, reading: Reading) -> list[Face]:
-    variables = _load(path, "pt3d_68", "pts_3d", "pt2d", "Pose_Para")
+    variables = read_matrices(path, ("pt3d_68", "pts_3d", "pt2d", "Pose_Para"))
     if "pt3d_68" in variables:
         shape = one_based_points(path, "pt3d_68", variables["pt3d_68"])
         return [Face(reading.photo_for(path), "AFLW2000", path, shape, yaw=_yaw(variables))]
@@ -33,20 +34,8 @@ def posed_face(path: Path, format: str, shape: Any, reading: Reading) -> Face:
         folder = folder.parent.parent / folder.name if folder.parent.name == "landmarks" else path.parent
     photo = reading.photo_for(path, folder, stem)
     pose = photo.with_suffix(".mat")
-    yaw = _yaw(_load(pose, "Pose_Para")) if pose.is_file() else None
+    yaw = _yaw(read_matrices(pose, ["Pose_Para"])) if pose.is_file() else None
     return Face(photo, format, path, shape, yaw=yaw, origin=stem.rpartition("_")[0] or stem)
-
-
-def _load(path: Path, *names: str) -> dict[str, Any]:
-    from scipy.io import loadmat  # slow to import, and most data sets do not need it
-
-    try:
-        with path.open("rb") as stream:
-            return dict(loadmat(stream, variable_names=names))
-    except NotImplementedError:
-        raise DataError(f"{path} is a MATLAB 7.3 file; save it with -v7") from None
-    except Exception as error:  # SciPy raises a dozen kinds on a damaged file
-        raise DataError(f"{path} is not a readable MATLAB file: {error}") from None
 
 
 def _yaw(variables: dict[str, Any]) -> float | None:

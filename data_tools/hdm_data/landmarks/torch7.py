@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hdm_data import limits
 from hdm_data.dataset import DataError
+from hdm_data.files import read_bytes
 from hdm_data.landmarks.faces import Face, Reading, one_based_points
 from hdm_data.landmarks.matlab import posed_face
-from hdm_data.text import read_bytes
 
 _NIL, _NUMBER, _STRING, _TABLE, _OBJECT, _BOOLEAN, *_FUNCTIONS = range(9)
 _TYPES = {"Byte": "u1", "Char": "i1", "Short": "<i2", "Int": "<i4", "Long": "<i8", "Float": "<f4", "Double": "<f8"}
-_MAX_DEPTH = 32
 _MAX_RANK = 8
 
 
@@ -75,8 +75,7 @@ class _Parser:
             return bool(self.integer())
         if tag not in (_TABLE, _OBJECT):
             raise self.fault("it holds a Lua function" if tag in _FUNCTIONS else f"the tag {tag} is unknown")
-        if depth > _MAX_DEPTH:
-            raise self.fault("its objects are nested too deeply")
+        limits.NESTING.check(depth, self.path)
         if (index := self.integer()) not in self.seen:
             self.seen[index] = None  # what a table that holds itself gets
             self.seen[index] = self.table(depth) if tag == _TABLE else self.instance(depth)

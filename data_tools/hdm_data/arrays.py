@@ -1,0 +1,106 @@
+"""Telling samples from labels among IDX, NumPy and HDF5 arrays, and pairing them."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdm_data import hdf5, idx, npy
+from hdm_data.dataset import DataError, Dataset, some
+from hdm_data.files import words_of
+from hdm_data.rows import Array, Rows, loaded
+
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
+_SAMPLE_WORDS = {"x", "image", "images", "data", "samples", "features", "inputs"}
+
+
+class Source(NamedTuple):
+    """A file, an array or a split within one, or a folder of images."""
+
+    format: str
+    path: Path
+    split: str | None
+    member: str = ""
+    photos: tuple[Path, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.member}" if self.member else str(self.path)
+
+    @property
+    def words(self) -> set[str]:
+        return set(words_of(self.member or self.path.stem))
+
+    @property
+    def named_as_labels(self) -> bool:
+        return bool(self.words & _LABEL_WORDS) and not self.words & {"names", "x"}
+
+
+def read_arrays(sources: list[Source], lazy: bool) -> Dataset:
+    first, second, others = _roles(sources)
+    samples = _open(first, lazy)
+    if samples.dtype.kind not in "biuf" or samples.ndim > 4:
+        raise DataError(f"{first} has {samples.shape} {samples.dtype}, and samples are numbers with 2 to 4 axes")
+    labels = None if second is None else _labels(second)
+    if labels is not None and len(labels) != len(samples):
+        raise DataError(f"{first} has {len(samples):,} samples, and {second} has {len(labels):,} labels")
+    notes = [f"arrays that are not used: {some(other.member or other for other in others)}"] if others else []
+    if labels is not None and labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        notes.append(f"{second} looks one-hot, and is read as {labels.shape[1]} outputs; save classes as one column")
+    if samples.ndim == 4 and samples.shape[1] in (1, 3) and samples.shape[3] > 4:
+        notes.append(f"{first} seems to have its channels first, and is read as (n, height, width, channels)")
+    rows = Rows(samples.shape, samples.dtype, lambda start, stop: _finite(first, samples[start:stop], start))
+    files = dict.fromkeys(source.path for source in (first, second) if source)
+    return Dataset(rows, labels, tuple(files), format=first.format, notes=tuple(notes))
+
+
+def _roles(sources: list[Source]) -> tuple[Source, Source | None, list[Source]]:
+    """Return the samples, the labels and the rest: by their names, or else by their shapes."""
+    shapes = {source: _shape(source) for source in sources}
+    named = [source for source in sources if source.named_as_labels and len(shapes[source]) in (1, 2)]
+    samples = [source for source in sources if len(shapes[source]) > 1 and source not in named]
+    samples = [source for source in samples if source.words & _SAMPLE_WORDS] or samples
+    if not samples:
+        raise DataError(f"{sources[0]} holds labels; give the file of samples too, or their folder")
+    vectors = [source for source in sources if len(shapes[source]) == 1 and "names" not in source.words]
+    labels = named or [source for source in vectors if not source.member or shapes[source][0] == shapes[samples[0]][0]]
+    if len(samples) > 1 or len(labels) > 1:
+        raise DataError(
+            "expected one array of samples and one of labels, such as x and y, "
+            f"and found several: {some(samples if len(samples) > 1 else labels, 6)}"
+        )
+    return samples[0], labels[0] if labels else None, [source for source in sources if source not in samples + labels]
+
+
+def _shape(source: Source) -> tuple[int, ...]:
+    if source.format == "HDF5":
+        with hdf5.guarded(source.path):
+            return tuple(hdf5.open_file(source.path)[source.member].shape or ())
+    return (
+        idx.read_header(source.path) if source.format == "IDX" else npy.read_header(source.path, source.member)
+    ).shape
+
+
+def _open(source: Source, lazy: bool) -> Array:
+    if source.format == "HDF5":
+        with hdf5.guarded(source.path):
+            return hdf5.open_array(hdf5.open_file(source.path)[source.member])
+    return idx.open_idx(source.path, lazy) if source.format == "IDX" else npy.open_npy(source.path, source.member, lazy)
+
+
+def _labels(source: Source) -> NDArray[Any]:
+    labels = _finite(source, loaded(_open(source, lazy=False), source), 0)
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8", "replace")
+    if labels.dtype.kind == "U" and labels.view(np.uint32).max() > 0x10FFFF:
+        raise DataError(f"{source} is damaged: its text is not Unicode")
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _finite(source: Source, values: NDArray[Any], start: int) -> NDArray[Any]:
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        place = [int(index) for index in np.unravel_index(finite.argmin(), values.shape)]
+        what = "NaN" if np.isnan(values[*place]) else "infinity"
+        place[0] += start
+        raise DataError(f"{source} has {what} in sample {place[0]}, at {place}")
+    return values

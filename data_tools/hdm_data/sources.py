@@ -1,0 +1,131 @@
+"""Finding what a file or a folder holds, by content."""
+
+import re
+from pathlib import Path
+
+from hdm_data import converted, hdf5, npy
+from hdm_data.arrays import Source
+from hdm_data.cifar import is_cifar
+from hdm_data.dataset import DataError
+from hdm_data.files import files_below, read_bytes, split_of
+from hdm_data.idx import is_idx
+from hdm_data.image_folders import classes_of, image_sets
+from hdm_data.photos import SUFFIXES, is_photo
+from hdm_data.text import decode
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".data")  # in a folder, other text is a README or a licence
+_DEEPEST = 2  # some tools unpack each file into a folder, and torchvision uses MNIST/raw
+_NOT_READ = {
+    rb"\x80[\x02-\x05]": "a pickle, which is never loaded; for CIFAR-10, download the binary version",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar": "an archive, and not of an IDX file; unpack it",
+    rb"\xd0\xcf\x11\xe0": "a workbook or another office document; save it as CSV",
+    rb"PAR1\x15": "a Parquet file; save it as CSV",
+    rb"\s*<(!|\?xml|html)": "a web page or XML, not data; did a download fail?",
+    rb'\s*(\{\s*"|\[\s*[\[{])': "JSON; save it as CSV",
+    rb"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
+}
+
+
+def sources_at(path: Path) -> list[Source]:
+    if path.is_dir():
+        return _in_folder(path)
+    head = read_bytes(path, 4096)
+    if not head:
+        raise DataError(f"{path} is empty: it has 0 bytes")
+    if format := _binary_format(path):
+        if format == "HDF5" and hdf5.hdf5_kind(path) == "model":
+            raise DataError(f"{path} is a model, not data")
+        return _in_file(format, path, split_of(path.name))
+    if is_photo(path):
+        return [Source("images", path, None)]
+    for pattern, cause in _NOT_READ.items():
+        if re.match(pattern, head, re.DOTALL | re.IGNORECASE):
+            raise DataError(f"{path} is {cause}")
+    if "\0" in decode(head).partition("\n")[0] or re.search("[\1-\10]", decode(head)):
+        raise DataError(
+            f"{path} is not a table, an image, or an IDX, CIFAR-10, NumPy or HDF5 file: it begins with {head[:8]!r}"
+        )
+    return [Source("table", path, split_of(path.name))]
+
+
+def _binary_format(file: Path) -> str | None:
+    head = read_bytes(file, 8)
+    if head.startswith((npy.MAGIC, npy.ZIP_MAGIC)):
+        return "NumPy"
+    if head == hdf5.SIGNATURE:
+        return "HDF5"
+    if is_cifar(file) and (file.suffix.lower() == ".bin" or not is_idx(file)):
+        return "CIFAR-10"
+    return "IDX" if is_idx(file) else None
+
+
+def _in_file(format: str, file: Path, split: str | None) -> list[Source]:
+    if format == "CIFAR-10" and file.name.lower().startswith("data_batch"):
+        return [Source(format, file, "train")]
+    if format == "NumPy" and read_bytes(file, 4) == npy.ZIP_MAGIC:
+        members = npy.members(file)
+    elif format != "HDF5":
+        return [Source(format, file, split)]
+    elif (kind := hdf5.hdf5_kind(file)) != "arrays":
+        if kind == "landmarks":
+            raise DataError(f"{file} holds photos with landmarks, not samples with labels")
+        return [Source("hdm", file, own or split, own or "all") for own in converted.splits_in(file, "hdm_data")]
+    else:
+        with hdf5.guarded(file):
+            members = list(hdf5.checked_arrays(hdf5.open_file(file)))
+        if not members:
+            raise DataError(f"{file} holds no arrays")
+    named = {member: own for member in members if (own := split_of(member))}
+    if "train" in named.values():  # what has no split is then a list of classes, or the like
+        return [Source(format, file, own, member) for member, own in named.items()]
+    return [Source(format, file, named.get(member, "train" if named else split), member) for member in members]
+
+
+def _in_folder(folder: Path) -> list[Source]:
+    """IDX and CIFAR-10 files come first; then images, unless they are only a few pictures beside other data."""
+    files = list(files_below(folder))
+    others = [file for file in files if file.suffix.lower() not in SUFFIXES]
+    near = [file for file in others if len(file.parts) <= len(folder.parts) + _DEEPEST + 1 and file.is_file()]
+    formats = {file: format for file in near if (format := _format_in_folder(file))}
+    if standard := {file: format for file, format in formats.items() if format in ("IDX", "CIFAR-10")}:
+        formats = standard
+    elif photos := len(files) - len(others):
+        sets = image_sets(folder, files, split_of(folder.name))
+        if photos > 2 * len(formats) or any(len(classes_of(source)) > 1 for source in sets):
+            return sets
+    if not formats:
+        raise DataError(
+            f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz, "
+            "and no tables, images, or CIFAR-10, NumPy or HDF5 files"
+        )
+    found = [
+        source for file, split in _chosen(folder, list(formats)) for source in _in_file(formats[file], file, split)
+    ]
+    both = {"train", "test"} <= {source.split for source in found}  # Kaggle adds a sample_submission.csv
+    return [source for source in found if source.split or not both]
+
+
+def _format_in_folder(file: Path) -> str | None:
+    format = _binary_format(file)
+    if format == "NumPy" and file.suffix.lower() != ".npz" and read_bytes(file, 4) == npy.ZIP_MAGIC:
+        return None
+    if format == "HDF5":
+        try:
+            return None if hdf5.hdf5_kind(file) == "model" else format
+        except DataError:
+            return format
+    return format or ("table" if file.suffix.lower() in _TABLE_SUFFIXES else None)
+
+
+def _chosen(folder: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
+    """Return the topmost files with their splits. A file that was unpacked beside its archive counts once."""
+    between = {file: file.relative_to(folder).parts[:-1] for file in files}
+    depth = {file: sum("ubyte" not in name for name in names) for file, names in between.items()}
+    top, found = min(depth.values()), dict[tuple[str, str | None], Path]()
+    for file in sorted(files, key=lambda file: (file.suffix == ".gz", file)):
+        if depth[file] == top:
+            name = re.sub(r"\W|_", "", file.name.lower().removesuffix(".gz"))
+            twin = found.setdefault((name, split_of(file.name, *between[file])), file)
+            if between[twin][:top] != between[file][:top]:
+                raise DataError(f"{folder} has a data set in each of several subfolders; name one of them")
+    return [(file, split) for (_, split), file in found.items()]

@@ -1,0 +1,98 @@
+"""Which of a table's columns are features, and which is the target."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdm_data.dataset import Column, DataError, some
+from hdm_data.files import words_of
+from hdm_data.tables.frames import Names, folded
+from hdm_data.tables.layout import Layout
+
+Target = str | int | None
+Features = Sequence[Column] | int | None
+
+_TARGET_NAMES = ("label", "labels", "target", "class", "species", "outcome", "diagnosis", "survived", "y")
+_PIXELS = 100  # so many columns with one name and a number are a picture
+
+
+def column_names(layout: Layout, target: Target, features: Features, notes: list[str]) -> dict[int, str]:
+    """Return the name of each column by its position in the file, but for an index that has no name."""
+    if layout.header is None:
+        given = isinstance(features, Sequence) and _names_without_header(layout, target, features)
+        return dict(enumerate(given or map(str, range(layout.width))))
+    names = {position: name or str(position) for position, name in enumerate(layout.header)}
+    firsts = [row.cells[0] for row in layout.sheet.rows if row.line > layout.skipped]
+    if not layout.header[0] and layout.width > 1 and (len({*firsts}) == len(firsts) or all(map(str.isdecimal, firsts))):
+        notes.append("the first column has no name, so it is taken as an index and left out")
+        del names[0]
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise DataError(f"{layout.sheet.path}, line {layout.skipped}: several columns are named {twice[0]!r}")
+    return names
+
+
+def _names_without_header(layout: Layout, target: Target, features: Sequence[Column]) -> list[str]:
+    """Take the columns to be the model's, in order, with or without the target among them."""
+    names, width = [column.name for column in features], layout.width
+    while width > len(names) and not any(any(row.cells[width - 1 : width]) for row in layout.sheet.rows):
+        width -= 1
+    if width == len(names):
+        return names
+    unnamed = sorted(set(map(str, range(width))) - set(names))
+    position = _position(target, width) if len(unnamed) > 1 else int(unnamed[0]) if unnamed else None
+    if width != len(names) + 1 or position is None:
+        raise DataError(
+            f"{layout.sheet.path} has no header and {width} columns, and the model takes {len(names)}: "
+            f"{some(names, 6)}; add a header{', or give the position of the target' * (width == len(names) + 1)}"
+        )
+    return [*names[:position], str(position), *names[position:]]
+
+
+def _position(target: Target, count: int) -> int | None:
+    if re.fullmatch(r"-?\d{1,9}", str(target)) and -count <= int(str(target)) < count:
+        return int(str(target)) % count
+    return None
+
+
+def find_target(source: object, names: list[str], target: Target, optional: bool) -> int | None:
+    """Return the target's place among the names. Text is a position only if no column has it as its name."""
+    if target is None or target == "":
+        return None
+    place = Names(names).find(target) if isinstance(target, str) else None
+    place = _position(target, len(names)) if place is None else place
+    if place is None and not optional:
+        raise DataError(f"{source} has no column {target!r} for the target; its columns are {some(names, 12)}")
+    return place
+
+
+def guess_target(columns: list[Column], values: Callable[[int], NDArray[Any]]) -> int | None:
+    """Go by a name such as `label`, or else take the last column, unless the first is much more like a target."""
+    names = [folded(column.name) for column in columns]
+    if len(columns) < 2:
+        return None
+    if named := [name for name in _TARGET_NAMES if name in names and (name != "y" or "x" not in names)]:
+        return names.index(named[0])
+    if len(names) > _PIXELS:
+        stems = [name.rstrip("0123456789") for name in names]
+        if len(set(stems[1:])) == 1 and stems[1]:
+            return None if stems[0] == stems[1] else 0
+        if not any(stems) and 1 < len(np.unique(values(0))) < len(np.unique(values(len(names) - 1))):
+            return 0
+    first, last = columns[0], columns[-1]
+    lone_text = [column.kind == "text" for column in columns].count(True) == 1
+    classes = first.kind == "text" and not first.gaps and len(first.categories) < len(values(0))
+    unfit = last.gaps or last.kind == "date" or np.ptp(values(len(columns) - 1)) == 0
+    return 0 if (classes and lone_text) or (unfit and not first.gaps) else len(columns) - 1
+
+
+def is_identifier(column: Column, values: Callable[[], NDArray[Any]]) -> bool:
+    """Say whether a column is named like an identifier and has another whole number or text in each row."""
+    words = words_of(column.name)
+    if not words or (words[-1] not in ("id", "uuid") and words != ["index"]):
+        return False
+    own = values()
+    return len(np.unique(own)) == len(own) > 1 and not (own % 1).any()
