@@ -231,6 +231,30 @@ def test_optimizers(ops, name, size, shards, decay, seed):
     assert_same(ops, compute)
 
 
+@given(st.integers(1, 70), pair_counts, st.booleans(), seeds)
+def test_residual(ops, size, n, logistic, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        targets = np.where(rng.random((n, size)) < 0.2, np.nan, rng.random((n, size)))
+        y = rng.normal(size=(n, size)) * rng.choice([1, 200], (n, size))
+        loss, dy = backend.residual(backend.asarray(y), backend.asarray(targets), logistic, 0.3)
+        return backend.asarray(np.array([loss])), dy
+
+    assert_same(ops, compute)
+
+
+@given(two(1, 70), seeds)
+def test_penalize_and_tie(ops, size, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        weights, first, second = (backend.asarray(eighths(rng, *shape)) for shape in (size, size, size[::-1]))
+        backend.penalize(weights, first, 0.3, 0.7)
+        backend.tie(first, second)
+        return first, second
+
+    assert_same(ops, compute)
+
+
 @pytest.mark.parametrize("activation", ["identity", "relu", "sigmoid", "tanh"])
 def test_a_nan_weight_reaches_the_output(ops, activation):
     block = Block(Window((4, 4, 1), (3, 3)), 2, (2, 2), activation)
