@@ -57,7 +57,7 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     train = read([folder], "train")
     assert train.labels is not None
     machine = (
-        hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._machine
+        hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._model
     )
     assert machine.inputs
     images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)

@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
     "hdm.estimators.cascade": ["LandmarkCascade"],
+    "hdm.estimators.ioda": ["IODAClassifier", "IODARegressor"],
+    "hdm.estimators.landmark_ioda": ["LandmarkIODA"],
     "hdm_data.landmarks": ["read_landmarks"],
     "hdm.metrics": ["landmark_scores"],
     "hdm.estimators.files": ["load"],
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from hdm.estimators.cascade import LandmarkCascade  # noqa: F401
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
     from hdm.estimators.files import load  # noqa: F401
+    from hdm.estimators.ioda import IODAClassifier, IODARegressor  # noqa: F401
+    from hdm.estimators.landmark_ioda import LandmarkIODA  # noqa: F401
     from hdm.metrics import landmark_scores  # noqa: F401
     from hdm.tree.architecture import Architecture  # noqa: F401
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401

@@ -29,9 +29,16 @@ def check_whole(name: str, value: object, low: int) -> int:
     return int(value)
 
 
+def check_sizes(name: str, sizes: object, least: int) -> None:
+    if not isinstance(sizes, list | tuple) or len(sizes) < least:
+        raise ValueError(f"{name} must be a list of layer sizes, such as (64, 16); got {sizes!r}")
+    for size in sizes:
+        check_whole(f"each of {name}", size, 1)
+
+
 def check_real(name: str, value: object, low: float, high: float = math.inf, ends: str = "[)") -> float:
     """Check that `value` lies in an interval, whose `ends` are written as in mathematics."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = float(value) if isinstance(value, (float, Real)) and not isinstance(value, bool) else math.nan
     if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
         raise ValueError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}")
     return number

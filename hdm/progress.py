@@ -12,6 +12,7 @@ from hdm_kernels.jit import on_compile
 _FIGURES = {
     "loss": "loss {:.4f}",
     "validation_score": "validation {:.4f}",
+    "validation_loss": "validation loss {:.4f}",
     "nodes": "{:.1f} nodes a sample",
     "error": "error {:.2%} of the box",
     "validation_error": "validation {:.2%}",

@@ -1,6 +1,6 @@
 """`hdm.gradcheck`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,19 @@ from hdm.engine.losses import Loss
 from hdm.errors import check_real
 from hdm.estimators.base import Estimator
 from hdm.estimators.cascade import LandmarkCascade
-from hdm.estimators.landmark_inputs import PhotoReader
+from hdm.estimators.ioda import BaseIODA
+from hdm.estimators.landmark_inputs import count_images
+from hdm.estimators.landmark_ioda import LandmarkIODA
+from hdm.estimators.landmarks import LandmarkEstimator, Unpaired
 from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
 from hdm.training.array_task import Examples
+from hdm.training.ioda import Phase
+from hdm.training.run import Run
+from hdm.training.starts import Material
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels import get_ops
+from hdm_kernels.contract import Ops
 
 _FLOAT32_TOLERANCE = 1e-4
 _SAMPLES = 3
@@ -49,6 +56,7 @@ def gradcheck(
         - an estimator and its training data, of which three samples are used: it is checked without bounding, at
           its weights if it is fitted and otherwise at new ones, and is left as it is;
         - a `LandmarkCascade`, with images `X` and shapes `y`: its last stage is checked, at new weights;
+        - any IODA estimator and its data: the objective of every phase is checked, at new weights;
         - nothing, for examples of every built-in layer, loss and architecture, and eqs. 7 and 11.
     tolerance : float
         The limit on a block's error, relative to the length of its gradient.
@@ -104,6 +112,8 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
         return subjects.of_machine(*_tree_loss(subject, X, y, rng), rng)
     if isinstance(subject, LandmarkCascade):
         return subjects.of_machine(*_stage_loss(subject, X, y, rng), rng)
+    if isinstance(subject, BaseIODA | LandmarkIODA):
+        return subjects.of_phases(_phases(subject, X, y, int(rng.integers(2**31))), _SAMPLES, rng)
     if isinstance(subject, Loss):
         return subjects.of_loss(subject, np.asarray(X), np.asarray(y), rng)
     layers = [subject] if isinstance(subject, Layer) else subject
@@ -122,7 +132,7 @@ def _tree_loss(model: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tupl
         machine, objective, data = model._fitted(), model.recipe_["objective"], model._query(X)[1]
         examples = Examples(data, model._encode(y), np.ones(len(data)))
     else:
-        machine, recipe, examples, _ = clone(model)._prepare(X, y, None, rng)
+        machine, recipe, examples, _ = clone(model)._prepare(X, y, None, rng, Run(0))
         objective = recipe.objective
         if machine.table is not None:  # leaves that differ widely give gradients well clear of rounding
             machine.table = rng.dirichlet(np.ones(machine.table.shape[1] + 1), len(machine.table))[:, 1:]
@@ -132,11 +142,30 @@ def _tree_loss(model: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tupl
 def _stage_loss(
     model: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
 ) -> tuple[TreeLoss, Examples]:
-    settings = {"tolerance": 0, "starts": 1, "validation_fraction": None, "random_state": rng.integers(2**31)}
-    trainer, frames, true, _ = clone(model).set_params(**settings)._prepare(images, shapes, None, None)
-    chosen = np.arange(min(_SAMPLES, len(true)))
-    levels = trainer.cascade.canvas.crop(trainer.ops, PhotoReader(images, frames), frames.select(chosen))
-    task = trainer.task(len(trainer.plans) - 1, trainer.starts(levels, true, chosen, True))
+    trainer, material = _few_faces(clone(model).set_params(tolerance=0), images, shapes, int(rng.integers(2**31)))
+    task, chosen = (
+        trainer.task(len(trainer.plans) - 1, trainer.training_starts(material, 1)),
+        np.arange(len(material.true)),
+    )
     for name, block in task.machine.blocks.items():  # as above: leaves that differ widely
         block *= 10 if name.startswith("leaf") else 1
     return task.loss, Examples(*task.batch(chosen, None))
+
+
+def _few_faces(model: LandmarkEstimator, images: Any, shapes: Any, seed: int) -> tuple[Any, Material]:
+    few = [images[index] for index in range(min(_SAMPLES, count_images(images)))]
+    model.set_params(validation_fraction=0)
+    return model._prepare(few, shapes[: len(few)], None, None, None, Unpaired(), Run(seed))
+
+
+def _phases(model: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Callable[[Ops], list[Phase]]:
+    def on(ops: Ops) -> list[Phase]:
+        own = clone(model).set_params(backend=ops.name, validation_fraction=0, patience=None)
+        if isinstance(own, LandmarkIODA):
+            faces, material = _few_faces(own, X, y, seed)
+            trainer, (corpus, _) = faces.ioda, faces.corpora(material)
+        else:
+            trainer, corpus, _ = own._prepare(X, y, None, None, ops, Run(seed))
+        return [trainer.phase(name, corpus, None) for name in trainer.phase_names()]
+
+    return on

@@ -1,4 +1,4 @@
-"""Functions, losses, layers and whole machines, each as a number and its gradient."""
+"""Functions, losses, layers, whole machines and phases of IODA, each as a number and its gradient."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -12,6 +12,8 @@ from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Work
 from hdm.training.array_task import Examples
+from hdm.training.ioda import Phase
+from hdm.training.mlp_task import weights_name
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels.contract import Host, Ops
 
@@ -80,5 +82,38 @@ def of_machine(loss: TreeLoss, examples: Examples, rng: np.random.Generator, pru
             lambda: loss(parameters, x, examples.targets, examples.weights, keys, prune=prune)["loss"],
             {name: ops.to_host(gradient) for name, gradient in grads.items()},
         )
+
+    return on
+
+
+def of_phases(phases: Callable[[Ops], list[Phase]], n: int, rng: np.random.Generator) -> OnBackEnd:
+    """The number is the sum of the phases' objectives, each on parameters of its own. A tied matrix counts once."""
+    keys = rng.integers(2**63, size=n, dtype=np.uint64)
+
+    def of_phase(phase: Phase) -> Subject:
+        task, parameters = phase.task, phase.task.parameters
+        ops, values, samples = parameters.ops, parameters.views(parameters.values), np.arange(n) % task.n_samples
+        ties = {weights_name(mirror): weights_name(layer) for layer, mirror in task.ties}
+
+        def value() -> float:
+            for mirror, layer in ties.items():
+                values[mirror][0] = values[layer][0].T
+            norms = (
+                l1 * abs(values[name]).sum() + l2 * (values[name] ** 2).sum() / 2 for name, l1, l2 in task.penalized()
+            )
+            return task.gradient(samples, keys, 1, None)["loss"] + sum(norms)
+
+        grads = parameters.views(ops.zeros(len(parameters.values)))
+        task.gradient(samples, keys, 1, grads)
+        task.before_step(grads)
+        names = {f"{phase.name}: {name}": name for name in values if name not in ties}
+        gradients = {title: ops.to_host(grads[name]) for title, name in names.items()}
+        return Subject({title: values[name] for title, name in names.items()}, value, gradients)
+
+    def on(ops: Ops) -> Subject:
+        parts = [of_phase(phase) for phase in phases(ops)]
+        arrays = {name: array for part in parts for name, array in part.arrays.items()}
+        gradients = {name: array for part in parts for name, array in part.gradients.items()}
+        return Subject(arrays, lambda: sum(part.value() for part in parts), gradients)
 
     return on

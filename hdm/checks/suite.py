@@ -8,6 +8,7 @@ from hdm.engine.layers import Conv, Dense, Dropout, MaxPool, ReLU, Sigmoid, Tanh
 from hdm.engine.losses import NegativeLogLikelihood, PointDistance, SquaredError
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
+from hdm.estimators.ioda import IODAClassifier, IODARegressor
 from hdm.models.presets import PRESETS
 from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
@@ -51,9 +52,18 @@ def cases(rng: np.random.Generator) -> list[Case]:
             "leaves": "network",
             "objective": "each",
         },
+        "regression through a decoder": {"preset": "separated", "depth": 2, "decoder_layer_sizes": (2, 3)},
         "regression, unbalanced forest": {"architecture": ragged, "objective": "blend"},
     }
+    small: dict[str, Any] = {"hidden_layer_sizes": (6, 5, 3), "l1": 0.01, "l2": 0.02, "corruption": 0.2}
+    iodas = {
+        "IODA 2-1-1": IODARegressor("paper", **small),
+        "IODA 1-0-3, tied": IODARegressor("paper", n_output_layers=3, tied=True, **small),
+        "IODA, joint": IODARegressor("paper", joint=True, n_output_layers=2, input_weight=0.7, **small),
+        "IODA, joint, tied, binary outputs": IODAClassifier("paper", joint=True, tied=True, **small),
+    }
     return [
+        *(Case(name, model, rows, values > 0 if "binary" in name else values) for name, model in iodas.items()),
         *(Case(name, own, (7, 8, 3)) for name, own in layers.items()),
         Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
         Case("squared error", SquaredError(), rows[:, :2], values),

@@ -25,8 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ArithmeticError, MemoryError) as error:
         _say("error", f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
         return BAD_INPUT
-    except KeyboardInterrupt:
-        _say("stopped", "interrupted")
+    except KeyboardInterrupt as stop:
+        _say("stopped", str(stop) or "interrupted")
         return INTERRUPTED
     return status or 0
 

@@ -12,9 +12,8 @@ from sklearn.metrics import r2_score
 
 from hdm import store
 from hdm.cli.output import count, sides
-from hdm.cli.parser import LANDMARK_FLAGS, MODEL_FLAGS, TRAINING_FLAGS
-from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.files import load
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm_data import DataError, Dataset, read
 from hdm_kernels.contract import Host
 
@@ -29,19 +28,10 @@ def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None
             raise ValueError(f"--{name.replace('_', '-')} does not apply to {subject}")
 
 
-def estimator(kind: type, options: Namespace, task: str) -> Any:
-    """Return a new estimator with the flags of `hdm train` that were given."""
-    flags = MODEL_FLAGS | TRAINING_FLAGS | LANDMARK_FLAGS
-    given = {name: getattr(options, name) for name in flags if getattr(options, name) is not None}
-    model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
-    refuse_flags(options, [name for name in given if name not in model.get_params()], task)
-    return model.set_params(**given)
-
-
 def open_model(options: Namespace) -> Any:
     model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
-    others = _TREE_FLAGS if isinstance(model, LandmarkCascade) else _CASCADE_FLAGS
-    refuse_flags(options, others, f"a {type(model).__name__}")
+    others = _TREE_FLAGS if isinstance(model, LandmarkEstimator) else _CASCADE_FLAGS
+    refuse_flags(options, [*others, *["prune"] * (not hasattr(model, "prune"))], f"a {type(model).__name__}")
     return model if options.prune is None else model.set_params(prune=options.prune)
 
 
@@ -68,6 +58,11 @@ def labels_of(data: Dataset) -> Host:
     return data.labels
 
 
+def pruning(model: Any) -> dict[str, float]:
+    """IODA has no threshold."""
+    return {"prune": model.prune} if hasattr(model, "prune") else {}
+
+
 def measure(model: Any, data: Dataset) -> dict[str, Any]:
     """Return the score, the cost and the time of predicting, at the model's `prune`."""
     labels = labels_of(data)
@@ -76,8 +71,12 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     predicted = model.predict(data.samples)
     seconds = time.perf_counter() - start
     if predicted.size != labels.size:
-        raise DataError(f"{data.files[-1]} has one target for each sample, and the model predicts {predicted.shape[1]}")
-    if is_classifier(model):
+        raise DataError(f"{data.files[-1]} has {labels[0].size} targets a sample, and the model {predicted[0].size}")
+    if predicted.ndim > 1:
+        predicted, labels = predicted.reshape(len(labels), -1), labels.reshape(len(labels), -1)
+    if is_classifier(model) and predicted.ndim > 1:
+        score = {"accuracy": (predicted == labels).all(axis=1).mean(), "output_accuracy": np.mean(predicted == labels)}
+    elif is_classifier(model):
         if not (known := np.isin(labels, model.classes_)).any():
             raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
         score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
@@ -86,7 +85,7 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     return {
         "n_samples": len(labels),
         **score,
-        "prune": model.prune,
+        **pruning(model),
         "multiplications": model.multiplications(data.samples),
         "seconds": seconds,
     }

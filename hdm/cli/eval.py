@@ -2,16 +2,16 @@
 
 from argparse import Namespace
 
-from hdm.cli.common import describe, measure, open_data, open_model
+from hdm.cli.common import describe, measure, open_data, open_model, pruning
 from hdm.cli.landmarks import eval as landmarks
 from hdm.cli.output import paths, show, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.progress import stage
 
 
 def run(options: Namespace) -> None:
     model = open_model(options)
-    if isinstance(model, LandmarkCascade):
+    if isinstance(model, LandmarkEstimator):
         landmarks.run(options, model)
         return
     data = open_data(options, model)
@@ -19,7 +19,7 @@ def run(options: Namespace) -> None:
         result = measure(model, data)
     rows = {
         "data": f"{result['n_samples']:,} samples from {data.source}",
-        "prune": paths(model.prune),
+        **{name: paths(value) for name, value in pruning(model).items()},
     } | describe(result)
     if result.get("unknown_labels"):
         rows["note"] = f"{result['unknown_labels']:,} samples have a label that the model was not trained on"

@@ -1,5 +1,6 @@
 """hdm inspect"""
 
+import math
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hdm import store
+from hdm.cli import networks
 from hdm.cli.landmarks import inspect as landmarks
-from hdm.cli.output import Rows, count, listed, show, sides, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.cli.output import Rows, epochs_in_words, listed, settings_in_words, show, sides, table
 from hdm.estimators.files import load
+from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.estimators.trees import BaseDHM
 from hdm_data import Dataset, read, splits
 from hdm_data.landmarks import holds_landmarks
 
@@ -20,7 +23,7 @@ def run(options: Namespace) -> None:
     paths = options.paths
     if len(paths) == 1 and (store.is_model_file(paths[0]) or Path(paths[0]).suffix in (".h5", ".hdf5")):
         model = load(paths[0])
-        result, rows = landmarks.model(model) if isinstance(model, LandmarkCascade) else _model(model)
+        result, rows = landmarks.model(model) if isinstance(model, LandmarkEstimator) else _model(model)
         show(options.json, result, table(rows))
         return
     if holds_landmarks(paths):
@@ -35,52 +38,30 @@ def run(options: Namespace) -> None:
 
 
 def _model(model: Any) -> tuple[dict[str, Any], Rows]:
-    plan, tree, used = model._machine.plan, model.architecture_.tree, int((model.leaf_use_ > 0).sum())
-    networks = {network.name: ", ".join(map(repr, network.layers)) for network in plan.networks}
+    own, own_rows = networks.tree(model) if isinstance(model, BaseDHM) else networks.network(model._fitted())
+    outputs = getattr(model, "_target_shape", ())
+    labelled = is_classifier(model) and not outputs
     result = {
         "kind": type(model).__name__,
-        "preset": model.preset if model.architecture is None else None,
+        "preset": model.preset if getattr(model, "architecture", None) is None else None,
         "input_shape": model.input_shape_,
-        **({"classes": model.classes_} if is_classifier(model) else {"n_outputs": plan.n_outputs}),
-        **{name: getattr(tree, name) for name in ("n_trees", "depth", "n_nodes", "n_leaves")},
-        "leaves_used": used,
+        **({"classes": model.classes_} if labelled else {"n_outputs": math.prod(outputs)}),
         "n_parameters": model.n_parameters_,
-        "multiplications": {"all_paths": plan.full_cost[0], "longest_path": plan.path_cost[0]},
-        "prune": model.prune,
-        "networks": networks,
+        **own,
         "recipe": model.recipe_,
         "history": model.history_,
     }
-    alike: dict[tuple[str, str], list[str]] = {}
-    for name, layers in networks.items():
-        part = name.rstrip("0123456789")
-        alike.setdefault((part, layers), []).append(name.removeprefix(part))
-    rows = [
+    return result, [
         ("model", f"{result['kind']}, " + (f"preset {model.preset}" if result["preset"] else "own architecture")),
         ("input", sides(model.input_shape_)),
         ("classes", listed([str(label) for label in model.classes_]))
-        if is_classifier(model)
-        else ("outputs", str(plan.n_outputs)),
-        (
-            "tree",
-            f"{tree.n_trees} of depth {tree.depth}; "
-            f"{tree.n_nodes - tree.n_leaves:,} dividing nodes, {tree.n_leaves:,} leaves",
-        ),
-        ("leaf use", f"{used:,} leaves take training samples; the busiest takes {model.leaf_use_.max():.1%}"),
-        *(
-            (f"{part} {levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1), layers)
-            for (part, layers), levels in alike.items()
-        ),
+        if labelled
+        else ("outputs", str(math.prod(outputs))),
+        *own_rows,
         ("parameters", f"{model.n_parameters_:,}"),
-        (
-            "multiplications",
-            f"{count(plan.full_cost[0])} on all paths, {count(plan.path_cost[0])} on the longest; "
-            f"prune is {model.prune:g}",
-        ),
-        ("recipe", ", ".join(f"{name} {value}" for name, value in model.recipe_.items() if value)),
-        ("training", f"{len(model.history_)} epochs, final loss {model.history_[-1]['loss']:.4f}"),
+        ("recipe", settings_in_words(model.recipe_)),
+        ("training", epochs_in_words(model.history_)),
     ]
-    return result, rows
 
 
 def _data(data: Dataset) -> tuple[dict[str, Any], Rows]:

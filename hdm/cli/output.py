@@ -52,3 +52,14 @@ def sides(shape: Sequence[int]) -> str:
         if len(shape) == 1
         else "x".join(map(str, shape[:2] if tuple(shape[2:]) == (1,) else shape))
     )
+
+
+def epochs_in_words(history: list[dict[str, Any]]) -> str:
+    """Say how long training was, phase by phase if it had several."""
+    last = {record.get("phase"): record for record in history}
+    phases = ", ".join(f"{name} {record['epoch']}" for name, record in last.items())
+    return f"{len(history)} epochs{f' ({phases})' * (len(last) > 1)}, final loss {history[-1]['loss']:.4f}"
+
+
+def settings_in_words(recipe: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in recipe.items() if value)

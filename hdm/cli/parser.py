@@ -1,63 +1,12 @@
 """The commands and their flags. This imports nothing heavy, so that `hdm --help` is instant."""
 
 import argparse
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from hdm import __version__
+from hdm.cli.flags import FLAGS, count
 
 _DATA = "IDX files, photos and their landmarks (.pts, .mat, .t7, XML, CSV), or folders of them"
-
-MODEL_FLAGS: dict[str, dict[str, Any]] = {
-    "preset": {
-        "choices": ["auto", "separated", "connected", "sparse", "ndf", "paper"],
-        "help": "auto (the default) is our best; the others are the paper's; landmarks take auto, paper and ndf",
-    },
-    "depth": {"type": int, "help": "levels of dividing nodes; 7 makes 127 of them"},
-    "n_trees": {"type": int, "help": "trees in the forest"},
-    "leaves": {"choices": ["constant", "linear", "network"], "help": "what a leaf is"},
-    "dropout": {"type": float, "help": "share of features that training sets to zero"},
-    "density": {"type": float, "help": "share of non-zero entries in the fixed kernels of preset sparse"},
-    "prune": {"type": float, "help": "the threshold stored for prediction: 0.5 (the default) takes one path, 0 all"},
-}
-TRAINING_FLAGS: dict[str, dict[str, Any]] = {
-    "epochs": {"type": int, "help": "passes over the data"},
-    "batch_size": {"type": int, "help": "samples in a step"},
-    "learning_rate": {"type": float, "help": "the rate at the start"},
-    "schedule": {"choices": ["constant", "cosine", "one_cycle", "linear", "step"], "help": "how the rate falls"},
-    "optimizer": {"choices": ["adam", "sgd"], "help": "adam unless given"},
-    "momentum": {"type": float, "help": "for sgd"},
-    "weight_decay": {"type": float, "help": "decoupled, as in AdamW"},
-    "objective": {"choices": ["blend", "each"], "help": "take the loss of the leaves' blend, or of each leaf"},
-    "leaf_update": {"choices": ["running", "full", "least_squares", "gradient"], "help": "how constant leaves learn"},
-    "tolerance": {"type": float, "help": "skip subtrees with a smaller share of a sample's result; 0 trains exactly"},
-    "balance": {"type": float, "help": "weight of a bonus for even use of the leaves"},
-    "shift": {"type": int, "help": "move images by up to this many pixels"},
-    "flip": {"action": argparse.BooleanOptionalAction, "help": "mirror half of the images"},
-    "class_weight": {"choices": ["balanced"], "help": "give every class the same total weight"},
-    "validation_fraction": {"type": float, "help": "share of the samples to hold out and score after each epoch"},
-    "patience": {"type": int, "help": "stop after this many epochs without a better validation score"},
-}
-
-
-def _mirror(text: str) -> object:
-    if text in ("auto", "none"):
-        return text == "auto" and text
-    if not all(part.strip().isdecimal() for part in text.split(",")):
-        raise argparse.ArgumentTypeError(f"must be auto, none, or point numbers such as 1,0,2; got {text!r}")
-    return [int(part) for part in text.split(",")]
-
-
-LANDMARK_FLAGS: dict[str, dict[str, Any]] = {
-    "stages": {"type": int, "help": "length of the cascade"},
-    "starts": {"type": int, "help": "boxes drawn for each shape"},
-    "jitter": {"type": float, "help": "move and scale boxes by up to this share of their side"},
-    "rotation": {"type": float, "help": "turn boxes by up to this many degrees"},
-    "mirror": {
-        "type": _mirror,
-        "metavar": "ORDER",
-        "help": "the points in a mirror, as 1,0,2; or none; auto knows iBUG's 68",
-    },
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -85,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--quiet", action="store_true", help="show no progress")
         if computes:
             own.add_argument(
-                "--threads", type=_count, metavar="N", help="default: all cores; results do not depend on it"
+                "--threads", type=count, metavar="N", help="default: all cores; results do not depend on it"
             )
             own.add_argument(
                 "--backend", choices=["auto", "cpu", "numpy"], default="auto", help="numpy is the slow reference"
@@ -121,12 +70,6 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more; got {text!r}")
-    return int(text)
-
-
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}; got {text!r}")
@@ -141,8 +84,12 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
         choices=["classification", "regression", "landmarks"],
         help="default: landmarks on photos, and classes if all labels are whole numbers",
     )
+    parser.add_argument(
+        "--model", choices=["dhm", "ioda"], default="dhm", help="a tree or cascade (the default), or IODA's network"
+    )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
-    for title, flags in ("model", MODEL_FLAGS), ("training", TRAINING_FLAGS), ("landmarks", LANDMARK_FLAGS):
+    parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint, if it exists")
+    for title, flags in FLAGS.items():
         group = parser.add_argument_group(f"{title} (defaults come from the preset)")
         for name, settings in flags.items():
             if "type" in settings:

@@ -8,7 +8,8 @@ from typing import Any
 from hdm import store
 from hdm.cli.common import labels_of, open_data, open_model, refuse_flags
 from hdm.cli.output import show, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -36,12 +37,16 @@ def run(options: Namespace) -> None:
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")
     store.check_writable(out)
     model = open_model(options)
-    is_cascade = isinstance(model, LandmarkCascade)
-    if options.kind not in (kinds := _OF_CASCADES if is_cascade else _OF_TREES):
+    is_cascade = isinstance(model, LandmarkEstimator)
+    kinds = _OF_CASCADES if is_cascade else _OF_TREES if isinstance(model, BaseDHM) else ("history",)
+    if options.kind not in kinds:
         raise ValueError(f"{options.model} is a {type(model).__name__}, whose plots are {', '.join(kinds)}")
 
     with plots.style():
-        figure = landmarks.draw(options, model) if is_cascade else _draw(options, model)
+        if options.kind == "history" and "phase" in model.history_[0]:
+            figure = plots.phases(model.history_)
+        else:
+            figure = landmarks.draw(options, model) if is_cascade else _draw(options, model)
         with store.replacing(out) as file:
             figure.savefig(file, format=out.suffix[1:].lower())
     show(options.json, {"file": str(out)}, table([("saved", out)]))

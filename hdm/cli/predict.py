@@ -12,7 +12,7 @@ from hdm import store
 from hdm.cli.common import check_output, open_data, open_model
 from hdm.cli.landmarks import predict as landmarks
 from hdm.cli.output import show, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.progress import stage
 from hdm_data.text import safe_cell
 from hdm_kernels.contract import Host
@@ -20,7 +20,7 @@ from hdm_kernels.contract import Host
 
 def run(options: Namespace) -> None:
     model = open_model(options)
-    if isinstance(model, LandmarkCascade):
+    if isinstance(model, LandmarkEstimator):
         landmarks.run(options, model)
         return
     data = open_data(options, model)
@@ -45,15 +45,17 @@ def run(options: Namespace) -> None:
 
 
 def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
-    if not is_classifier(model):
-        if probabilities:
-            raise ValueError("--probabilities applies to classifiers only")
-        values = model.predict(samples)
-        return (
-            {"prediction": values}
-            if values.ndim == 1
-            else {f"prediction_{i}": column for i, column in enumerate(values.T)}
+    if probabilities and not is_classifier(model):
+        raise ValueError("--probabilities applies to classifiers only")
+    if not is_classifier(model) or getattr(model, "_target_shape", None):
+        parts = {"prediction": model.predict(samples)} | (
+            {"probability": model.predict_proba(samples).round(6)} if probabilities else {}
         )
+        if parts["prediction"].ndim == 1:
+            return parts
+        return {
+            f"{name}_{i}": column for name, own in parts.items() for i, column in enumerate(own.reshape(len(own), -1).T)
+        }
     shares = model.predict_proba(samples)
     columns = {"prediction": model.classes_[shares.argmax(axis=1)], "probability": shares.max(axis=1).round(6)}
     by_class = {f"probability_{label}": column for label, column in zip(model.classes_, shares.round(6).T, strict=True)}

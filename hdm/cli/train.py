@@ -1,16 +1,24 @@
 """hdm train"""
 
-import time
 from argparse import Namespace
 
 import numpy as np
 
-from hdm.cli.common import check_output, estimator, labels_of
+from hdm.cli.common import check_output, labels_of
+from hdm.cli.fitting import estimator, fit_and_save, report
 from hdm.cli.landmarks import train as landmarks
-from hdm.cli.output import show, table
+from hdm.cli.output import epochs_in_words
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
+from hdm.estimators.ioda import IODAClassifier, IODARegressor
 from hdm_data import read
 from hdm_data.landmarks import holds_landmarks
+
+_KINDS = {
+    ("dhm", "classification"): DHMClassifier,
+    ("dhm", "regression"): DHMRegressor,
+    ("ioda", "classification"): IODAClassifier,
+    ("ioda", "regression"): IODARegressor,
+}
 
 
 def run(options: Namespace) -> None:
@@ -21,18 +29,13 @@ def run(options: Namespace) -> None:
     labels = labels_of(data)
     check_output(options.out, *data.files)
     task = options.task or ("classification" if np.array_equal(labels, np.round(labels)) else "regression")
-    model = estimator(DHMClassifier if task == "classification" else DHMRegressor, options, task)
-    start = time.perf_counter()
-    model.fit(data.samples, labels)
-    seconds = time.perf_counter() - start
-    model.save(options.out)
+    model = estimator(_KINDS[options.model, task], options, task)
+    seconds = fit_and_save(model, options, data.samples, labels)
 
-    last = model.history_[-1]
-    result = {"model": options.out, "task": task, "n_samples": len(labels), "epochs": last["epoch"], "seconds": seconds}
+    result = {"task": task, "n_samples": len(labels), "epochs": len(model.history_), "seconds": seconds}
     rows = [
         ("data", f"{len(labels):,} samples from {data.source}"),
-        ("model", f"{task}, preset {model.preset}, {model.n_parameters_:,} parameters"),
-        ("training", f"{last['epoch']} epochs in {seconds:.0f} s, final loss {last['loss']:.4f}"),
-        ("saved", options.out),
+        ("model", f"{task}, {type(model).__name__}, preset {model.preset}, {model.n_parameters_:,} parameters"),
+        ("training", f"{seconds:.0f} s, {epochs_in_words(model.history_)}"),
     ]
-    show(options.json, result | {"loss": last["loss"], "history": model.history_}, table(rows))
+    report(model, options, result | {"loss": model.history_[-1]["loss"]}, rows)

@@ -38,4 +38,4 @@ class Parameters:
 
     def to_host(self) -> dict[str, Host]:
         """Return a copy of each trained array, in the back end's precision."""
-        return self.views(self.ops.to_host(self.values).astype(self.ops.dtype))
+        return self.views(self.ops.to_host(self.values, self.ops.dtype))

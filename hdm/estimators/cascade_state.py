@@ -1,13 +1,12 @@
-"""What a file holds of a fitted cascade."""
+"""What a file holds of a fitted estimator of landmarks."""
 
 from typing import Any
 
 import numpy as np
 
 from hdm.errors import check_choice, check_real, check_whole
-from hdm.estimators.cascade import LandmarkCascade
-from hdm.estimators.encoding import encode
-from hdm.estimators.tree_state import machine_arrays, restore_machine
+from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.estimators.model_state import describe_model, prefixed, restore_model, under
 from hdm.models.cascade import Canvas, Cascade, Stage
 from hdm.models.shapes import Frames, as_complex, as_real
 from hdm_kernels.contract import Host
@@ -15,25 +14,24 @@ from hdm_kernels.contract import Host
 _LARGEST_CANVAS = 2048  # kernels number a canvas's pixels in float32
 
 
-def describe(model: LandmarkCascade) -> tuple[dict[str, Any], dict[str, Host]]:
+def describe(model: LandmarkEstimator) -> tuple[dict[str, Any], dict[str, Host]]:
     cascade = model._fitted()
-    stages = [stage for stage in (*cascade.stages, cascade.judge) if stage]
+    stages: list[dict[str, Any]] = []
     description = {
         "point_names": model.point_names_,
         "canvas": cascade.canvas._asdict(),
         "follows": cascade.follows,
-        "stages": [
-            {"architecture": encode(machine.plan.architecture), "level": level, "gain": gain}
-            for machine, level, gain in stages
-        ],
+        "stages": stages,
     }
     arrays = {"mean_shape": as_real(cascade.mean), "tight_square": as_real(np.ravel(cascade.tight))}
-    for number, stage in enumerate(stages):
-        arrays |= {f"stage{number}.{name}": array for name, array in machine_arrays(stage.machine).items()}
+    for number, (machine, level, gain) in enumerate(filter(None, (*cascade.stages, cascade.judge))):
+        own, own_arrays = describe_model(machine)
+        stages.append(own | {"level": level, "gain": gain})
+        arrays |= prefixed(f"stage{number}.", own_arrays)
     return description, arrays
 
 
-def restore(model: LandmarkCascade, description: dict[str, Any], arrays: dict[str, Host]) -> None:
+def restore(model: LandmarkEstimator, description: dict[str, Any], arrays: dict[str, Host]) -> None:
     mean, canvas = as_complex(arrays["mean_shape"].reshape(-1, 2)), Canvas(**description["canvas"])
     check_real("the canvas's reach", canvas.reach, 0.5, 1e4)
     if canvas.side > _LARGEST_CANVAS or canvas.side >> check_whole("the canvas's levels", canvas.levels, 1) < 1:
@@ -41,9 +39,8 @@ def restore(model: LandmarkCascade, description: dict[str, Any], arrays: dict[st
 
     stages = []
     for number, stage in enumerate(description["stages"]):
-        prefix, outputs = f"stage{number}.", 1 if number == len(description["stages"]) - 1 else 2 * len(mean)
-        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-        machine = restore_machine(stage["architecture"], (2 * len(mean),), outputs, False, own, None)
+        outputs = 1 if number == len(description["stages"]) - 1 else 2 * len(mean)
+        machine = restore_model(stage, under(f"stage{number}.", arrays), (2 * len(mean),), outputs)
         check_choice("a stage's level", stage["level"], range(canvas.levels))
         stages.append(Stage(machine, stage["level"], check_real("gain", stage["gain"], 0)))
 
@@ -51,4 +48,4 @@ def restore(model: LandmarkCascade, description: dict[str, Any], arrays: dict[st
     if names is not None and len(names) != len(mean):
         raise ValueError(f"it has {len(names)} names for {len(mean)} points")
     model.point_names_ = names and tuple(map(str, names))
-    model._cascade = Cascade(mean, tight, canvas, bool(description["follows"]), stages[:-1], stages[-1])
+    model._model = Cascade(mean, tight, canvas, bool(description["follows"]), stages[:-1], stages[-1])

@@ -1,16 +1,15 @@
 """The Deep Hierarchical Machine as a classifier and as a regressor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
 
 from hdm.engine.losses import NegativeLogLikelihood, SquaredError
-from hdm.estimators import inputs
+from hdm.estimators import targets
 from hdm.estimators.trees import BaseDHM
 from hdm.models.scaling import Scaling
 from hdm.training.array_task import Examples
@@ -32,12 +31,7 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
     _default_loss = NegativeLogLikelihood()
 
     def _read_targets(self, y: Any, weights: Host) -> tuple[Host, Host, int]:
-        y = column_or_1d(y, warn=True)
-        inputs.require_length("y", y, len(weights))
-        inputs.require_finite("y", y)
-        if missing := [row for row, label in enumerate(y if y.dtype == object else ()) if _is_missing(label)]:
-            raise ValueError(f"y has no label for sample {missing[0]}: it is {y[missing[0]]!r}")
-        check_classification_targets(y)
+        y = targets.read_labels(y, len(weights))
         self.classes_, labels = np.unique(y, return_inverse=True)
         if self.class_weight is not None:
             factors = compute_sample_weight(self.class_weight, y)
@@ -47,10 +41,7 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
         return labels.astype(np.int64), weights, len(self.classes_)
 
     def _encode(self, y: Any) -> Host:
-        y = column_or_1d(y)
-        if len(unknown := np.setdiff1d(y, self.classes_)):
-            raise ValueError(f"y has the label {unknown.tolist()[0]!r}, which the model was not trained on")
-        return np.searchsorted(self.classes_, y)
+        return targets.positions("y", y, self.classes_)
 
     def _leaves_needed(self, examples: Examples) -> int:
         """A constant leaf predicts one class, so each class that is not rare needs a leaf."""
@@ -70,26 +61,24 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
         return self.classes_[best]
 
 
-def _is_missing(label: Any) -> bool:
-    """None, NaN, or pandas's NA, whose comparisons have no truth value."""
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
-
-
+@dataclass(repr=False, eq=False)
 class DHMRegressor(RegressorMixin, BaseDHM):
     __doc__ = f"""A neural regression tree for one or many outputs, which computes only the path that a sample takes.
 
     Each output is scaled to mean 0 and deviation 1 for training, so all count equally.
 
+    Besides the parameters below it takes `decoder_layer_sizes`. With (16, 64), an autoencoder first learns a code of 16
+    numbers for the outputs, through a layer of 64. The leaves then give codes, and its decoder stays fixed behind them.
+
     {BaseDHM.__doc__}"""
+
+    decoder_layer_sizes: Sequence[int] | None = field(default=None, kw_only=True)
 
     _classifies = False
     _default_loss = SquaredError()
 
     def _read_targets(self, y: Any, weights: Host) -> tuple[Host, Host, int]:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y")
-        inputs.require_length("y", y, len(weights))
-        inputs.require_finite("y", y)
+        y = targets.read_values("y", y, len(weights))
         columns = y.reshape(len(y), -1)
         self._target_shape = y.shape[1:]
         self._targets = Scaling.fit(columns[weights > 0] if weights.any() else columns)

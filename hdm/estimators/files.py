@@ -7,32 +7,34 @@ import numpy as np
 
 from hdm import __version__, store
 from hdm.errors import ModelFileError
-from hdm.estimators import cascade_state, tree_state
+from hdm.estimators import array_state, cascade_state
 from hdm.estimators.base import Estimator
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.encoding import UnknownClassError, decode, encode
+from hdm.estimators.ioda import IODAClassifier, IODARegressor
+from hdm.estimators.landmark_ioda import LandmarkIODA
+from hdm.training import journal
 from hdm_kernels.contract import Host
 
 _KINDS: dict[str, tuple[type, Any]] = {
-    "DHMClassifier": (DHMClassifier, tree_state),
-    "DHMRegressor": (DHMRegressor, tree_state),
+    "DHMClassifier": (DHMClassifier, array_state),
+    "DHMRegressor": (DHMRegressor, array_state),
     "LandmarkCascade": (LandmarkCascade, cascade_state),
+    "IODAClassifier": (IODAClassifier, array_state),
+    "IODARegressor": (IODARegressor, array_state),
+    "LandmarkIODA": (LandmarkIODA, cascade_state),
 }
-_OF_THIS_RUN = ("backend", "n_jobs", "verbose")  # these belong to the computer, and not to the model
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     name, family = next((name, family) for name, (kind, family) in _KINDS.items() if isinstance(model, kind))
     state, arrays = family.describe(model)
-    options = {name: value for name, value in model.get_params(deep=False).items() if name not in _OF_THIS_RUN}
-    if isinstance(model.random_state, np.random.RandomState):
-        options["random_state"] = None
     description = {
         "kind": name,
         "written_by": f"hdm {__version__}",
-        "options": {name: encode(value) for name, value in options.items()},
-        "recipe": model.recipe_,
+        "options": model._options(),
+        "recipe": {name: encode(value) for name, value in model.recipe_.items()},
         "history": model.history_,
     }
     store.write(path, description | state, arrays)
@@ -49,6 +51,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is not a whole, valid model.
     """
     description, arrays = store.read(path)
+    if isinstance(description, dict) and description.get("kind") == journal.KIND:
+        raise ModelFileError(f"{path} is a checkpoint, and not a finished model; resume the training")
     try:
         return _restore(description, arrays)
     except UnknownClassError as error:
@@ -65,6 +69,9 @@ def _restore(description: dict[str, Any], arrays: dict[str, Host]) -> Estimator:
             raise ValueError(f"the array {name} holds values that are not finite")
     kind, family = _KINDS[description["kind"]]
     model = kind(**{name: decode(value) for name, value in description["options"].items()})
-    model.recipe_, model.history_ = description["recipe"], description["history"]
+    model.recipe_, model.history_ = (
+        {name: decode(value) for name, value in description["recipe"].items()},
+        description["history"],
+    )
     family.restore(model, description, arrays)
     return model

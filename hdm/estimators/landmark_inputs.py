@@ -1,5 +1,6 @@
 """Checking what users pass as images, shapes, boxes and a mirror's order."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from hdm.models.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, cent
 from hdm_data.photos import Photos
 from hdm_kernels.contract import Host, Index
 
+_DIGESTED_ROWS = 32
 _LARGEST_BOX = 16  # sides of its image
 
 
@@ -51,12 +53,14 @@ def read_shapes(name: str, shapes: Any, n: int, points: int | None = None) -> Ho
     return as_complex(array)
 
 
-def read_boxes(boxes: Any, n: int) -> Frames:
-    array = _array("boxes", boxes, n, "(n, 4)", lambda array: array.shape[1:] == (4,))
-    require_finite("boxes", array)
+def read_boxes(boxes: Any, n: int, name: str = "boxes") -> Frames:
+    array = _array(name, boxes, n, "(n, 4)", lambda array: array.shape[1:] == (4,))
+    require_finite(name, array)
     if (empty := array[:, 2:] <= array[:, :2]).any():
         row = empty.any(axis=1).argmax()
-        raise ValueError(f"boxes[{row}] is {array[row].tolist()}, which has no area; a box is left, top, right, bottom")
+        raise ValueError(
+            f"{name}[{row}] is {array[row].tolist()}, which has no area; a box is left, top, right, bottom"
+        )
     return Frames.of_boxes(array)
 
 
@@ -69,19 +73,23 @@ def require_area(name: str, frames: Frames) -> Frames:
 class PhotoReader:
     """Gives `Canvas.crop` the image of each frame; `first` is the position in `images` of frame 0."""
 
-    def __init__(self, images: Any, frames: Frames, first: int = 0) -> None:
+    def __init__(self, images: Any, frames: Frames, first: int = 0, name: str = "images") -> None:
         self.images, self.frames, self.first = getattr(images, "iloc", images), frames, first
+        self.name = name
+        self.digests: Host | None = None  # if set, it gets a checksum of each image
         self.thread_safe = isinstance(images, list | tuple | np.ndarray | Photos)
 
     def read(self, index: int, reach: float) -> tuple[Host, complex]:
         number, centre, side = self.first + index, self.frames.centre.item(index), abs(self.frames.unit.item(index))
         given = self.images[number]
-        name = str(self.images.paths[number]) if isinstance(self.images, Photos) else f"images[{number}]"
+        name = str(self.images.paths[number]) if isinstance(self.images, Photos) else f"{self.name}[{number}]"
         if (image := np.asarray(given)).dtype.kind not in "buif":
             raise TypeError(f"{name} must be an array of numbers; got {type(given).__name__}")
         if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
             raise ValueError(f"{name} has shape {image.shape}; an image is (height, width) or (height, width, 1 to 4)")
         _require_overlap(name, image, centre, side)
+        if self.digests is not None:
+            self.digests[index] = zlib.crc32(image[:: 1 + len(image) // _DIGESTED_ROWS].tobytes())
         left = top = 0
         if image.dtype != np.uint8 or not image.flags.c_contiguous:  # convert no more than is needed
             left, top = max(0, int(centre.real - reach)), max(0, int(centre.imag - reach))

@@ -6,19 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from hdm.engine.losses import Loss
 from hdm.errors import CollapseWarning, check_real
 from hdm.estimators import inputs, options
-from hdm.estimators.base import Estimator
+from hdm.estimators.base import RUN_OPTIONS, Estimator
+from hdm.estimators.targets import require_given
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.presets import Problem
 from hdm.models.recipe import TreeRecipe
 from hdm.models.scaling import Scaling
-from hdm.progress import stage
 from hdm.training.array_task import ArrayTask, Examples
+from hdm.training.ioda import pretrain_decoder
 from hdm.training.loop import train
+from hdm.training.run import Run
 from hdm.training.tree_task import check_trainable, new_machine
 from hdm.tree.architecture import Architecture
 from hdm_kernels.contract import Host, Index, Ops
@@ -27,17 +28,17 @@ _LEAF_USE_SAMPLES = 5000
 
 
 @dataclass(repr=False, eq=False)
-class BaseDHM(Estimator):
-    """Parameters
+class BaseDHM(Estimator[Machine]):
+    __doc__ = f"""Parameters
     ----------
-    preset : {"auto", "separated", "connected", "sparse", "ndf"}
+    preset : {{"auto", "separated", "connected", "sparse", "ndf"}}
         The architecture and its recipe. "auto" is our best for the data's shape; the others are the paper's.
         Every option below that is None takes its value from the preset.
     architecture : Architecture, optional
         Your own tree and networks, in place of the preset's and of the next five options.
     depth, n_trees : int
         The levels of dividing nodes (7 makes 127 of them), and the number of trees, whose predictions are averaged.
-    leaves : {"constant", "linear", "network"}
+    leaves : {{"constant", "linear", "network"}}
     dropout : float
         The share of features that training sets to zero.
     density : float
@@ -46,15 +47,15 @@ class BaseDHM(Estimator):
         Algorithm 1's threshold, used in prediction alone: 0.5 takes one path, 0 takes all. It can change after `fit`.
     epochs, batch_size : int
     learning_rate : float
-    schedule : {"constant", "cosine", "one_cycle", "linear", "step"}
-    optimizer : {"adam", "sgd"}
+    schedule : {{"constant", "cosine", "one_cycle", "linear", "step"}}
+    optimizer : {{"adam", "sgd"}}
     momentum, weight_decay : float
         SGD's momentum, and decay that is decoupled from the gradient.
     loss : Loss, optional
         By default the paper's: negative log-likelihood, or squared error.
-    objective : {"blend", "each"}
+    objective : {{"blend", "each"}}
         Apply the loss to the blend of the leaves, as in the paper, or to each leaf, so that one path is as good as all.
-    leaf_update : {"running", "full", "least_squares", "gradient"}
+    leaf_update : {{"running", "full", "least_squares", "gradient"}}
         How constant leaves learn: by eq. 8 or 12 on running sums, or on a full pass after each epoch; by least
         squares (regression only); or by gradient descent.
     tolerance : float
@@ -69,13 +70,7 @@ class BaseDHM(Estimator):
         The share of the samples that is held out and scored after each epoch, on one path; 0.1 if `patience` is set.
     patience : int
         Stop after this many epochs without a better validation score, and keep the best epoch.
-    backend : {"auto", "cpu", "numpy"}
-        Numba kernels in float32, or the slow float64 reference.
-    n_jobs : int
-        Threads; None and -1 mean all cores. The results do not depend on it.
-    random_state : int, RandomState or None
-    verbose : int
-        Show progress on standard error.
+    {RUN_OPTIONS}
 
     Attributes
     ----------
@@ -118,10 +113,6 @@ class BaseDHM(Estimator):
     flip: bool | None = None
     validation_fraction: float | None = None
     patience: int | None = None
-    backend: str = "auto"
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int = 0
 
     _classifies: ClassVar[bool]
     _default_loss: ClassVar[Loss]
@@ -136,38 +127,41 @@ class BaseDHM(Estimator):
         y : array of shape (n,), or for regression also (n, outputs)
         sample_weight : array of shape (n,), optional
         """
-        with self._fitting():
-            examples = self._fit(X, y, sample_weight)
-        self._warn_of_collapse(self._leaves_needed(examples))
+        with self._fitting() as run:
+            examples = self._fit(X, y, sample_weight, run)
+        if not run.team.rank:
+            self._warn_of_collapse(self._leaves_needed(examples))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Examples:
-        ops, seed = self._ops(), self._seed()
-        rng = np.random.default_rng(seed)
-        with stage("Training", bool(self.verbose)) as progress:
-            machine, recipe, examples, validation = self._prepare(X, y, sample_weight, rng)
-            task = ArrayTask(machine, ops, self._loss(), recipe, examples, validation)
-            self.history_ = train(task, recipe, seed, progress.report)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, run: Run) -> Examples:
+        ops, rng = self._ops(run.team), np.random.default_rng(run.seed)
+        machine, recipe, examples, validation = self._prepare(X, y, sample_weight, rng, run)
+        with run.stage("Training") as progress:
+            task = ArrayTask(machine, ops, run.team, self._loss(), recipe, examples, validation)
+            self.history_ = train(task, recipe, run.seed, run, progress.report)
             task.finish()
             sample = rng.permutation(len(examples.data))[:_LEAF_USE_SAMPLES]
             ends, tree = machine.apply(ops, examples.data[sample], ONE_PATH), machine.plan.tree
         self.leaf_use_ = np.bincount(ends.ravel(), minlength=tree.n_nodes)[tree.leaves] / len(sample)
-        self.recipe_, self.score_histograms_, self._machine = dict(vars(recipe)), task.histograms, machine
+        self.recipe_, self.score_histograms_, self._model = dict(vars(recipe)), task.histograms, machine
         return examples
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
+        self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator, run: Run
     ) -> tuple[Machine, TreeRecipe, Examples, Examples | None]:
         """Check the data and options; return a new machine, its recipe, and what to train and validate on."""
         check_real("prune", self.prune, 0, 1, "[]")
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        require_given(self, y)
         data, shape = inputs.read_samples(self, X, None)
         targets, weights, n_outputs = self._read_targets(y, inputs.read_weights(sample_weight, len(data)))
+        run.trains_on(data, targets, weights)
         examples, validation = self._hold_out(Examples(data, targets, weights), rng)
         plan, recipe = options.resolve(vars(self), Problem(shape, len(examples.data), self._classifies), n_outputs)
         check_trainable(plan, recipe)
-        return new_machine(plan, self._classifies, Scaling.fit(examples.data), rng), recipe, examples, validation
+        machine = new_machine(plan, self._classifies, Scaling.fit(examples.data), rng)
+        if sizes := vars(self).get("decoder_layer_sizes"):
+            machine.decoder = pretrain_decoder(self._ops(run.team), examples.targets, sizes, run.seed, run)
+        return machine, recipe, examples, validation
 
     def _loss(self) -> Loss:
         return self._default_loss if self.loss is None else self.loss
@@ -188,22 +182,9 @@ class BaseDHM(Estimator):
             examples = examples.select(np.flatnonzero(examples.weights))
         relative = examples.weights / examples.weights.max()
         examples, n = examples._replace(weights=relative / relative.mean()), len(relative)
-        default = 0.0 if self.patience is None else 0.1
-        fraction = check_real(
-            "validation_fraction", default if self.validation_fraction is None else self.validation_fraction, 0, 1
-        )
-        if not fraction and self.patience is None:
-            return examples, None
-        count = round(fraction * n)
-        if not 2 <= count < n:
-            raise ValueError(
-                f"validation_fraction={fraction} holds out {count} of {n} samples; validation needs 2, and training 1"
-            )
-        order = rng.permutation(n)
-        if self._classifies:
-            order = order[np.argsort(examples.targets[order], kind="stable")]
-        held = (2 * np.arange(count) + 1) * n // (2 * count)
-        return examples.select(np.delete(order, held)), examples.select(order[held])
+        fraction = (0.1 if self.patience else 0.0) if self.validation_fraction is None else self.validation_fraction
+        kept, held = inputs.hold_out(n, fraction, self.patience, rng, examples.targets if self._classifies else None)
+        return (examples.select(kept), examples.select(held)) if len(held) else (examples, None)
 
     def _warn_of_collapse(self, enough: int) -> None:
         tree = self.architecture_.tree
@@ -235,14 +216,6 @@ class BaseDHM(Estimator):
     def n_parameters_(self) -> int:
         return self._fitted().n_parameters
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_machine")
-
-    def _fitted(self) -> Machine:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._machine
-
     def _query(self, X: Any) -> tuple[Ops, Host, float]:
         """Return the arguments that the machine's methods take."""
         data, _ = inputs.read_samples(self, X, self.input_shape_)
@@ -250,12 +223,7 @@ class BaseDHM(Estimator):
 
     def _predict(self, X: Any) -> Host:
         with np.errstate(all="ignore"):
-            prediction = self._fitted().predict(*self._query(X))
-        if not (finite := np.isfinite(prediction).all(axis=1)).all():
-            raise ValueError(
-                f"sample {finite.argmin()} of X is so far outside the training data that the model overflows"
-            )
-        return prediction
+            return inputs.unless_overflowed(self._fitted().predict(*self._query(X)))
 
     def multiplications(self, X: Any) -> float:
         """Return a sample's mean number of multiplications, in conv and dense layers, at the current `prune`."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from hdm.engine.scenes import Scenes
 from hdm.models.machine import ONE_PATH, Machine
+from hdm.models.mlp import MLP
 from hdm.models.shapes import Frames, centred, completed, pose
 from hdm_kernels.contract import Host, Index, Ops
 from hdm_kernels.jit import kernel
@@ -94,7 +95,7 @@ def _on_canvas(shapes: Host, units: Host, centres: Host, edges: Host) -> tuple[H
 
 
 class Stage(NamedTuple):
-    machine: Machine
+    machine: Machine | MLP
     level: int  # of the canvas that it reads
     gain: float  # the length, in box sides, of an output of 1
 

@@ -1,6 +1,6 @@
 """Ready-made cascades, and the recipe for each. The paper's layer sizes are reconstructed from its Table 4."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,28 +9,39 @@ import numpy as np
 from hdm.engine.layers import Conv, Dense, Layer, MaxPool, ReLU
 from hdm.engine.losses import Loss, PointDistance, SquaredError
 from hdm.engine.scenes import AppendShape, Patches
-from hdm.errors import check_real, check_whole
+from hdm.errors import check_real, check_sizes, check_whole
 from hdm.models.recipe import TreeRecipe
 from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
 
 
 @dataclass(frozen=True)
+class Augmentation:
+    """How far training moves and turns its boxes."""
+
+    jitter: float = 0.05
+    rotation: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_real("jitter", self.jitter, 0, 0.5, "[]")
+        check_real("rotation", self.rotation, 0, 180, "[]")
+
+
+@dataclass(frozen=True)
 class CascadeDesign:
-    """The options of a cascade beside its recipe. The defaults are the paper's, which names no augmentation."""
+    """The options that shape a cascade. The defaults are the paper's."""
 
     stages: int = 10
     depth: int = 5
     n_trees: int = 5
     starts: int = 2
-    jitter: float = 0.05
-    rotation: float = 0.0
+    decoder_layer_sizes: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         check_whole("stages", self.stages, 1)
         check_whole("starts", self.starts, 1)
-        check_real("jitter", self.jitter, 0, 0.5, "[]")
-        check_real("rotation", self.rotation, 0, 180, "[]")
+        if self.decoder_layer_sizes is not None:
+            check_sizes("decoder_layer_sizes", self.decoder_layer_sizes, 1)
 
     @property
     def tree(self) -> Tree:
@@ -91,13 +102,14 @@ _PAPER_RECIPE = TreeRecipe(epochs=10, batch_size=64, learning_rate=0.01)
 def _auto_design(n: int) -> CascadeDesign:
     """A small set gets more starts for each shape, so that a stage takes about as many steps."""
     starts = min(200, max(4, 2 * round(17_000 / n)))
-    return CascadeDesign(stages=4, depth=2, n_trees=1, starts=starts, jitter=0.1, rotation=17.0)
+    return CascadeDesign(stages=4, depth=2, n_trees=1, starts=starts)
 
 
 class CascadePreset(NamedTuple):
     architecture: Callable[[CascadeDesign, Place], Architecture]
     recipe: TreeRecipe
     design: Callable[[int], CascadeDesign] = lambda n: CascadeDesign()
+    augmentation: Augmentation = Augmentation()
     side: int = 224
     loss: Loss = SquaredError()
     follows: bool = False
@@ -105,7 +117,16 @@ class CascadePreset(NamedTuple):
 
 
 CASCADE_PRESETS = {
-    "auto": CascadePreset(_auto, AUTO_RECIPE, _auto_design, side=176, loss=PointDistance(), follows=True, noise=1.2),
+    "auto": CascadePreset(
+        _auto,
+        AUTO_RECIPE,
+        _auto_design,
+        Augmentation(0.1, 17.0),
+        side=176,
+        loss=PointDistance(),
+        follows=True,
+        noise=1.2,
+    ),
     "paper": CascadePreset(_paper, _PAPER_RECIPE),
     "ndf": CascadePreset(_ndf, replace(_PAPER_RECIPE, learning_rate=1e-3)),
 }

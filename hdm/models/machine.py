@@ -1,8 +1,7 @@
 """A Deep Hierarchical Machine: a plan, its weights and its leaves, ready to predict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,71 +9,53 @@ from scipy import sparse
 from hdm.engine.batches import micro_batches
 from hdm.engine.parameters import Parameters
 from hdm.engine.scenes import Scenes
+from hdm.models.mlp import MLP
 from hdm.models.scaling import Scaling
+from hdm.models.weighted import Data, Weighted
 from hdm.tree.architecture import Plan
 from hdm.tree.descent import Descent
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.walk import Walk
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Host, Index, Ops
 
 Result = TypeVar("Result")
-Data: TypeAlias = Host | Scenes
 
 ONE_PATH = 0.5
 SCORE_BINS = 500
 
 
-@dataclass
-class Machine:
-    """`blocks` and `table` are NumPy arrays; a back end gets its own copy of the blocks when it is first used."""
+class Machine(Weighted):
+    """`table` (leaves, outputs) has the constant leaves that follow an update rule. A `decoder` follows the tree."""
 
-    plan: Plan
-    probabilities: bool  # whether the leaves hold class distributions, or values
-    inputs: Scaling | None  # None if it takes scenes
-    blocks: dict[str, Host]
-    table: Host | None  # (leaves, outputs), for constant leaves that follow an update rule
-    _loaded: dict[str, Parameters] = field(default_factory=dict, init=False, repr=False, compare=False)
-    _idle: dict[str, list[Descent]] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        plan = self.plan
-        for network in plan.networks:
-            network.check(self.blocks)
-        if (None if self.table is None else self.table.shape) != (
+    def __init__(
+        self,
+        plan: Plan,
+        probabilities: bool,
+        inputs: Scaling | None,
+        blocks: dict[str, Host],
+        table: Host | None,
+        decoder: MLP | None = None,
+    ) -> None:
+        super().__init__(plan.networks, plan.shape[-1], inputs, blocks)
+        if (None if table is None else table.shape) != (
             (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
         ):
             raise ValueError("the table of leaves does not fit the tree")
-        if self.inputs is not None:
-            if any(part.shape != plan.shape[-1:] for part in self.inputs):
-                raise ValueError("the input scaling does not fit the input's shape")
-            self.inputs = Scaling(*(np.array(part, np.float64) for part in self.inputs))
+        self.plan, self.table, self.decoder = plan, table, decoder
+        self.probabilities = probabilities  # whether the leaves hold class distributions, or values
+        self._idle: dict[str, list[Descent]] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Machine, (self.plan, self.probabilities, self.inputs, self.blocks, self.table)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_idle": {}}
 
     @property
     def n_parameters(self) -> int:
-        return self.plan.n_parameters + (0 if self.table is None else self.table.size)
+        decoder = self.decoder.n_parameters if self.decoder else 0
+        return self.plan.n_parameters + decoder + (0 if self.table is None else self.table.size)
 
-    def parameters(self, ops: Ops) -> Parameters:
-        if ops.name not in self._loaded:
-            self._loaded[ops.name] = Parameters(ops, self.plan.networks, self.blocks)
-        return self._loaded[ops.name]
-
-    def settle(self, ops: Ops) -> None:
-        """Make the parameters on this back end, which training has changed, the machine's own."""
-        self.blocks |= self.parameters(ops).to_host()
-        self._loaded.clear()
+    def settle(self, parameters: Parameters) -> None:
+        super().settle(parameters)
         self._idle.clear()
-
-    def load(self, ops: Ops, data: Data, samples: Index, moves: Index | None = None) -> Array:
-        """Return scaled rows of `data`, which is (n, height, width, channels); a table is an image of one pixel."""
-        if isinstance(data, Scenes):
-            return data[samples]
-        assert self.inputs
-        return ops.load_batch(
-            data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self.inputs
-        )
 
     def reached(self, walk: Walk) -> Reached:
         return Reached.by(walk, self.table, self.probabilities)
@@ -91,6 +72,10 @@ class Machine:
 
     def predict(self, ops: Ops, data: Data, prune: float) -> Host:
         """Return (n, outputs): eq. 2, averaged over the trees."""
+        blend = self._blend(ops, data, prune)
+        return self.decoder.predict(ops, blend[:, None, None]) if self.decoder else blend
+
+    def _blend(self, ops: Ops, data: Data, prune: float) -> Host:
         alone = len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH and ops.on_host
         if alone and (end := self._descend(ops, data)):
             return leaf_predictions(self.plan.leaf_number[end[0] : end[0] + 1], end[1], self.table, self.probabilities)
@@ -119,7 +104,8 @@ class Machine:
     def multiplications(self, ops: Ops, data: Data, prune: float) -> float:
         """Return the mean number for a sample, from the nodes that were really evaluated."""
         visits = np.sum(self.map_walks(ops, data, prune, Walk.node_visits), axis=0)
-        return float(self.plan.entry_cost[0] + visits @ self.plan.node_cost[:, 0] / len(data))
+        decoding = self.decoder.n_multiplications if self.decoder else 0
+        return float(self.plan.entry_cost[0] + decoding + visits @ self.plan.node_cost[:, 0] / len(data))
 
     def apply(self, ops: Ops, data: Data, prune: float) -> Index:
         """Return (n, trees): the node number of the heaviest leaf reached."""

@@ -33,6 +33,9 @@ class Recipe:
         if self.patience is not None:
             check_whole("patience", self.patience, 1)
 
+    def steps(self, n: int) -> int:
+        return self.epochs * -(-n // self.batch_size)
+
 
 @dataclass(frozen=True)
 class TreeRecipe(Recipe):

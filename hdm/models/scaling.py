@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Array, Host, Index, Ops
 
 _CHUNK = 2**20  # values turned into float64 at a time
 
@@ -34,6 +34,18 @@ class Scaling(NamedTuple):
         mean, square = sums / len(rows)
         deviation = reach * np.sqrt(np.where(varies, square - mean**2, 1))
         return cls(middle + reach * mean, varies / deviation)
+
+    @classmethod
+    def onto(cls, data: Host, start: float, end: float) -> "Scaling":
+        """Return the scaling that takes each column's least value to `start` and its greatest to `end`."""
+        rows = data.reshape(-1, data.shape[-1])
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+        step = (high / 2 - low / 2) / (end - start) * 2
+        return cls(low - start * step, np.divide(1, step, out=np.zeros_like(step), where=step > 1e-300))
+
+    def load(self, ops: Ops, data: Host, samples: Index, moves: Index | None = None) -> Array:
+        """Return scaled rows of `data`, as `Ops.load_batch` does."""
+        return ops.load_batch(data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self)
 
     def apply(self, data: Host) -> Host:
         return (data - self.offset) * self.scale

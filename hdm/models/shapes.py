@@ -57,9 +57,13 @@ class Frames(NamedTuple):
     def outward(self, points: Host) -> Host:
         return self.centre + points * self.unit
 
-    def jittered(self, jitter: float, rotation: float, rng: np.random.Generator) -> "Frames":
-        """Move and scale each by up to `jitter` of its side, and turn it by up to `rotation` degrees."""
-        right, down, larger, turn = rng.uniform(-1, 1, (4, *self.centre.shape))
+    def jittered(self, jitter: float, rotation: float, draws: np.random.Generator | Host) -> "Frames":
+        """Move and scale each by up to `jitter` of its side, and turn it by up to `rotation` degrees.
+
+        `draws` are (4, n, 1) numbers from 0 to 1, or a generator of them.
+        """
+        draws = draws.random((4, *self.centre.shape)) if isinstance(draws, np.random.Generator) else draws
+        right, down, larger, turn = 2 * draws - 1
         unit = self.unit * (1 + jitter * larger) * np.exp(1j * np.radians(rotation) * turn)
         return Frames(self.outward(jitter * (right + 1j * down)), unit)
 
@@ -76,14 +80,15 @@ def pose(shapes: Host, model: Host) -> tuple[Host, Host]:
     """
     units, plain = np.ones((len(shapes), 1), np.complex128), np.empty_like(shapes)
     for i in range(len(shapes)):
-        centre, overlap, own, models = shapes[i].mean(), 0j, 0.0, 1e-300
+        centre, overlap, own, models = shapes[i].sum() / len(model), 0j, 0.0, 1e-300
         for point in range(len(model)):
             plain[i, point] = place = shapes[i, point] - centre
             overlap += place * model[point].conjugate()
             own += place.real**2 + place.imag**2
             models += model[point].real ** 2 + model[point].imag ** 2
-        if (size := np.sqrt(own / models)) > 1e-6:
-            units[i, 0] = size * overlap / abs(overlap) if abs(overlap) > 0 else size + 0j
+        size, length = np.sqrt(own / models), np.hypot(overlap.real, overlap.imag)
+        if size > 1e-6:
+            units[i, 0] = overlap * (size / length) if length > 0 else complex(size)
         inverse = 1 / units[i, 0]
         for point in range(len(model)):
             plain[i, point] *= inverse

@@ -4,10 +4,10 @@ from contextlib import AbstractContextManager
 
 import matplotlib
 
-from hdm.plots.charts import history, pruning, scores
+from hdm.plots.charts import history, phases, pruning, scores
 from hdm.plots.diagram import tree
 
-__all__ = ["history", "pruning", "scores", "style", "tree"]
+__all__ = ["history", "phases", "pruning", "scores", "style", "tree"]
 
 
 def style() -> AbstractContextManager[None]:

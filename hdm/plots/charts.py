@@ -43,6 +43,21 @@ def history(model: Any) -> Figure:
     return figure
 
 
+def phases(records: list[dict[str, Any]]) -> Figure:
+    """The losses of each phase of IODA."""
+    names = list(dict.fromkeys(record["phase"] for record in records))
+    figure = Figure((1 + 2.6 * len(names), 3))
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False).flat, names, strict=True):
+        own = [record for record in records if record["phase"] == name]
+        for curve, label in {"loss": "training", "validation_loss": "validation"}.items():
+            if curve in own[0]:
+                axes.plot(range(1, len(own) + 1), [record[curve] for record in own], ".-", markersize=3, label=label)
+        axes.set(title=name, xlabel="epoch", ylabel="loss" * (name == names[0]), ylim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    figure.axes[0].legend()
+    return figure
+
+
 def scores(model: Any, samples: Host | None) -> Figure:
     """The paper's figure 4, and with samples also its figure 5."""
     if not model.architecture_.tree.depth:
@@ -51,9 +66,7 @@ def scores(model: Any, samples: Host | None) -> Figure:
     if samples is not None:
         ops, data, prune = model._query(samples)
         titles = {0.0: "These samples, before pruning", prune or ONE_PATH: f"After pruning at {prune or ONE_PATH:g}"}
-        rows.append(
-            {title: model._machine.score_histogram(ops, data, threshold) for threshold, title in titles.items()}
-        )
+        rows.append({title: model._model.score_histogram(ops, data, threshold) for threshold, title in titles.items()})
     figure = Figure((3 * max(2, len(rows[0])), 2.6 * len(rows)))
     for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         for axes, (title, counts) in zip(part.subplots(1, len(row), squeeze=False).flat, row.items(), strict=True):

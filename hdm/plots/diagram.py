@@ -99,7 +99,7 @@ def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: li
 
 def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, labels: Host | None) -> None:
     """Show the labels that reach each leaf or, without labels, what a constant leaf predicts."""
-    machine = model._machine
+    machine = model._model
     stored = None if machine.table is None else machine.table[machine.plan.leaf_number[leaves]]
     axes.set_xticks(range(len(leaves)), [f"node {leaf}" for leaf in leaves], fontsize=7)
     axes.tick_params(labelbottom=True, length=0)

@@ -8,7 +8,9 @@ from sklearn.metrics import r2_score
 from hdm.engine.losses import Loss
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.recipe import TreeRecipe
+from hdm.training.journal import State
 from hdm.training.loop import Record, Tally
+from hdm.training.team import Team
 from hdm.training.tree_task import Batch, TreeTask
 from hdm_kernels.contract import Host, Index, Keys, Ops
 from hdm_kernels.keys import derive
@@ -28,9 +30,16 @@ class Examples(NamedTuple):
 
 class ArrayTask(TreeTask):
     def __init__(
-        self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, train: Examples, validation: Examples | None
+        self,
+        machine: Machine,
+        ops: Ops,
+        team: Team,
+        loss: Loss,
+        recipe: TreeRecipe,
+        train: Examples,
+        validation: Examples | None,
     ) -> None:
-        super().__init__(machine, ops, loss, recipe, len(train.data))
+        super().__init__(machine, ops, team, loss, recipe, len(train.data))
         self.train, self.validation, self.steps = train, validation, 0
         self.histograms: dict[int, Index] = {}
 
@@ -68,6 +77,13 @@ class ArrayTask(TreeTask):
             score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
         loss = np.average(self.loss.loss.checked(prediction, targets)[0], weights=weights)
         return {"validation_loss": float(loss), "validation_score": float(score)}
+
+    def state(self) -> State:
+        return super().state() | {"steps": self.steps, "histograms": list(self.histograms.items())}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.steps, self.histograms = state["steps"], dict(state["histograms"])
 
     def finish(self) -> None:
         self._record_histogram()

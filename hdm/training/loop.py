@@ -4,7 +4,6 @@ Its result does not depend on the number of threads: micro-batches are cut by co
 shards, and summed in a fixed order. Every random draw is keyed by (seed, epoch, sample).
 """
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeAlias
 
@@ -15,7 +14,10 @@ from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Blocks
 from hdm.errors import DivergenceError
 from hdm.models.recipe import Recipe
-from hdm_kernels.contract import Index, Keys
+from hdm.training.journal import State
+from hdm.training.run import Run
+from hdm.training.team import Team
+from hdm_kernels.contract import Array, Host, Index, Keys
 from hdm_kernels.keys import derive
 
 Tally: TypeAlias = dict[str, Any]
@@ -41,13 +43,18 @@ class Task(Protocol):
     def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
         """Add `scale` times the gradient of these samples' loss to `grads`. Several threads call this at once."""
 
+    def before_step(self, grads: Blocks) -> None:
+        """Finish the gradient of a whole batch."""
+
     def after_step(self, tally: Tally, step: int) -> None: ...
 
     def after_epoch(self, tally: Tally) -> Record:
-        """Return the epoch's figures, with "validation_score" and "validation_loss" if there is such a split."""
+        """Return the epoch's figures, with "validation_loss" and perhaps "validation_score" if any is held out."""
 
-    def snapshot(self) -> Callable[[], None]:
-        """Return a function that restores the state which is not among the parameters."""
+    def state(self) -> State:
+        """Return all that training changes besides the parameters, in values that it will not change in place."""
+
+    def restore(self, state: State) -> None: ...
 
 
 def add_up(tallies: Iterable[Tally]) -> Tally:
@@ -59,18 +66,18 @@ def add_up(tallies: Iterable[Tally]) -> Tally:
 
 
 class _Gradient:
-    """Computes the mean gradient of a batch, on the back end's threads."""
+    """Computes the mean gradient of a batch, on the back end's threads and the team's members."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.ops = task, task.parameters.ops
+    def __init__(self, task: Task, team: Team) -> None:
+        self.task, self.team, self.ops = task, team, task.parameters.ops
         self._grow(1)
 
     def _grow(self, shards: int) -> None:
         self.shards = self.ops.zeros(shards, len(self.task.parameters.values))
-        self.views = [self.task.parameters.views(shard) for shard in self.shards]
+        self.views = [self.task.parameters.views(self.shards[shard]) for shard in range(shards)]
 
-    def __call__(self, samples: Index, keys: Keys) -> Tally:
-        """Leave the gradient in `shards[0]`, which must be zero."""
+    def __call__(self, samples: Index, keys: Keys, scale: float, stopping: bool) -> Tally:
+        """Leave the gradient in `shards[0]`, which must be zero. `samples` are this member's part of the batch."""
         parts = self.task.split(len(samples))
         used = min(SHARDS, len(parts))
         if used > len(self.shards):
@@ -79,68 +86,121 @@ class _Gradient:
         def run(shard: int) -> Tally:
             def one(part: slice) -> Tally:
                 with np.errstate(all="ignore"):  # the loop reports divergence, in plain words
-                    return self.task.gradient(samples[part], keys[part], 1 / len(samples), self.views[shard])
+                    return self.task.gradient(samples[part], keys[part], scale, self.views[shard])
 
             return add_up(self.ops.map(one, [part])[0] for part in parts[shard::used])
 
-        tally = add_up(self.ops.map(run, range(used)))
-        self.ops.fold(self.shards[:used])
-        return tally
+        tally = add_up(self.ops.map(run, range(used))) | {"stopping": int(stopping)}
+        if used > 1:
+            self.ops.fold(self.shards[:used])
+        self.team.add(self.ops, self.shards[0])
+        self.task.before_step(self.views[0])
+        return add_up(self.team.gather(tally))
 
 
-class _Best:
-    """Remembers the epoch with the best validation score, where a lower loss breaks ties."""
+class _Loop:
+    """One run of the loop, between two steps."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.rank, self.epoch = task, (-math.inf, -math.inf), 0
-        self.values, self.restore_task = task.parameters.ops.zeros(len(task.parameters.values)), task.snapshot()
+    def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run) -> None:
+        self.task, self.recipe, self.seed, self.run, self.ops = task, recipe, seed, run, task.parameters.ops
+        self.optimizer = Optimizer(task.parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay)
+        self.planned = recipe.steps(task.n_samples)
+        self.history: list[Record] = []
+        self.total: Tally = {}  # of this epoch so far
+        self.best: State = {}  # at the epoch with the best validation score, where a lower loss breaks ties
+        self.number, run.loops = run.loops, run.loops + 1
 
-    def offer(self, record: Record) -> None:
-        rank = record["validation_score"], -record["validation_loss"]
-        if rank > self.rank or not self.epoch:
-            self.rank, self.epoch, self.restore_task = rank, int(record["epoch"]), self.task.snapshot()
-            self.values[:] = self.task.parameters.values
+    def _copy(self, array: Array) -> Host:
+        return self.ops.to_host(array, self.ops.dtype)
 
-    def restore(self) -> None:
-        self.task.parameters.values[:] = self.values
+    def _assign(self, array: Array, saved: Host) -> None:
+        if np.shape(saved) != array.shape:
+            raise ValueError(f"an array has shape {np.shape(saved)}, and should have {array.shape}")
+        array[:] = self.ops.asarray(saved)
+
+    def outcome(self) -> State:
+        return {"values": self._copy(self.task.parameters.values), "task": self.task.state()}
+
+    def adopt(self, outcome: State) -> None:
+        self._assign(self.task.parameters.values, outcome["values"])
         self.task.parameters.repack()
-        self.restore_task()
+        self.task.restore(outcome["task"])
 
+    def resume(self, state: State) -> bool:
+        """Go back to a state from the journal, and return whether the run had ended there."""
+        self.adopt(state)
+        self.history = list(state["history"])
+        if "moments" in state:
+            self._assign(self.optimizer.moments, state["moments"])
+            self.optimizer.steps, self.total, self.best = state["steps"], state["total"], state["best"]
+        return "moments" not in state
 
-def train(task: Task, recipe: Recipe, seed: int, report: Report) -> list[Record]:
-    """Train, and return a record of each epoch. With `recipe.patience`, stop early and go back to the best epoch."""
-    parameters = task.parameters
-    optimizer = Optimizer(parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay)
-    gradient, best = _Gradient(task), _Best(task) if recipe.patience else None
-    starts = range(0, task.n_samples, recipe.batch_size)
-    planned, history = recipe.epochs * len(starts), []
-    for epoch in range(1, recipe.epochs + 1):
-        keys = derive(derive(np.array([seed], np.uint64), epoch), np.arange(task.n_samples))
-        order, total = np.argsort(keys), dict[str, Any]()
-        for start in starts:
-            samples = order[start : start + recipe.batch_size]
-            tally = gradient(samples, keys[samples])
-            _require_finite(tally["loss"], epoch, recipe)
-            rate = recipe.learning_rate * SCHEDULES[recipe.schedule](optimizer.steps / planned)
-            optimizer.step(gradient.shards[0], rate)
+    def checkpoint(self) -> None:
+        assert self.run.journal
+        going = {"moments": self._copy(self.optimizer.moments), "steps": self.optimizer.steps, "total": self.total}
+        self.run.journal.note(self.number, self.outcome() | going | {"history": list(self.history), "best": self.best})
+        self.run.journal.write()
+
+    def rate(self, step: int) -> float:
+        return self.recipe.learning_rate * SCHEDULES[self.recipe.schedule](step / self.planned)
+
+    def epoch(self, gradient: _Gradient, report: Report) -> None:
+        task, optimizer, size, number = self.task, self.optimizer, self.recipe.batch_size, len(self.history) + 1
+        keys = derive(derive(np.array([self.seed], np.uint64), number), np.arange(task.n_samples))
+        order, done = np.argsort(keys), optimizer.steps - (number - 1) * self.planned // self.recipe.epochs
+        for start in range(done * size, task.n_samples, size):
+            batch = order[start : start + size]
+            own = batch[self.run.team.share(len(batch))]
+            tally = gradient(own, keys[own], 1 / len(batch), self.run.stopping)
+            self._require_finite(tally["loss"])
+            optimizer.step(gradient.shards[0], self.rate(optimizer.steps))
             task.after_step(tally, optimizer.steps)
-            total = add_up([total, tally])
-            report(optimizer.steps, planned, None)
-        _require_finite(parameters.ops.to_host(parameters.values), epoch, recipe)
-        history.append(
-            {"epoch": epoch, "loss": float(total["loss"] / total["weight"]), "learning_rate": rate}
-            | task.after_epoch(total)
-        )
-        report(optimizer.steps, planned, history[-1])
-        if best and recipe.patience:
-            best.offer(history[-1])
-            if epoch - best.epoch >= recipe.patience:
-                break
-    if best:
-        best.restore()
-    return history
+            self.total = add_up([self.total, tally]) | {"stopping": 0}
+            report(optimizer.steps, self.planned, None)
+            if tally["stopping"]:
+                self.checkpoint()
+                raise KeyboardInterrupt
+        self._require_finite(self._copy(task.parameters.values))
+        loss, rate = float(self.total["loss"] / self.total["weight"]), self.rate(optimizer.steps - 1)
+        self.history.append({"epoch": number, "loss": loss, "learning_rate": rate} | task.after_epoch(self.total))
+        self.total = {}
+        report(optimizer.steps, self.planned, self.history[-1])
+        if self.recipe.patience and self.best_epoch() == number:
+            self.best = self.outcome()
+
+    def best_epoch(self) -> int:
+        ranks = [(record.get("validation_score", 0), -record["validation_loss"]) for record in self.history]
+        return 1 + ranks.index(max(ranks))
+
+    def goes_on(self) -> bool:
+        epochs, patience = len(self.history), self.recipe.patience
+        return epochs < self.recipe.epochs and not (patience and epochs and epochs - self.best_epoch() >= patience)
+
+    def _require_finite(self, values: Any) -> None:
+        if not np.isfinite(values).all():
+            journal = self.run.journal
+            raise DivergenceError(
+                f"training diverged in epoch {len(self.history) + 1}; "
+                f"try a learning_rate below {self.recipe.learning_rate:g}"
+                + (f". The last good checkpoint is {journal.path}" if journal and journal.written else "")
+            )
 
 
-def _require_finite(values: Any, epoch: int, recipe: Recipe) -> None:
-    if not np.isfinite(values).all():
-        raise DivergenceError(f"training diverged in epoch {epoch}; try a learning_rate below {recipe.learning_rate:g}")
+def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report) -> list[Record]:
+    """Train, and return a record of each epoch. With `recipe.patience`, stop early and go back to the best epoch."""
+    loop, journal = _Loop(task, recipe, seed, run), run.journal
+    if journal and loop.number < len(journal.states):
+        with journal.trusting():
+            if loop.resume(journal.states[loop.number]):
+                return loop.history
+    gradient = _Gradient(task, run.team)
+    with run.deferring_signals():
+        while loop.goes_on():
+            loop.epoch(gradient, report)
+            if journal and journal.due:
+                loop.checkpoint()
+        if loop.best:
+            loop.adopt(loop.best)
+        if journal:
+            journal.note(loop.number, loop.outcome() | {"history": loop.history})
+    return loop.history

@@ -6,6 +6,7 @@ from hdm.engine.losses import Loss, NegativeLogLikelihood
 from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Blocks
 from hdm.models.machine import Machine
+from hdm.training.decoded_loss import DecodedLoss
 from hdm.training.leaf_rules import Rule
 from hdm.training.loop import Tally
 from hdm.tree.bound import Bound
@@ -59,7 +60,8 @@ class TreeLoss:
         raw = self.machine.reached(walk)
         normalized = raw.normalized()
         reached = raw if self.bounds_likelihood else normalized
-        losses, d_log_weight, d_outputs = evaluate(self.objective, self.loss, reached, targets)
+        loss = DecodedLoss(self.loss, self.machine.decoder, parameters.ops) if self.machine.decoder else self.loss
+        losses, d_log_weight, d_outputs = evaluate(self.objective, loss, reached, targets)
 
         entry_weights = weights[reached.case]
         tally = {

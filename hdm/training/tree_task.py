@@ -1,6 +1,5 @@
 """Training a machine: back-propagation for the networks, in turn with an update rule for constant leaves."""
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -12,8 +11,10 @@ from hdm.errors import check_memory
 from hdm.models.machine import Machine
 from hdm.models.recipe import TreeRecipe
 from hdm.models.scaling import Scaling
+from hdm.training.journal import State
 from hdm.training.leaf_rules import Distributions, LeastSquares, Means, Rule
 from hdm.training.loop import SHARDS, Record, Tally, add_up
+from hdm.training.team import Team
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.architecture import Plan
 from hdm_kernels.contract import Array, Host, Index, Keys, Ops
@@ -55,8 +56,8 @@ def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
 class TreeTask:
     """A machine's part in the training loop; see `loop.Task`. A subclass supplies the samples."""
 
-    def __init__(self, machine: Machine, ops: Ops, loss: Loss, recipe: TreeRecipe, n_samples: int) -> None:
-        self.machine, self.ops, self.recipe = machine, ops, recipe
+    def __init__(self, machine: Machine, ops: Ops, team: Team, loss: Loss, recipe: TreeRecipe, n_samples: int) -> None:
+        self.machine, self.ops, self.team, self.recipe = machine, ops, team, recipe
         self.parameters, self.n_samples = machine.parameters(ops), n_samples
         self.rule = _rule(machine, recipe)
         self.loss = TreeLoss(machine, loss, recipe.objective, recipe.tolerance, self.rule)
@@ -76,6 +77,9 @@ class TreeTask:
 
     def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
         return self.loss(self.parameters, *self.batch(samples, keys), keys, grads, scale)
+
+    def before_step(self, grads: Blocks) -> None:
+        pass
 
     def after_step(self, tally: Tally, step: int) -> None:
         plan = self.machine.plan
@@ -102,14 +106,15 @@ class TreeTask:
 
     def update_leaves(self) -> None:
         """Apply the leaves' rule once, over all the training samples."""
-        samples = np.arange(self.n_samples)
+        samples = np.arange(self.n_samples)[self.team.share(self.n_samples)]
 
         def run(part: slice) -> Tally:
             return {"leaf_sums": self.loss(self.parameters, *self.batch(samples[part], None), None)["leaf_sums"]}
 
-        parts = self.split(self.n_samples)
+        parts = self.split(len(samples))
         rounds = (self.ops.map(run, parts[start : start + SHARDS]) for start in range(0, len(parts), SHARDS))
-        self._solve(add_up(tally for tallies in rounds for tally in tallies)["leaf_sums"])
+        own = add_up(tally for tallies in rounds for tally in tallies)
+        self._solve(add_up(self.team.gather(own))["leaf_sums"])
 
     def after_epoch(self, tally: Tally) -> Record:
         if self.rule and self.recipe.leaf_update == "full":
@@ -122,13 +127,15 @@ class TreeTask:
         """Hand the result to the machine. Running means are noisy, so constant values get one full pass at the end."""
         if self.rule and not self.machine.probabilities:
             self.update_leaves()
-        self.machine.settle(self.ops)
+        self.machine.settle(self.parameters)
 
-    def snapshot(self) -> Callable[[], None]:
-        table = self.machine.table
+    def state(self) -> State:
+        running = {"cost": self._cost, "leaf_use": self._leaf_use, "leaf_sums": self._leaf_sums}
+        return running | {"table": self.machine.table, "leaf_costs": self.loss.leaf_costs}
 
-        def restore() -> None:
-            self.machine.table = table
-            self.loss.refresh()
-
-        return restore
+    def restore(self, state: State) -> None:
+        if np.shape(state["table"]) != np.shape(self.machine.table):  # type: ignore[arg-type]
+            raise ValueError("the table of leaves does not fit the tree")
+        self._cost, self._leaf_use, self._leaf_sums = state["cost"], state["leaf_use"], state["leaf_sums"]
+        self.machine.table, self.loss.leaf_costs = state["table"], state["leaf_costs"]
+        self.loss.refresh()

@@ -49,8 +49,8 @@ class Ops(Protocol):
     def asarray(self, host: Host) -> Array:
         """Copy a NumPy array in."""
 
-    def to_host(self, array: Array) -> Host:
-        """Copy an array out, as float64."""
+    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+        """Copy an array out."""
 
     def zeros(self, *shape: int) -> Array: ...
 
@@ -114,6 +114,18 @@ class Ops(Protocol):
 
     def dropout(self, rate: float, x: Array, keys: Keys) -> tuple[Array, Backward]:
         """Zero a share of each row, chosen by its key as `keys.kept` says, and scale the rest up to match."""
+
+    def residual(self, y: Array, targets: Array, logistic: bool, scale: float) -> tuple[float, Array]:
+        """Return a summed loss, and `scale` times its gradient. A target that is NaN adds nothing.
+
+        The loss is half the squared error or, if `logistic`, the cross-entropy of the sigmoid of `y`.
+        """
+
+    def penalize(self, weights: Array, grads: Array, l1: float, l2: float) -> None:
+        """Add to `grads` the gradient of l1 |w| + l2 w^2 / 2."""
+
+    def tie(self, first: Array, second: Array) -> None:
+        """Add the transpose of each matrix to the other."""
 
     def fold(self, grads: Array) -> None:
         """Add the later rows to the first, in order, and zero them."""

@@ -16,7 +16,10 @@ REPEATS = {
 }
 
 
-@parametrize_with_checks([hdm.DHMClassifier(), hdm.DHMRegressor()], expected_failed_checks=lambda _: REPEATS)
+@parametrize_with_checks(
+    [hdm.DHMClassifier(), hdm.DHMRegressor(), hdm.IODAClassifier(), hdm.IODARegressor()],
+    expected_failed_checks=lambda _: REPEATS,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.cli.common import check_output
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.metrics import landmark_scores
 from hdm.models.shapes import FACE_POINTS, Frames, as_complex, implied_frames
 from hdm_data import DataError
@@ -38,7 +38,7 @@ def shapes_of(data: LandmarkSet) -> Host:
     return data.shapes
 
 
-def matched(data: LandmarkSet, model: LandmarkCascade) -> LandmarkSet:
+def matched(data: LandmarkSet, model: LandmarkEstimator) -> LandmarkSet:
     """Return the data with the model's points, in the model's order."""
     shapes, ours, theirs = shapes_of(data), model.point_names_, data.point_names
     if shapes.shape[1] != model.n_points_:
@@ -50,7 +50,7 @@ def matched(data: LandmarkSet, model: LandmarkCascade) -> LandmarkSet:
     return replace(data, shapes=shapes[:, [theirs.index(name) for name in ours]], point_names=ours)
 
 
-def squares(data: LandmarkSet, model: LandmarkCascade | None = None) -> Frames:
+def squares(data: LandmarkSet, model: LandmarkEstimator | None = None) -> Frames:
     """Return the square around each true shape; for a model, one like those that it was trained on."""
     shapes = as_complex(shapes_of(data))
     with np.errstate(all="ignore"):
@@ -60,7 +60,7 @@ def squares(data: LandmarkSet, model: LandmarkCascade | None = None) -> Frames:
     return frames
 
 
-def boxes_of(data: LandmarkSet, model: LandmarkCascade | None = None) -> tuple[Host, str]:
+def boxes_of(data: LandmarkSet, model: LandmarkEstimator | None = None) -> tuple[Host, str]:
     """Return the data's own boxes or else squares around the true points, jittered so as not to give those away."""
     if data.boxes is not None:
         return data.boxes, "from the data"
@@ -79,7 +79,7 @@ class Trial(NamedTuple):
     seconds: float
 
     @classmethod
-    def run(cls, model: LandmarkCascade, options: Namespace) -> "Trial":
+    def run(cls, model: LandmarkEstimator, options: Namespace) -> "Trial":
         data = matched(open_photos(options, "test"), model)
         boxes, boxes_from = boxes_of(data, model)
         model.predict(data.photos[:1], boxes[:1])  # compile first

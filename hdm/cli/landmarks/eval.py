@@ -2,17 +2,20 @@
 
 from argparse import Namespace
 
+from hdm.cli.common import pruning
 from hdm.cli.landmarks.common import Trial
 from hdm.cli.output import count, paths, show, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.metrics import NORMALISERS
 from hdm.progress import stage
 
+_COUNTED = 200  # shapes whose multiplications are averaged, which takes a second pass
 
-def run(options: Namespace, model: LandmarkCascade) -> None:
+
+def run(options: Namespace, model: LandmarkEstimator) -> None:
     with stage("Scoring", not options.quiet):
         trial = Trial.run(model, options)
-        multiplications = model.multiplications(trial.data.photos, trial.boxes)
+        multiplications = model.multiplications(trial.data.photos[:_COUNTED], trial.boxes[:_COUNTED])
     baseline, *_, scores = ({name: value for name, value in own.items() if name != "errors"} for own in trial.scores)
     n, limit = len(trial.boxes), f"{scores['limit']:.0%}"
     result = (
@@ -21,7 +24,7 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
         | {
             "nme_by_stage": [own["nme"] for own in trial.scores],
             "mean_shape": baseline,
-            "prune": model.prune,
+            **pruning(model),
             "multiplications": multiplications,
             "seconds": trial.seconds,
         }
@@ -29,7 +32,7 @@ def run(options: Namespace, model: LandmarkCascade) -> None:
     setting = [
         ("data", f"{n:,} shapes from {trial.data.source}"),
         ("boxes", trial.boxes_from),
-        ("prune", paths(model.prune)),
+        *((name, paths(value)) for name, value in pruning(model).items()),
         ("multiplications", count(multiplications)),
         ("time a shape", f"{trial.seconds / n * 1e3:.2f} ms, reading the photo included"),
         ("normaliser", f"errors are shares of {NORMALISERS[scores['normaliser']]}"),

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from hdm.cli.landmarks.common import boxes_of
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.models.shapes import Frames, as_complex, as_real
 from hdm.progress import stage
 from hdm_data import DataError
@@ -32,7 +32,7 @@ class Found(NamedTuple):
     confidence: Host
 
 
-def find(model: LandmarkCascade, data: LandmarkSet, options: Namespace) -> Found:
+def find(model: LandmarkEstimator, data: LandmarkSet, options: Namespace) -> Found:
     """Use --box, or else the data's boxes or points, or else the detector."""
     if options.box:
         boxes = np.tile(options.box, (len(data.photos), 1))
@@ -44,7 +44,7 @@ def find(model: LandmarkCascade, data: LandmarkSet, options: Namespace) -> Found
         return Found(data.photos, *model.predict(data.photos, boxes, return_confidence=True))
 
 
-def _on_detected(model: LandmarkCascade, photos: Photos, verbose: bool) -> Found:
+def _on_detected(model: LandmarkEstimator, photos: Photos, verbose: bool) -> Found:
     if not find_spec("skimage"):
         raise ValueError(
             "these photos have no boxes; give --box, or install the face detector: pip install scikit-image"
@@ -64,7 +64,7 @@ def _on_detected(model: LandmarkCascade, photos: Photos, verbose: bool) -> Found
     return Found(Photos(paths), np.array(shapes), np.array(confidence))
 
 
-def faces(model: LandmarkCascade, photo: Host) -> list[tuple[Host, float]]:
+def faces(model: LandmarkEstimator, photo: Host) -> list[tuple[Host, float]]:
     """Return the shape and the confidence of each face, the surest first. One face that is found twice counts once."""
     if not len(boxes := detect(photo)):
         return []

@@ -1,38 +1,55 @@
-"""hdm inspect, on a cascade or on photos"""
+"""hdm inspect, on a model of landmarks or on photos"""
 
 from typing import Any
 
 import numpy as np
 
-from hdm.cli.output import Rows, count, listed
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.cli.networks import costs, network
+from hdm.cli.output import Rows, epochs_in_words, listed, settings_in_words
+from hdm.models.machine import Machine
 from hdm_data.landmarks import landmark_splits, read_landmarks
 
 
-def model(model: LandmarkCascade) -> tuple[dict[str, Any], Rows]:
-    plans = [stage.machine.plan for stage in model._fitted().stages]
-    tree, first, last = plans[0].tree, model.history_[0], model.history_[-1]
-    every, one = sum(plan.full_cost[0] for plan in plans), sum(plan.path_cost[0] for plan in plans)
+def model(model: Any) -> tuple[dict[str, Any], Rows]:
+    machines = [stage.machine for stage in model._fitted().stages]
+    own, own_rows = _cascade(model, machines) if hasattr(model, "prune") else network(machines[0])
     result = {
         "kind": type(model).__name__,
         "preset": model.preset,
         "n_points": model.n_points_,
         "point_names": model.point_names_,
         "n_parameters": model.n_parameters_,
-        "multiplications": {"all_paths": every, "longest_path": one},
-        "prune": model.prune,
+        **own,
         "recipe": model.recipe_,
         "history": model.history_,
     }
     return result, [
         ("model", f"{result['kind']}, preset {model.preset}"),
         ("points", f"{model.n_points_}" + (f": {listed(model.point_names_)}" if model.point_names_ else "")),
-        ("stages", f"{len(plans)}, each with {tree.n_trees} of depth {tree.depth}"),
+        *own_rows,
         ("parameters", f"{model.n_parameters_:,}"),
-        ("multiplications", f"{count(every)} on all paths, {count(one)} on the longest; prune is {model.prune:g}"),
-        ("recipe", ", ".join(f"{name} {value}" for name, value in model.recipe_.items() if value)),
-        ("training", f"error {last['error']:.2%} of the box's side; the mean shape has {first['error']:.2%}"),
+        ("recipe", settings_in_words(model.recipe_)),
+        *training_in_words(model),
     ]
+
+
+def _cascade(model: Any, machines: list[Machine]) -> tuple[dict[str, Any], Rows]:
+    tree = machines[0].plan.tree
+    result, row = costs(machines, model.prune)
+    return result, [("stages", f"{len(machines)}, each with {tree.n_trees} of depth {tree.depth}"), row]
+
+
+def training_in_words(model: Any) -> Rows:
+    first, last = model.history_[0], model.history_[-1]
+    titles = {"error": "training error", "validation_error": "validation error"}
+    return [
+        (
+            title,
+            f"{last[name]:.2%} of the box's side after {last['stage']} stages; the mean shape has {first[name]:.2%}",
+        )
+        for name, title in titles.items()
+        if name in last
+    ] or [("training", epochs_in_words(model.history_))]
 
 
 def data(paths: list[str]) -> list[tuple[dict[str, Any], Rows]]:

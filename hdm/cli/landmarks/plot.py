@@ -7,14 +7,14 @@ from matplotlib.figure import Figure
 
 from hdm.cli.landmarks.common import Trial, open_photos
 from hdm.cli.landmarks.finding import find
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.plots import landmarks
 from hdm_data.landmarks import LandmarkSet
 
 _SHOWN = 12
 
 
-def draw(options: Namespace, model: LandmarkCascade) -> Figure:
+def draw(options: Namespace, model: LandmarkEstimator) -> Figure:
     if options.kind == "history":
         return landmarks.history(model.history_)
     if options.kind == "points":

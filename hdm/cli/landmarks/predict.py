@@ -12,11 +12,11 @@ from hdm.cli.common import check_output
 from hdm.cli.landmarks.common import open_photos
 from hdm.cli.landmarks.finding import Found, find
 from hdm.cli.output import show, table
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.landmarks import LandmarkEstimator
 from hdm_data.landmarks import csv_text, json_records, pts_text
 
 
-def run(options: Namespace, model: LandmarkCascade) -> None:
+def run(options: Namespace, model: LandmarkEstimator) -> None:
     data, out = open_photos(options, "test"), options.out
     suffix = Path(out or "").suffix.lower()
     form = options.format or {".json": "json", ".pts": "pts"}.get(suffix, "csv")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdm_kernels.cpu import conv, crop, optimizers, patches, pointwise, pool, rows, ternary
+from hdm_kernels.cpu import conv, crop, fitting, optimizers, patches, pointwise, pool, rows, ternary
 from hdm_kernels.cpu.processor import Processor
 
 
@@ -26,6 +26,9 @@ class CpuOps(Processor):
     max_pool = pool.max_pool
     activate = pointwise.activate
     dropout = pointwise.dropout
+    residual = fitting.residual
+    penalize = fitting.penalize
+    tie = staticmethod(fitting.tie)
     fold = staticmethod(optimizers.fold)
     adam = optimizers.adam
     sgd = optimizers.sgd

@@ -88,7 +88,7 @@ def prepare_conv(cpu: Processor, packed: Packed, x: Array, slots: Index) -> tupl
     x, launches = plan_pad(cpu, plan.block.window, x)
     outputs = new_outputs(cpu, plan.block, len(x), training=False)
     launches.append(plan.forward.launch(Inputs(x, np.arange(len(x)), slots), outputs, weights, bias, panels))
-    calls = [prepared(*launch) for launch in launches]
+    calls: list[Call] = [prepared(*launch) for launch in launches]
     if plan.block.activation in ("sigmoid", "tanh"):
         calls.append(partial(pointwise.squash, plan.block.activation, outputs.y))
     return outputs.y, calls

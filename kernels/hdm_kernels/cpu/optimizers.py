@@ -33,10 +33,11 @@ def fold(grads: Array) -> None:
 def adam(cpu: Processor, values: Array, grads: Array, moments: Array, rate: float, decay: float, step: int) -> None:
     beta1, beta2 = ADAM_BETAS
     factors = np.float32(rate / (1 - beta1**step)), np.float32(1 / (1 - beta2**step)), np.float32(1 - rate * decay)
-    _update(cpu, _adam, [values, grads, moments[0], moments[1]], factors)
+    update(cpu, _adam, [values, grads, moments[0], moments[1]], factors)
 
 
-def _update(cpu: Processor, rule: Callable[..., None], arrays: list[Host], factors: tuple[np.float32, ...]) -> None:
+def update(cpu: Processor, rule: Callable[..., None], arrays: list[Host], factors: tuple[np.float32, ...]) -> None:
+    """Apply an elementwise kernel to flat arrays, on all threads."""
     cpu.divide(lambda first, last: rule(*(array[first:last] for array in arrays), *factors), len(arrays[0]), _COST)
 
 
@@ -55,7 +56,7 @@ def _adam(
 def sgd(
     cpu: Processor, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float
 ) -> None:
-    _update(cpu, _sgd, [values, grads, moments[0]], tuple(map(np.float32, (rate, 1 - rate * decay, momentum))))
+    update(cpu, _sgd, [values, grads, moments[0]], tuple(map(np.float32, (rate, 1 - rate * decay, momentum))))
 
 
 @kernel

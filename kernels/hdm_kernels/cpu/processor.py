@@ -60,5 +60,5 @@ class Processor:
         array[...] = host
         return array
 
-    def to_host(self, array: Array) -> Host:
-        return array.astype(np.float64)
+    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+        return array.astype(dtype)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hdm_kernels.contract import Array, Host, Result, Task
-from hdm_kernels.reference import conv, optimizers, pointwise, pool, rows, sampling, ternary
+from hdm_kernels.reference import conv, fitting, optimizers, pointwise, pool, rows, sampling, ternary
 
 
 class ReferenceOps:
@@ -19,8 +19,8 @@ class ReferenceOps:
     def asarray(self, host: Host) -> Array:
         return np.array(host, np.float64, order="C")
 
-    def to_host(self, array: Array) -> Host:
-        return array.copy()
+    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+        return array.astype(dtype)
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape)
@@ -41,6 +41,9 @@ class ReferenceOps:
     max_pool = staticmethod(pool.max_pool)
     activate = staticmethod(pointwise.activate)
     dropout = staticmethod(pointwise.dropout)
+    residual = staticmethod(fitting.residual)
+    penalize = staticmethod(fitting.penalize)
+    tie = staticmethod(fitting.tie)
     fold = staticmethod(optimizers.fold)
     adam = staticmethod(optimizers.adam)
     sgd = staticmethod(optimizers.sgd)

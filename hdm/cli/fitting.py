@@ -1,0 +1,45 @@
+"""What `hdm train` does for every kind of model: set it up from the flags, fit it with checkpoints, and save it."""
+
+import signal
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from hdm.cli.common import refuse_flags
+from hdm.cli.flags import FLAGS
+from hdm.cli.output import Rows, show, table
+from hdm.training.team import everyone
+
+
+def estimator(kind: type, options: Namespace, task: str) -> Any:
+    """Return a new estimator with the flags that were given."""
+    given = {name: value for flags in FLAGS.values() for name in flags if (value := getattr(options, name)) is not None}
+    model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
+    refuse_flags(
+        options, [name for name in given if name not in model.get_params()], f"{task} with --model {options.model}"
+    )
+    return model.set_params(**given, checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
+
+
+def fit_and_save(model: Any, options: Namespace, *data: Any, **more: Any) -> float:
+    """Return the seconds that fitting took. The checkpoint goes once the model is safe."""
+    start, earlier = time.perf_counter(), signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        model.fit(*data, **more)
+    except KeyboardInterrupt:
+        kept = f"the work so far is in {model.checkpoint}; add --resume to go on"
+        raise KeyboardInterrupt(kept if model.checkpoint.exists() else "") from None
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    seconds = time.perf_counter() - start
+    if not everyone().rank:
+        model.save(options.out)
+        model.checkpoint.unlink(missing_ok=True)
+    return seconds
+
+
+def report(model: Any, options: Namespace, result: dict[str, Any], rows: Rows) -> None:
+    if not everyone().rank:
+        result = {"model": options.out} | result | {"history": model.history_}
+        show(options.json, result, table([*rows, ("saved", options.out)]))

@@ -1,0 +1,47 @@
+"""Describing the networks inside a model, as JSON and as rows of text."""
+
+from typing import Any
+
+from hdm.cli.output import Rows, count
+from hdm.models.machine import Machine
+from hdm.models.mlp import MLP
+
+
+def costs(machines: list[Machine], prune: float) -> tuple[dict[str, Any], tuple[str, str]]:
+    decoding = sum(machine.decoder.n_multiplications for machine in machines if machine.decoder)
+    every, one = (
+        decoding + sum(machine.plan.full_cost[0] for machine in machines),
+        decoding + sum(machine.plan.path_cost[0] for machine in machines),
+    )
+    text = f"{count(every)} on all paths, {count(one)} on the longest; prune is {prune:g}"
+    return {"multiplications": {"all_paths": every, "longest_path": one}, "prune": prune}, ("multiplications", text)
+
+
+def network(mlp: MLP) -> tuple[dict[str, Any], Rows]:
+    layers = {own.name: ", ".join(map(repr, own.layers)) for own in mlp.networks}
+    result = {
+        "networks": layers,
+        "multiplications": dict.fromkeys(("all_paths", "longest_path"), mlp.n_multiplications),
+    }
+    return result, [*layers.items(), ("multiplications", count(mlp.n_multiplications))]
+
+
+def tree(model: Any) -> tuple[dict[str, Any], Rows]:
+    machine, shape, used = model._fitted(), model.architecture_.tree, int((model.leaf_use_ > 0).sum())
+    layers = {own.name: ", ".join(map(repr, own.layers)) for own in machine.networks}
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name, text in layers.items():
+        part = name.rstrip("0123456789")
+        alike.setdefault((part, text), []).append(name.removeprefix(part))
+    result, cost = costs([machine], model.prune)
+    result |= {name: getattr(shape, name) for name in ("n_trees", "depth", "n_nodes", "n_leaves")}
+    nodes = f"{shape.n_nodes - shape.n_leaves:,} dividing nodes, {shape.n_leaves:,} leaves"
+    return result | {"leaves_used": used, "networks": layers}, [
+        ("tree", f"{shape.n_trees} of depth {shape.depth}; {nodes}"),
+        ("leaf use", f"{used:,} leaves take training samples; the busiest takes {model.leaf_use_.max():.1%}"),
+        *(
+            (f"{part} {levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1), text)
+            for (part, text), levels in alike.items()
+        ),
+        cost,
+    ]

@@ -1,0 +1,125 @@
+"""Training dense layers on a sum of losses. Each phase of Algorithm 1 is one term of it, and eq. 1 is three."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.engine.batches import micro_batches
+from hdm.engine.network import Network
+from hdm.engine.parameters import Parameters
+from hdm.engine.steps import Blocks
+from hdm.models.mlp import through
+from hdm.training.journal import State
+from hdm.training.loop import Record, Tally
+from hdm_kernels.contract import Array, Index, Keys, Ops
+from hdm_kernels.keys import derive
+
+
+class Rows(NamedTuple):
+    """A matrix whose rows are made when they are needed; given keys, with the random changes of training."""
+
+    n: int
+    load: Callable[[Index, Keys | None], Array]
+
+    def through(self, networks: Sequence[Network], parameters: Parameters) -> "Rows":
+        return Rows(self.n, lambda *chosen: through(networks, parameters, self.load(*chosen))[0])
+
+
+class Term(NamedTuple):
+    """The loss of `networks` in taking `given` to `wanted`; or back to `given`, if they are an autoencoder."""
+
+    networks: Sequence[Network]
+    given: Rows
+    wanted: Rows | None
+    logistic: bool  # cross-entropy on the outputs as logits, or else half the squared error
+    corruption: float = 0.0
+    weight: float = 1.0
+
+    def loss(
+        self, parameters: Parameters, samples: Index, keys: Keys | None, scale: float, grads: Blocks | None
+    ) -> float:
+        """Return the sum over the samples; with `grads`, add `scale` times its gradient."""
+        ops, x = parameters.ops, self.given.load(samples, keys)
+        targets = self.wanted.load(samples, keys) if self.wanted else x
+        if self.corruption and keys is not None:
+            x, _ = ops.dropout(self.corruption, x, keys)
+        y, backward = through(self.networks, parameters, x, grads is not None)
+        loss, dy = ops.residual(y, targets, self.logistic, scale)
+        if grads is not None:
+            backward(dy, grads, False)
+        return loss
+
+
+def weights_name(network: Network) -> str:
+    return f"{network.name}.0.weights"
+
+
+class MlpTask:
+    """See `loop.Task`. An epoch passes over the first term's samples; a term with others draws as many at random.
+
+    Tied matrices are kept twice. They start as transposes and get the same gradient, so they stay so to the bit.
+    """
+
+    def __init__(
+        self,
+        ops: Ops,
+        blocks: Blocks,
+        terms: Sequence[Term],
+        validation: Term | None,
+        *,
+        ties: Sequence[tuple[Network, Network]] = (),
+        penalty: tuple[float, float] = (0.0, 0.0),
+        fade_steps: float = np.inf,
+    ) -> None:
+        self.ops, self.terms, self.validation, self.ties, self.penalty = ops, terms, validation, ties, penalty
+        networks = {network.name: network for term in terms for network in term.networks}.values()
+        self.parameters, self.n_samples = Parameters(ops, networks, blocks), terms[0].given.n
+        self._activations = sum(network.activations for network in networks)
+        self._values = self.parameters.views(self.parameters.values)
+        self._fade_steps, self._faded = fade_steps, 1.0
+
+    def split(self, n: int) -> list[slice]:
+        """By memory alone: wide layers share their own work between threads, and each part would need a gradient."""
+        return micro_batches(n, 0, self._activations)
+
+    def weighted_terms(self) -> list[tuple[Term, float]]:
+        return [(term, term.weight * (self._faded if number else 1)) for number, term in enumerate(self.terms)]
+
+    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks | None) -> Tally:
+        tally = {"loss": 0.0, "weight": len(samples)}
+        for number, (term, weight) in enumerate(self.weighted_terms()):
+            own_keys = derive(keys, number)
+            own = samples if term.given.n == self.n_samples else (own_keys >> 32).astype(np.int64) % term.given.n
+            tally["loss"] += weight * term.loss(self.parameters, own, own_keys, weight * scale, grads)
+        return tally
+
+    def penalized(self) -> list[tuple[str, float, float]]:
+        """Return the name of each matrix of an autoencoder, with its factors l1 and l2."""
+        l1, l2 = self.penalty
+        autoencoders = [(term, weight) for term, weight in self.weighted_terms() if not term.wanted and (l1 or l2)]
+        return [(weights_name(own), weight * l1, weight * l2) for term, weight in autoencoders for own in term.networks]
+
+    def before_step(self, grads: Blocks) -> None:
+        for name, l1, l2 in self.penalized():
+            self.ops.penalize(self._values[name], grads[name], l1, l2)
+        for layer, mirror in self.ties:
+            self.ops.tie(grads[weights_name(layer)][0], grads[weights_name(mirror)][0])
+
+    def after_step(self, tally: Tally, step: int) -> None:
+        self._faded = 1 - step / self._fade_steps
+
+    def after_epoch(self, tally: Tally) -> Record:
+        if not (term := self.validation):
+            return {}
+        samples = np.arange(term.given.n)
+        losses = self.ops.map(
+            lambda part: term.loss(self.parameters, samples[part], None, 0, None), self.split(len(samples))
+        )
+        return {"validation_loss": sum(losses) / len(samples)}
+
+    def state(self) -> State:
+        return {"faded": self._faded}
+
+    def restore(self, state: State) -> None:
+        self._faded = float(state["faded"])

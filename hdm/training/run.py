@@ -1,0 +1,62 @@
+"""The circumstances of one fit: what it shows, where it keeps checkpoints, and who shares the work."""
+
+import signal
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hdm import progress
+from hdm.training.journal import Journal
+from hdm.training.team import ALONE, Team
+
+
+@dataclass
+class Run:
+    seed: int
+    verbose: bool = False
+    journal: Journal | None = None
+    team: Team = ALONE
+    loops: int = 0  # how many runs of the loop have begun
+    stopping: bool = False
+
+    def stage(self, title: str) -> AbstractContextManager[progress.Stage]:
+        return progress.stage(title, self.verbose and not self.team.rank)
+
+    def trains_on(self, *arrays: Any) -> None:
+        """Tie the checkpoints and the team to these data. Call it once, before the loop."""
+        if not self.journal and self.team is ALONE:
+            return
+        digest = 0
+        for array in map(np.ascontiguousarray, arrays):
+            digest = zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(repr(array.shape).encode(), digest))
+        if len(set(self.team.gather(digest))) > 1:
+            raise ValueError(
+                "the processes were given different data; give each the whole set, of which it takes its share, "
+                "or set distributed=False to train a model in each"
+            )
+        if self.journal:
+            self.journal.agree("data", digest)
+
+    @contextmanager
+    def deferring_signals(self) -> Iterator[None]:
+        """Let a first Ctrl-C or SIGTERM set `stopping`, so that the loop can end its step and write a checkpoint."""
+        if not self.journal or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def stop(*_: object) -> None:
+            if self.stopping:
+                raise KeyboardInterrupt
+            self.stopping = True
+
+        earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
