@@ -1,39 +1,21 @@
 """Telling samples from labels among IDX, NumPy and HDF5 arrays, and pairing them."""
 
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data import hdf5, idx, npy
 from hdm_data.dataset import DataError, Dataset, some
-from hdm_data.files import words_of
+from hdm_data.files import Source
 from hdm_data.rows import Array, Rows, loaded
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 _SAMPLE_WORDS = {"x", "image", "images", "data", "samples", "features", "inputs"}
 
 
-class Source(NamedTuple):
-    """A file, an array or a split within one, or a folder of images."""
-
-    format: str
-    path: Path
-    split: str | None
-    member: str = ""
-    photos: tuple[Path, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.member}" if self.member else str(self.path)
-
-    @property
-    def words(self) -> set[str]:
-        return set(words_of(self.member or self.path.stem))
-
-    @property
-    def named_as_labels(self) -> bool:
-        return bool(self.words & _LABEL_WORDS) and not self.words & {"names", "x"}
+def named_as_labels(source: Source) -> bool:
+    return bool(source.words & _LABEL_WORDS) and not source.words & {"names", "x"}
 
 
 def read_arrays(sources: list[Source], lazy: bool) -> Dataset:
@@ -57,7 +39,7 @@ def read_arrays(sources: list[Source], lazy: bool) -> Dataset:
 def _roles(sources: list[Source]) -> tuple[Source, Source | None, list[Source]]:
     """Return the samples, the labels and the rest: by their names, or else by their shapes."""
     shapes = {source: _shape(source) for source in sources}
-    named = [source for source in sources if source.named_as_labels and len(shapes[source]) in (1, 2)]
+    named = [source for source in sources if named_as_labels(source) and len(shapes[source]) in (1, 2)]
     samples = [source for source in sources if len(shapes[source]) > 1 and source not in named]
     samples = [source for source in samples if source.words & _SAMPLE_WORDS] or samples
     if not samples:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from hdm_data import converted
-from hdm_data.arrays import Source, read_arrays
+from hdm_data.arrays import named_as_labels, read_arrays
 from hdm_data.cifar import read_cifar
 from hdm_data.dataset import DataError, Dataset, some
-from hdm_data.files import SPLITS, AnyPath, Paths, existing, reported
+from hdm_data.files import SPLITS, AnyPath, Paths, Source, existing, reported
 from hdm_data.image_folders import read_images
 from hdm_data.rows import loaded
 from hdm_data.sources import sources_at
@@ -90,7 +90,7 @@ def _chosen(path: Path, split: str | None) -> list[Source]:
 
 def _of_split(sources: list[Source], split: str | None) -> list[Source]:
     """Choose among paths that each have samples of another split, such as train.csv and test.csv."""
-    held = {source.split for source in sources if not source.named_as_labels}
+    held = {source.split for source in sources if not named_as_labels(source)}
     if split and split in held and len(held - {None}) > 1:
         return [source for source in sources if source.split == split]
     return sources

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
@@ -20,6 +20,23 @@ _SPLIT_WORDS = {
     "test": re.compile(r"test(ing)?(set)?|t10k"),
     "validation": re.compile(r"val(id(ation)?)?(set)?"),
 }
+
+
+class Source(NamedTuple):
+    """A file, an array or a split within one, or a folder of images."""
+
+    format: str
+    path: Path
+    split: str | None
+    member: str = ""
+    photos: tuple[Path, ...] = ()  # every file below a folder of images
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.member}" if self.member else str(self.path)
+
+    @property
+    def words(self) -> set[str]:
+        return set(words_of(self.member or self.path.stem))
 
 
 def words_of(name: str) -> list[str]:

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 from hdm_data import converted, hdf5, npy
-from hdm_data.arrays import Source
 from hdm_data.cifar import is_cifar
 from hdm_data.dataset import DataError
-from hdm_data.files import files_below, read_bytes, split_of
+from hdm_data.files import Source, files_below, read_bytes, split_of
 from hdm_data.idx import is_idx
 from hdm_data.image_folders import classes_of, image_sets
 from hdm_data.photos import SUFFIXES, is_photo

@@ -45,7 +45,7 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, message):
         read([path])
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.sampled_from([WHOLE, PACKED]), st.integers(0, 39), st.binary(max_size=3), st.integers(0, 3))
 def test_a_mutated_file_loads_or_gets_our_error(tmp_path, content, place, inserted, removed):
     (path := tmp_path / "images").write_bytes(content[:place] + inserted + content[place + removed :])

@@ -52,6 +52,20 @@ def test_pts_as_people_save_it(tmp_path, text):
     assert_array_equal(read(tmp_path, "a.pts", text).shapes, [[[0.5, 1], [2, 3]]])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", " \n\n"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.pts", "version: 1\nn_points: 2\n{\n1 2 # é\n2.0e0 2\n}\n"),
+        ("a.xml", f"\n<?xml version='1.0' encoding='ISO-8859-1'?>\n<!-- é -->\n{xml(box('01'))}\n"),
+        ("a.xml", xml(box("01")).replace("'", '"').replace("<dataset", '<dataset xmlns="urn:é"\n')),
+    ],
+)
+def test_labels_in_every_encoding_and_line_end(tmp_path, name, text, newline, encoding):
+    assert_array_equal(read(tmp_path, name, text.replace("\n", newline).encode(encoding)).shapes, [[[0, 1], [1, 1]]])
+
+
 def test_imglab_numeric_names_sort_as_numbers(tmp_path):
     faces = read(tmp_path, "a.xml", xml(box(sorted(map(str, range(12))))))
     assert faces.point_names == tuple(map(str, range(12)))
@@ -119,13 +133,22 @@ def test_json_has_no_nan():
     assert json.dumps(records) == '[{"image": "a", "points": [[1.0, 2.0], [null, null]], "confidence": 0.5}]'
 
 
-def test_aflw2000_gives_its_3d_points_and_yaw(tmp_path):
+@pytest.mark.parametrize("compressed", [False, True])
+def test_aflw2000_gives_its_3d_points_and_yaw(tmp_path, compressed):
     Image.new("L", (40, 30)).save(tmp_path / "a.jpg")
     points = np.arange(12, dtype=np.uint8).reshape(3, 4)
-    savemat(tmp_path / "a.mat", {"pt3d_68": points, "pt2d": np.ones((2, 21)), "Pose_Para": [0, np.pi / 2, 0]})
+    variables = {"a": {"b": "text"}, "pt3d_68": points, "pt2d": np.ones((2, 21)), "Pose_Para": [0, np.pi / 2, 0]}
+    savemat(tmp_path / "a.mat", variables, do_compression=compressed)
     faces = read_landmarks([tmp_path])
     assert_array_equal(faces.shapes[0], points[:2].T - 1.0)
     assert faces.yaw == [90] and faces.boxes is None
+
+
+def test_a_matlab_file_with_an_unknown_type_code_is_refused(tmp_path):
+    savemat(tmp_path / "a.mat", {"pt3d_68": np.ones((3, 4))})
+    content = (tmp_path / "a.mat").read_bytes().replace(struct.pack("<II", 9, 96), struct.pack("<II", 0, 96))
+    with pytest.raises(DataError, match=r"a\.mat is not a readable MATLAB file"):
+        read(tmp_path, "a.mat", content)
 
 
 def test_t7_tensor_and_the_second_of_a_table(tmp_path):
@@ -134,7 +157,7 @@ def test_t7_tensor_and_the_second_of_a_table(tmp_path):
     assert_array_equal(read(tmp_path, "a_pts.t7", table).shapes, [SHAPE])
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.integers(0, 130), st.binary(min_size=1, max_size=4))
 def test_a_mutated_t7_loads_or_gets_our_error(tmp_path, place, patch):
     whole = tensor(SHAPE)

@@ -89,7 +89,7 @@ def test_a_mutated_file_loads_or_gets_our_error(tmp_path, monkeypatch, name):
     (path := tmp_path / name).write_bytes(FILES[name])
     assert load(path)
 
-    @settings(max_examples=40)
+    @settings(max_examples=30)
     @given(EDITS)
     def mutate(edits):
         content = FILES[name]

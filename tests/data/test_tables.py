@@ -99,6 +99,7 @@ def test_what_is_odd_is_noted(tmp_path, content, note):
         (CLEAN.replace("5,", "5 m,"), ", line 2, column 'size': '1.5 m' is not a number"),
         (CLEAN.replace("label\n", "label\n,m2,count,\n"), ", line 2, column 'size': 'm2' is not a number"),
         (FORMS["decimal commas"].replace(";4;", ";4.000;"), ", line 3, column 'rooms': '4.000' has a point"),
+        ("a;b\n3 500;x\n2 800;y", ", line 2, column 'a': '3 500' is not a number"),
         (CLEAN.replace("4,house", "4,"), ", line 3: the target 'label' is missing"),
         (CLEAN.replace("4,house", '4,"house'), ", line 3: a quotation mark is left open"),
         (CLEAN.replace("rooms", "size"), ", line 1: several columns are named 'size'"),
@@ -137,6 +138,7 @@ def test_a_missing_target_is_named(tmp_path, target):
         ("x,y,z\n1,2,0\n4,5,1", "z", "classification"),
         ("7,0,0\n2,9,0\n7,3,0\n2,1,0", "0", "classification"),
         ("0,1,2\n.5,.6,-1\n.7,.8,1\n.1,.2,1\n.1,.2,1", "2", "classification"),
+        ("year of,2019,2020\nUS,1.5,2.5\nDE,3,4\nDE,5,6", "year of", "classification"),
         ("colour,shape\nred,round\nred,flat\nblue,round", "shape", "classification"),
     ],
 )
@@ -145,7 +147,9 @@ def test_the_target_and_the_task_are_guessed(tmp_path, content, target, task):
     assert (data.target, data.task) == (target, task)
 
 
-@pytest.mark.parametrize("text", ["0,1,2\n3,4,5\n6,7,8", "?,1,a\n2,3,b\n4,5,a", "x,o,win\nx,x,loss\no,o,win"])
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n3,4,5\n6,7,8", "0,1,a\n12,3,b\n4,5,a", "?,1,a\n2,3,b\n4,5,a", "x,o,win\nx,x,loss\no,o,win"]
+)
 def test_a_first_row_of_data_is_no_header(tmp_path, text):
     assert len(table(tmp_path, text).samples) == 3
 

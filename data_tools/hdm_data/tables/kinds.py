@@ -57,7 +57,7 @@ def _are_mistakes(texts: Texts, words: list[int], numbers: list[int]) -> bool:
     cells = list(texts.codes)
     dressed = [match for code in words if (match := _DRESSED_NUMBER.fullmatch(cells[code]))]
     alike = len(dressed) == len(words) and len({match["unit"] for match in dressed}) == 1
-    if alike and (len(cells) > _FEW or any(re.search(r"\d[.,]\d", cell) for cell in cells)):
+    if alike and (len(cells) > _FEW or any(re.search(r"\d[.,]\d|\d[ ']\d{3}", cell) for cell in cells)):
         return True
     in_words, in_numbers = (sum(texts.counts[code] for code in codes) for codes in (words, numbers))
     if len(numbers) > _FEW:

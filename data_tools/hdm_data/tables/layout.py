@@ -39,7 +39,7 @@ def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
     titled = [f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}"] if top else []
     first, below = rows[top], rows[top + 1 :]
     if not (set(first.cells) & set(known) or _is_header(sheet, first, below, numeric)):
-        note = "there is no header, so columns are named by their position, from 0"
+        note = f"line {first.line} is read as data: there is no header, and columns are named by position, from 0"
         return Layout(sheet, None, usual, rows[top - 1].line if top else 0, [*titled, note])
     if not below:
         raise DataError(f"{path} has a header and no rows")
@@ -76,8 +76,8 @@ def _is_number(sheet: Sheet, cell: str) -> bool:
 
 
 def _numeric_columns(sheet: Sheet, rows: list[Row], width: int) -> list[int]:
-    """Return the columns in whose lower half most values are numbers."""
-    lower = [row.cells for row in rows[len(rows) // 2 :] if len(row.cells) == width]
+    """Return the columns in whose last rows most values are numbers."""
+    lower = [row.cells for row in rows[len(rows) // 2 :] if len(row.cells) == width][-_TOP:]
     values = ([sheet.value(cell) for cell in column] for column in zip(*lower, strict=True))
     return [k for k, own in enumerate(values) if sum(value == value for value in own) > 2 * own.count(None)]
 
@@ -117,16 +117,18 @@ def _is_header(sheet: Sheet, row: Row, below: list[Row], numeric: list[int]) -> 
 
 
 def _counts(sheet: Sheet, row: Row, below: list[Row]) -> bool:
-    """Tell the header 0, 1, 2... that pandas writes from a row that happens to count."""
-    cells = row.cells[not row.cells[0] :]
-    cells = cells[:-1] if sheet.value(cells[-1]) is None else cells
-    if len(cells) < 2 or cells != [str(number) for number in range(len(cells))]:
+    """Tell a header of years, or the 0, 1, 2... that pandas writes, from a row that happens to count."""
+    cells = [cell for cell in row.cells if _is_number(sheet, cell)]
+    first = int(cells[0]) if len(cells) > 1 and re.fullmatch(r"0|(19|20)\d\d", cells[0]) else -1
+    if first < 0 or cells != [str(first + step) for step in range(len(cells))]:
         return False
-    return len(cells) > 4 or not row.cells[0] or not any(other.cells[0].isdecimal() for other in below)
+    column = row.cells.index(cells[0])
+    alike = (cell for other in below for cell in other.cells[column : column + 1] if len(cell) == len(cells[0]))
+    return len(cells) > 4 or not row.cells[0] or not any(map(str.isdecimal, alike))
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max(position for position, cell in enumerate(cells, 1) if cell)]
+    return cells[: next(count for count in range(len(cells), 0, -1) if cells[count - 1])]
 
 
 def _header(sheet: Sheet, row: Row, below: list[Row], usual: int) -> list[str]:
