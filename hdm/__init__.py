@@ -20,7 +20,7 @@ _EXPORTS = {
     "hdm.tree.equations": ["likelihood_gradient", "path_weights", "squared_error_gradient"],
     "hdm.engine.layers": ["Conv", "Dense", "Dropout", "Layer", "MaxPool", "ReLU", "Sigmoid", "Tanh", "TernaryConv"],
     "hdm.engine.losses": ["Loss", "NegativeLogLikelihood", "SquaredError"],
-    "hdm.errors": ["ArchitectureError", "CollapseWarning", "DivergenceError", "ModelFileError"],
+    "hdm.errors": ["ArchitectureError", "CollapseWarning", "DataWarning", "DivergenceError", "ModelFileError"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from hdm.checks.gradcheck import gradcheck  # noqa: F401
     from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv  # noqa: F401
     from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError  # noqa: F401
-    from hdm.errors import ArchitectureError, CollapseWarning, DivergenceError, ModelFileError  # noqa: F401
+    from hdm.errors import ArchitectureError, CollapseWarning, DataWarning, DivergenceError, ModelFileError  # noqa: F401
     from hdm.estimators.cascade import LandmarkCascade  # noqa: F401
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
     from hdm.estimators.files import load  # noqa: F401

@@ -23,6 +23,10 @@ class CollapseWarning(UserWarning):
     """A trained tree sends its samples to too few leaves."""
 
 
+class DataWarning(UserWarning):
+    """Something in the data was guessed, filled in or left out."""
+
+
 def check_whole(name: str, value: object, low: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
         raise ValueError(f"{name} must be a whole number, {low} or more; got {value!r}")

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from hdm.cli.parser import build_parser
@@ -24,11 +25,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except (ValueError, OSError, ArithmeticError, MemoryError) as error:
         _say("error", f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
-        return BAD_INPUT
+        return _alone(BAD_INPUT)
     except KeyboardInterrupt as stop:
         _say("stopped", str(stop) or "interrupted")
-        return INTERRUPTED
+        return _alone(INTERRUPTED)
     return status or 0
+
+
+def _alone(status: int) -> int:
+    """Under MPI, end the other ranks too, since they may be waiting for this one."""
+    if "mpi4py.MPI" in sys.modules:
+        from hdm.training.team import everyone
+
+        with suppress(ValueError):
+            everyone().abort(status)
+    return status
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,6 +1,7 @@
 """What several commands do: open a model and its data, and score it."""
 
 import time
+import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +11,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
-from hdm import store
-from hdm.cli.output import count, sides
+from hdm.cli.data import labels_of
+from hdm.cli.output import count
+from hdm.errors import DataWarning
 from hdm.estimators.files import load
 from hdm.estimators.landmarks import LandmarkEstimator
-from hdm_data import DataError, Dataset, read
-from hdm_kernels.contract import Host
+from hdm_data import DataError, Dataset
+from hdm_data.files import check_writable
 
-_TREE_FLAGS, _CASCADE_FLAGS = ("probabilities",), ("normaliser", "box", "detect", "format")
+_TREE_FLAGS, _CASCADE_FLAGS = ("probabilities", "target"), ("normaliser", "box", "detect", "format")
+_COUNTED = 20_000  # samples whose multiplications are averaged
 _SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror none give False too
 
 
@@ -35,27 +38,11 @@ def open_model(options: Namespace) -> Any:
     return model if options.prune is None else model.set_params(prune=options.prune)
 
 
-def open_data(options: Namespace, model: Any) -> Dataset:
-    data = read(options.data, "test")
-    shape = data.samples.shape[1:]
-    if model.input_shape_ not in (shape, (*shape, 1)):
-        raise DataError(
-            f"{data.files[0]} has samples of {sides(shape)}, and {options.model} takes {sides(model.input_shape_)}"
-        )
-    return data
-
-
 def check_output(path: str | Path, *inputs: str | Path) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    store.check_writable(path)
-    if Path(path).exists() and any(Path(file).samefile(path) for file in inputs):
+    check_writable(path)
+    if Path(path).exists() and any(Path(file).exists() and Path(file).samefile(path) for file in inputs):
         raise ValueError(f"--out {path} is one of the inputs; choose another name")
-
-
-def labels_of(data: Dataset) -> Host:
-    if data.labels is None:
-        raise DataError(f"{data.source} has no labels; give the file of labels too, or the folder that has both")
-    return data.labels
 
 
 def pruning(model: Any) -> dict[str, float]:
@@ -66,7 +53,9 @@ def pruning(model: Any) -> dict[str, float]:
 def measure(model: Any, data: Dataset) -> dict[str, Any]:
     """Return the score, the cost and the time of predicting, at the model's `prune`."""
     labels = labels_of(data)
-    model.predict(data.samples[:8])  # compile first
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
+        multiplications = model.multiplications(data.samples[:_COUNTED])
+        model.predict(data.samples[:8])  # compile first
     start = time.perf_counter()
     predicted = model.predict(data.samples)
     seconds = time.perf_counter() - start
@@ -77,7 +66,9 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     if is_classifier(model) and predicted.ndim > 1:
         score = {"accuracy": (predicted == labels).all(axis=1).mean(), "output_accuracy": np.mean(predicted == labels)}
     elif is_classifier(model):
-        if not (known := np.isin(labels, model.classes_)).any():
+        if not (
+            known := np.isin(labels, model.classes_.astype(object) if labels.dtype == object else model.classes_)
+        ).any():
             raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
         score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
     else:
@@ -86,7 +77,7 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
         "n_samples": len(labels),
         **score,
         **pruning(model),
-        "multiplications": model.multiplications(data.samples),
+        "multiplications": multiplications,
         "seconds": seconds,
     }
 

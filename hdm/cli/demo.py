@@ -3,12 +3,13 @@
 import time
 from argparse import Namespace
 
-from hdm import store
-from hdm.cli.common import describe, labels_of, measure
+from hdm.cli.common import describe, measure
+from hdm.cli.data import labels_of
 from hdm.cli.output import show, table
 from hdm.estimators.dhm import DHMClassifier
 from hdm.progress import stage
 from hdm_data import mnist_sample, read
+from hdm_data.files import check_writable
 
 # The paper's tree, with a recipe for few samples and little time. At this rate some seeds collapse without `balance`.
 _RECIPE = {"batch_size": 100, "learning_rate": 4e-3, "balance": 0.02, "schedule": "cosine", "shift": 1}
@@ -16,7 +17,7 @@ _RECIPE = {"batch_size": 100, "learning_rate": 4e-3, "balance": 0.02, "schedule"
 
 def run(options: Namespace) -> None:
     if options.out:
-        store.check_writable(options.out)
+        check_writable(options.out)
     train, test = read([mnist_sample.FOLDER], "train"), read([mnist_sample.FOLDER], "test")
     model = DHMClassifier("separated", epochs=options.epochs, random_state=options.seed, verbose=not options.quiet)
     model.set_params(n_jobs=options.threads, backend=options.backend, **_RECIPE)

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from hdm.cli.common import describe, measure, open_data, open_model, pruning
+from hdm.cli.common import describe, measure, open_model, pruning
+from hdm.cli.data import open_data
 from hdm.cli.landmarks import eval as landmarks
 from hdm.cli.output import paths, show, table
 from hdm.estimators.landmarks import LandmarkEstimator

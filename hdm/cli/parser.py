@@ -6,7 +6,7 @@ from typing import NoReturn
 from hdm import __version__
 from hdm.cli.flags import FLAGS, count
 
-_DATA = "IDX files, photos and their landmarks (.pts, .mat, .t7, XML, CSV), or folders of them"
+_DATA = "a table, arrays (IDX, CIFAR, NumPy, HDF5), images by class, or photos with landmarks; files or folders"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,7 +46,9 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
     demo.add_argument("--out", metavar="MODEL", help="save the model here")
     _train_flags(command("train", "train a model and save it"))
-    _normaliser_flag(_model_and_data(command("eval", "score a model on labelled data")))
+    evaluate = _model_and_data(command("eval", "score a model on labelled data"))
+    evaluate.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+    _normaliser_flag(evaluate)
     predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
     predict.add_argument("--out", metavar="FILE", help="default: standard output")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
@@ -58,6 +60,11 @@ def build_parser() -> argparse.ArgumentParser:
     _box_flags(predict)
     inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
     inspect.add_argument("paths", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
+    _reading_flags(inspect)
+    convert = command("convert", "write a data set, with its splits, to one HDF5 file that streams", computes=False)
+    convert.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    convert.add_argument("--out", required=True, metavar="FILE", help="the file to write")
+    _reading_flags(convert)
     _plot_flags(command("plot", "draw a picture of a model"))
     gradcheck = command(
         "gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False
@@ -76,13 +83,32 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _image_shape(text: str) -> tuple[int, ...]:
+    if len(sides := text.lower().split("x")) not in (2, 3):
+        raise argparse.ArgumentTypeError(f"must be HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28; got {text!r}")
+    return tuple(map(count, sides))
+
+
+def _reading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="a table's column of labels, by name or position; -1 is the last"
+    )
+    parser.add_argument(
+        "--image-shape",
+        type=_image_shape,
+        metavar="HxW[xC]",
+        help="resize image files to this; in train, also read a table's rows as such images",
+    )
+
+
 def _train_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=f"{_DATA}; of two splits, the training one is used")
     parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
+    _reading_flags(parser)
     parser.add_argument(
         "--task",
         choices=["classification", "regression", "landmarks"],
-        help="default: landmarks on photos, and classes if all labels are whole numbers",
+        help="default: guessed from the labels; hdm inspect DATA shows the guess",
     )
     parser.add_argument(
         "--model", choices=["dhm", "ioda"], default="dhm", help="a tree or cascade (the default), or IODA's network"

@@ -1,17 +1,22 @@
 """hdm plot"""
 
+import warnings
 from argparse import Namespace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from hdm import store
-from hdm.cli.common import labels_of, open_data, open_model, refuse_flags
+from hdm.cli.common import open_model, refuse_flags
+from hdm.cli.data import labels_of, open_data
 from hdm.cli.output import show, table
 from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.estimators.samples import is_large
 from hdm.estimators.trees import BaseDHM
 from hdm.progress import stage
+from hdm_data.files import check_writable, replacing
 
+_PLOTTED = 10_000
 _FORMATS = (".png", ".svg", ".pdf")
 _OF_TREES, _OF_CASCADES = ("tree", "scores", "history", "pruning"), ("points", "cases", "cdf", "history")
 _FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
@@ -35,7 +40,7 @@ def run(options: Namespace) -> None:
             refuse_flags(options, flags, f"hdm plot {options.kind}")
     if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")
-    store.check_writable(out)
+    check_writable(out)
     model = open_model(options)
     is_cascade = isinstance(model, LandmarkEstimator)
     kinds = _OF_CASCADES if is_cascade else _OF_TREES if isinstance(model, BaseDHM) else ("history",)
@@ -47,7 +52,7 @@ def run(options: Namespace) -> None:
             figure = plots.phases(model.history_)
         else:
             figure = landmarks.draw(options, model) if is_cascade else _draw(options, model)
-        with store.replacing(out) as file:
+        with replacing(out) as file:
             figure.savefig(file, format=out.suffix[1:].lower())
     show(options.json, {"file": str(out)}, table([("saved", out)]))
 
@@ -56,6 +61,11 @@ def _draw(options: Namespace, model: Any) -> Any:
     from hdm import plots
 
     data = open_data(options, model) if options.data else None
+    if data and is_large(data.samples):
+        warnings.warn(f"the plot shows the first {_PLOTTED:,} samples", stacklevel=1)
+        data = replace(
+            data, samples=data.samples[:_PLOTTED], labels=None if data.labels is None else data.labels[:_PLOTTED]
+        )
     samples, labels = (data.samples, data.labels) if data else (None, None)
     with stage("Drawing", not options.quiet):
         if options.kind == "tree":

@@ -6,14 +6,16 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
-from hdm import store
-from hdm.cli.common import check_output, open_data, open_model
+from hdm.cli.common import check_output, open_model
+from hdm.cli.data import open_data
 from hdm.cli.landmarks import predict as landmarks
 from hdm.cli.output import show, table
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.progress import stage
+from hdm_data.files import replacing
 from hdm_data.text import safe_cell
 from hdm_kernels.contract import Host
 
@@ -23,15 +25,17 @@ def run(options: Namespace) -> None:
     if isinstance(model, LandmarkEstimator):
         landmarks.run(options, model)
         return
-    data = open_data(options, model)
+    data = open_data(options, model, labelled=False)
     if options.out:
         check_output(options.out, options.model, *data.files)
     with stage("Predicting", not options.quiet):
         columns = _columns(model, data.samples, options.probabilities)
+    if data.names:
+        columns["file"] = np.array(data.names)
 
     result = {"n_samples": len(data.samples)}
     if options.out:
-        with store.replacing(options.out) as file:
+        with replacing(options.out) as file:
             file.write(_as_csv(columns).encode())
         show(
             options.json,

@@ -7,9 +7,11 @@ import numpy as np
 from hdm.errors import check_whole
 from hdm.estimators.encoding import encode
 from hdm.estimators.model_state import describe_model, restore_model
+from hdm.estimators.samples import set_encoding
 from hdm.estimators.trees import BaseDHM
 from hdm.models.machine import SCORE_BINS
 from hdm.models.scaling import Scaling
+from hdm_data import TableEncoding
 from hdm_kernels.contract import Host
 
 
@@ -17,6 +19,8 @@ def describe(model: Any) -> tuple[dict[str, Any], dict[str, Host]]:
     description, arrays = describe_model(model._fitted())
     description["input_shape"] = model.input_shape_
     description["feature_names"] = getattr(model, "feature_names_in_", np.array([])).tolist()
+    description["table"] = model._encoding and model._encoding.to_json()
+    description["target_name"] = model._target_name
     if model._classifies:
         description["classes"] = {"dtype": model.classes_.dtype.str, "values": _plain_labels(model.classes_)}
     else:
@@ -48,8 +52,14 @@ def restore(model: Any, description: dict[str, Any], arrays: dict[str, Host]) ->
 
     if len(shape := _sizes("the input's size", description["input_shape"])) not in (1, 3):
         raise ValueError(f"the input has shape {shape}")
-    model.n_features_in_ = shape[0]
-    if description["feature_names"]:
+    model.n_features_in_, model._encoding = shape[0], None
+    if description.get("target_name") is not None:
+        model._target_name = str(description["target_name"])
+    if description.get("table"):
+        set_encoding(model, TableEncoding.from_json(description["table"]))
+        if (len(model._encoding.names),) != shape:
+            raise ValueError(f"its table has {len(model._encoding.names)} inputs, and its network {shape}")
+    elif description["feature_names"]:
         model.feature_names_in_ = np.array(description["feature_names"], object)
     if is_tree:
         histograms, leaf_use = arrays.pop("score_histograms").reshape(-1, SCORE_BINS), arrays.pop("leaf_use")

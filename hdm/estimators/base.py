@@ -16,12 +16,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hdm import store
 from hdm.errors import check_choice
 from hdm.estimators.encoding import encode
 from hdm.training.journal import Journal
 from hdm.training.run import Run
 from hdm.training.team import ALONE, Team, everyone
+from hdm_data.files import check_writable
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Ops
 
@@ -54,6 +54,7 @@ class Estimator(BaseEstimator, Generic[Model]):
     resume: bool = False
     distributed: bool = True
 
+    _target_name: ClassVar[str | None] = None  # the column of y, which `hdm train` notes on the instance
     _OF_THIS_RUN: ClassVar = ("backend", "n_jobs", "verbose", "checkpoint", "resume", "distributed")
 
     if TYPE_CHECKING:
@@ -93,7 +94,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             return Run(seed, bool(self.verbose), None, team)
         journal = Journal(self.checkpoint, writer=not team.rank)
         if journal.writer:
-            store.check_writable(journal.path)
+            check_writable(journal.path)
             if self.resume and not journal.path.exists():
                 warnings.warn(f"there is no checkpoint at {journal.path}, so training starts afresh", stacklevel=5)
             elif self.resume or journal.path.exists():  # a file that is not a checkpoint must not be replaced

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators import targets
 from hdm.estimators.trees import BaseDHM
-from hdm.models.scaling import Scaling
+from hdm.models.scaling import Scaling, Summary
 from hdm.training.array_task import Examples
 from hdm_kernels.contract import Host
 
@@ -81,7 +81,7 @@ class DHMRegressor(RegressorMixin, BaseDHM):
         y = targets.read_values("y", y, len(weights))
         columns = y.reshape(len(y), -1)
         self._target_shape = y.shape[1:]
-        self._targets = Scaling.fit(columns[weights > 0] if weights.any() else columns)
+        self._targets = Scaling.standard(Summary.whole(columns[weights > 0] if weights.any() else columns))
         return self._encode(y), weights, columns.shape[1]
 
     def _encode(self, y: Any) -> Host:

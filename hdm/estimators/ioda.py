@@ -10,13 +10,15 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from hdm.engine.layers import Sigmoid
+from hdm.engine.stream import Stream
 from hdm.estimators import inputs, targets
 from hdm.estimators.base import RUN_OPTIONS, Estimator
 from hdm.estimators.ioda_options import IODA_OPTIONS, IodaOptions
+from hdm.estimators.samples import Samples, concatenated, read_samples
 from hdm.models import ioda_presets
 from hdm.models.ioda_presets import IodaPreset
 from hdm.models.mlp import MLP
-from hdm.models.scaling import Scaling
+from hdm.models.scaling import Scaling, Summary
 from hdm.training.ioda import Corpus, IodaTrainer, new_mlp
 from hdm.training.mlp_task import Rows
 from hdm.training.run import Run
@@ -50,7 +52,7 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         Parameters
         ----------
         X : array of shape (n, features), (n, height, width) or (n, height, width, channels)
-            Of any real type and scale; the model learns its own scaling.
+            As in `DHMRegressor.fit`.
         y : array of shape (n, ...)
         unpaired_X, unpaired_y : arrays like `X` and `y`, each of any length, optional
             Inputs that have no output, and outputs that have no input. The autoencoders learn from them too.
@@ -66,20 +68,22 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
     ) -> tuple[IodaTrainer, Corpus, Corpus | None]:
         """Check the data and options; return a trainer with a new network, and what to train and validate on."""
         targets.require_given(self, y)
-        data, shape = inputs.read_samples(self, X, None)
+        data, shape = read_samples(self, X, None)
         n, outputs = len(data), self._read_targets(y, len(data), unpaired_y)
         if unpaired_X is not None:
-            data = np.concatenate([data, inputs.read_samples(self, unpaired_X, shape, "unpaired_X")[0]])
-        run.trains_on(data, outputs, n)
+            data = concatenated(data, read_samples(self, unpaired_X, shape, "unpaired_X")[0])
         preset = self._resolve(ioda_presets.auto(n), len(data) > n, len(outputs) > n)
         kept, held = inputs.hold_out(n, self._held_share(), preset.recipe.patience, np.random.default_rng(run.seed))
-        scaling, output = (
-            Scaling.onto(data, 0, 1) if preset.bounded else Scaling.fit(data),
-            self._scale(outputs, preset),
+        run.trains_on(data, outputs, n, *(summary := run.survey(data)))
+        scaling = Scaling.onto(summary, 0, 1) if preset.bounded else Scaling.standard(summary)
+        mlp = new_mlp(
+            shape, (), preset.design.layers(outputs.shape[1], self._scale(outputs, preset)), scaling, run.seed
         )
-        mlp = new_mlp(shape, (), preset.design.layers(outputs.shape[1], output), scaling, run.seed)
 
-        def rows(values: Host, own: Scaling, chosen: Index) -> Rows:
+        def rows(values: Samples, own: Scaling, chosen: Index) -> Rows:
+            if isinstance(values, Stream):
+                stream = values[chosen]
+                return Rows(len(chosen), lambda samples, _: own.load(ops, stream, samples), stream)
             return Rows(len(chosen), lambda samples, _: own.load(ops, values, chosen[samples]))
 
         def corpus(pairs: Index, unpaired: bool) -> Corpus:
@@ -107,7 +111,8 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         if self._classifies:
             self._targets = Scaling.identity(outputs.shape[1])
             return "identity"
-        self._targets = Scaling.onto(outputs, -_REACH, _REACH) if preset.bounded else Scaling.fit(outputs)
+        summary = Summary.whole(outputs)
+        self._targets = Scaling.onto(summary, -_REACH, _REACH) if preset.bounded else Scaling.standard(summary)
         return "tanh" if preset.bounded else "identity"
 
     @property
@@ -119,13 +124,13 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         return self._fitted().n_parameters
 
     def _predict(self, X: Any) -> Host:
-        data, _ = inputs.read_samples(self, X, self.input_shape_)
+        data, _ = read_samples(self, X, self.input_shape_)
         with np.errstate(all="ignore"):
             return inputs.unless_overflowed(self._model.predict(self._ops(), data))
 
     def multiplications(self, X: Any) -> float:
         """Return the number of multiplications for a sample, which is the same for all."""
-        inputs.read_samples(self, X, self.input_shape_)
+        read_samples(self, X, self.input_shape_)
         return float(self._model.n_multiplications)
 
 

@@ -1,5 +1,6 @@
 """Checking what users pass as images, shapes, boxes and a mirror's order."""
 
+import copy
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -78,6 +79,13 @@ class PhotoReader:
         self.name = name
         self.digests: Host | None = None  # if set, it gets a checksum of each image
         self.thread_safe = isinstance(images, list | tuple | np.ndarray | Photos)
+
+    def part(self, start: int, stop: int) -> "PhotoReader":
+        """Return a reader of some of the frames, which notes their images' checksums."""
+        part = copy.copy(self)
+        part.frames, part.first = self.frames.select(slice(start, stop)), self.first + start
+        part.digests = np.zeros(stop - start, np.uint32)
+        return part
 
     def read(self, index: int, reach: float) -> tuple[Host, complex]:
         number, centre, side = self.first + index, self.frames.centre.item(index), abs(self.frames.unit.item(index))

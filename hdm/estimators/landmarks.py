@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hdm.engine.scratch import scratch
 from hdm.errors import check_real
 from hdm.estimators import landmark_inputs as inputs
 from hdm.estimators.base import Estimator
@@ -17,7 +17,7 @@ from hdm.training.run import Run
 from hdm.training.starts import Material, ShapeTrainer
 from hdm_kernels.contract import Host, Ops
 
-_CHUNK = 256  # shapes whose canvases are held at a time in prediction
+_CHUNK = 256  # shapes whose canvases are held at a time
 _DOUBTFUL = 0.05  # the expected error, in box sides, at which the confidence is one half
 
 LANDMARK_OPTIONS = """jitter, rotation : float
@@ -96,8 +96,8 @@ class LandmarkEstimator(Estimator[Cascade]):
         if unpaired.images is not None:
             own = inputs.read_boxes(unpaired.boxes, inputs.count_images(unpaired.images), "unpaired_boxes")
             readers.append(inputs.PhotoReader(unpaired.images, own, name="unpaired_images"))
-        levels = _crop(trainer, readers, run)
-        run.trains_on(true, held, lone, *(reader.digests for reader in readers))
+        levels, digests = _crop(trainer, readers, run)
+        run.trains_on(true, held, lone, digests)
         return trainer, Material(levels, true, held, lone)
 
     def _hold_out(self, groups: Any, n: int, seed: int) -> Host:
@@ -185,12 +185,18 @@ class LandmarkEstimator(Estimator[Cascade]):
         return sum(own.machine.n_parameters for own in (*cascade.stages, cascade.judge) if own)
 
 
-def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) -> list[Host]:
-    parts = []
-    for reader in readers:
-        with run.stage("Cropping photos") as progress:
-            reader.digests = np.zeros(n := len(reader.frames.unit), np.uint32)
-            parts.append(
-                trainer.cascade.canvas.crop(trainer.ops, reader, reader.frames, partial(progress.report, total=n))
-            )
-    return parts[0] if len(parts) == 1 else [np.concatenate(own) for own in zip(*parts, strict=True)]
+def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) -> tuple[list[Host], Host]:
+    """Return each level's canvases, and a checksum of each photo. Each member of the team reads a share of them."""
+    canvas, total = trainer.cascade.canvas, sum(len(reader.frames.unit) for reader in readers)
+    levels = [scratch((total, canvas.side >> level, canvas.side >> level), np.uint8) for level in range(canvas.levels)]
+    digests, done, step = np.empty(total, np.uint32), 0, _CHUNK * run.team.size
+    with run.stage("Cropping photos") as progress:
+        for reader in readers:
+            for first in range(0, len(reader.frames.unit), step):
+                share = run.team.share(min(step, len(reader.frames.unit) - first))
+                own = reader.part(first + share.start, first + share.stop)
+                for parts in run.team.gather([*canvas.crop(trainer.ops, own, own.frames), own.digests]):
+                    for whole, part in zip([*levels, digests], parts, strict=True):
+                        whole[done : done + len(part)] = part
+                    progress.report(done := done + len(parts[0]), total)
+    return levels, digests

@@ -11,6 +11,7 @@ from hdm.engine.losses import Loss
 from hdm.errors import CollapseWarning, check_real
 from hdm.estimators import inputs, options
 from hdm.estimators.base import RUN_OPTIONS, Estimator
+from hdm.estimators.samples import Samples, read_samples
 from hdm.estimators.targets import require_given
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.presets import Problem
@@ -123,7 +124,8 @@ class BaseDHM(Estimator[Machine]):
         Parameters
         ----------
         X : array of shape (n, features), (n, height, width) or (n, height, width, channels)
-            Of any real type and scale; the model learns its own scaling.
+            Of any real type and scale; the model learns its own scaling. A pandas frame may have text, dates and gaps.
+            A large memory-mapped array or HDF5 dataset is streamed.
         y : array of shape (n,), or for regression also (n, outputs)
         sample_weight : array of shape (n,), optional
         """
@@ -152,13 +154,13 @@ class BaseDHM(Estimator[Machine]):
         """Check the data and options; return a new machine, its recipe, and what to train and validate on."""
         check_real("prune", self.prune, 0, 1, "[]")
         require_given(self, y)
-        data, shape = inputs.read_samples(self, X, None)
+        data, shape = read_samples(self, X, None)
         targets, weights, n_outputs = self._read_targets(y, inputs.read_weights(sample_weight, len(data)))
-        run.trains_on(data, targets, weights)
         examples, validation = self._hold_out(Examples(data, targets, weights), rng)
         plan, recipe = options.resolve(vars(self), Problem(shape, len(examples.data), self._classifies), n_outputs)
         check_trainable(plan, recipe)
-        machine = new_machine(plan, self._classifies, Scaling.fit(examples.data), rng)
+        run.trains_on(data, targets, weights, *(summary := run.survey(examples.data)))
+        machine = new_machine(plan, self._classifies, Scaling.standard(summary), rng)
         if sizes := vars(self).get("decoder_layer_sizes"):
             machine.decoder = pretrain_decoder(self._ops(run.team), examples.targets, sizes, run.seed, run)
         return machine, recipe, examples, validation
@@ -216,9 +218,9 @@ class BaseDHM(Estimator[Machine]):
     def n_parameters_(self) -> int:
         return self._fitted().n_parameters
 
-    def _query(self, X: Any) -> tuple[Ops, Host, float]:
+    def _query(self, X: Any) -> tuple[Ops, Samples, float]:
         """Return the arguments that the machine's methods take."""
-        data, _ = inputs.read_samples(self, X, self.input_shape_)
+        data, _ = read_samples(self, X, self.input_shape_)
         return self._ops(), data, check_real("prune", self.prune, 0, 1, "[]")
 
     def _predict(self, X: Any) -> Host:

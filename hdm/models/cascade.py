@@ -3,7 +3,7 @@
 A photo is first cut down to a canvas around its box. Shapes are kept in the coordinates of the box.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -41,7 +41,7 @@ class Canvas(NamedTuple):
         """Return the pixels in a box side."""
         return (self.side >> level) / (2 * self.reach)
 
-    def crop(self, ops: Ops, photos: Source, frames: Frames, report: Callable[[int], None] | None = None) -> list[Host]:
+    def crop(self, ops: Ops, photos: Source, frames: Frames) -> list[Host]:
         """Return each level's canvases, which are upright whatever the frames' turn. One photo is held at a time."""
         n, steps = len(frames.unit), np.abs(frames.unit[:, 0]) / self.density()
         corners = frames.centre[:, 0] - steps * (self.side - 1) * (0.5 + 0.5j)
@@ -53,8 +53,6 @@ class Canvas(NamedTuple):
                 ops.crop(photo, corners[index] - origin, steps[index], levels[0][index])
                 for level in range(1, self.levels):
                     ops.crop(levels[level - 1][index, :, :, None], 0.5 + 0.5j, 2.0, levels[level][index])
-            if report:
-                report(index + 1)
 
         if photos.thread_safe:
             ops.map(run, range(0, n, _PHOTOS_A_TASK))

@@ -9,6 +9,7 @@ from scipy import sparse
 from hdm.engine.batches import micro_batches
 from hdm.engine.parameters import Parameters
 from hdm.engine.scenes import Scenes
+from hdm.engine.stream import Stream
 from hdm.models.mlp import MLP
 from hdm.models.scaling import Scaling
 from hdm.models.weighted import Data, Weighted
@@ -95,7 +96,7 @@ class Machine(Weighted):
             descent.alone.source = data
         else:
             assert self.inputs
-            descent.x[0] = self.inputs.apply(data).ravel()
+            descent.x[0] = self.inputs.apply(data.read(np.arange(1)) if isinstance(data, Stream) else data).ravel()
         end = descent()
         descent.alone.source = None
         idle.append(descent)

@@ -1,16 +1,76 @@
-"""The shift and scale that bring data to mean 0 and deviation 1."""
+"""The shift and scale that bring data to mean 0 and deviation 1, or into a range."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from hdm.engine.stream import Stream
 from hdm_kernels.contract import Array, Host, Index, Ops
 
-_CHUNK = 2**20  # values turned into float64 at a time
+_CHUNK = 2**21  # values turned into float64 at a time
+_FLAT = 1e-300
+
+
+class Summary(NamedTuple):
+    """Figures of each column: the last axis. They are taken within [-1, 1], where no square overflows."""
+
+    n: int
+    low: Host
+    high: Host
+    mean: Host
+    deviation: Host
+
+    @staticmethod
+    def parts(data: Host | Stream) -> list[slice]:
+        step = max(1, _CHUNK // int(np.prod(data.shape[1:])))
+        return [slice(start, min(len(data), start + step)) for start in range(0, len(data), step)]
+
+    @classmethod
+    def of(cls, data: Host | Stream, part: slice) -> "Summary":
+        block = data.read(np.arange(part.start, part.stop)) if isinstance(data, Stream) else data[part]
+        rows = block.reshape(-1, data.shape[-1])
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+        middle, reach = _span(low, high)
+        within = rows - middle
+        within /= reach
+        within -= (mean := within.mean(axis=0))
+        return cls(
+            len(rows),
+            low,
+            high,
+            middle + reach * mean,
+            reach * np.sqrt(np.einsum("ij,ij->j", within, within) / len(rows)),
+        )
+
+    @classmethod
+    def merged(cls, parts: Sequence["Summary"]) -> "Summary":
+        counts, lows, highs, means, deviations = map(np.array, zip(*parts, strict=True))
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        (middle, reach), shares = _span(low, high), counts / counts.sum()
+        mean = shares @ (within := (means - middle) / reach)
+        variance = shares @ ((deviations / reach) ** 2 + (within - mean) ** 2)
+        return cls(counts.sum(), low, high, middle + reach * mean, reach * np.sqrt(variance))
+
+    @classmethod
+    def whole(cls, data: Host | Stream) -> "Summary":
+        return cls.merged([cls.of(data, part) for part in cls.parts(data)])
+
+
+def _span(low: Host, high: Host) -> tuple[Host, Host]:
+    reach = high / 2 - low / 2
+    return low / 2 + high / 2, np.where(reach > _FLAT, reach, 1)
+
+
+def _inverse(values: Host) -> Host:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > _FLAT)
 
 
 class Scaling(NamedTuple):
-    """Scaled data are `(data - offset) * scale`, along the last axis: an image's channels, or a table's columns."""
+    """Scaled data are `(data - offset) * scale`, along the last axis: an image's channels, or a table's columns.
+
+    A column that never varies gets the scale 0: the model has learned nothing about its other values.
+    """
 
     offset: Host
     scale: Host
@@ -20,31 +80,19 @@ class Scaling(NamedTuple):
         return cls(np.zeros(size), np.ones(size))
 
     @classmethod
-    def fit(cls, data: Host) -> "Scaling":
-        """A column that never varies gets the scale 0: the model has learned nothing about its other values."""
-        rows = data.reshape(-1, data.shape[-1])
-        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
-        middle, reach = low / 2 + high / 2, high / 2 - low / 2
-        varies = reach > 1e-300
-        reach[~varies] = 1
-        sums, step = np.zeros((2, len(middle))), max(1, _CHUNK // len(middle))
-        for start in range(0, len(rows), step):  # within [-1, 1], so that no square overflows and little cancels
-            chunk = (rows[start : start + step] - middle) / reach
-            sums += chunk.sum(axis=0), np.einsum("ij,ij->j", chunk, chunk)
-        mean, square = sums / len(rows)
-        deviation = reach * np.sqrt(np.where(varies, square - mean**2, 1))
-        return cls(middle + reach * mean, varies / deviation)
+    def standard(cls, summary: Summary) -> "Scaling":
+        return cls(summary.mean, _inverse(summary.deviation))
 
     @classmethod
-    def onto(cls, data: Host, start: float, end: float) -> "Scaling":
+    def onto(cls, summary: Summary, start: float, end: float) -> "Scaling":
         """Return the scaling that takes each column's least value to `start` and its greatest to `end`."""
-        rows = data.reshape(-1, data.shape[-1])
-        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
-        step = (high / 2 - low / 2) / (end - start) * 2
-        return cls(low - start * step, np.divide(1, step, out=np.zeros_like(step), where=step > 1e-300))
+        step = (summary.high / 2 - summary.low / 2) / (end - start) * 2
+        return cls(summary.low - start * step, _inverse(step))
 
-    def load(self, ops: Ops, data: Host, samples: Index, moves: Index | None = None) -> Array:
+    def load(self, ops: Ops, data: Host | Stream, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows of `data`, as `Ops.load_batch` does."""
+        if isinstance(data, Stream):
+            data, samples = data.locate(samples)
         return ops.load_batch(data, samples, np.zeros((len(samples), 3), np.int64) if moves is None else moves, *self)
 
     def apply(self, data: Host) -> Host:

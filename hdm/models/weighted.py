@@ -8,10 +8,11 @@ import numpy as np
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
 from hdm.engine.scenes import Scenes
+from hdm.engine.stream import Stream
 from hdm.models.scaling import Scaling
 from hdm_kernels.contract import Array, Host, Index, Ops
 
-Data: TypeAlias = Host | Scenes
+Data: TypeAlias = Host | Stream | Scenes
 
 
 class Weighted:

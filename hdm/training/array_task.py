@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from hdm.engine.losses import Loss
+from hdm.engine.stream import Stream
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.recipe import TreeRecipe
 from hdm.training.journal import State
@@ -20,12 +21,12 @@ _HISTOGRAM_PAIRS = 2**15
 
 
 class Examples(NamedTuple):
-    data: Host  # (n, height, width, channels)
+    data: Host | Stream  # (n, height, width, channels)
     targets: Host  # (n,) class numbers, or (n, outputs) scaled values
     weights: Host  # (n,), of mean 1
 
     def select(self, chosen: Index) -> "Examples":
-        return Examples(*(part[chosen] for part in self))
+        return Examples(self.data[chosen], self.targets[chosen], self.weights[chosen])
 
 
 class ArrayTask(TreeTask):
@@ -41,6 +42,7 @@ class ArrayTask(TreeTask):
     ) -> None:
         super().__init__(machine, ops, team, loss, recipe, len(train.data))
         self.train, self.validation, self.steps = train, validation, 0
+        self.stream = train.data if isinstance(train.data, Stream) else None
         self.histograms: dict[int, Index] = {}
 
     def batch(self, samples: Index, keys: Keys | None) -> Batch:
@@ -62,7 +64,7 @@ class ArrayTask(TreeTask):
 
     def _record_histogram(self) -> None:
         stride = -(-self.n_samples * self.machine.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
-        sample = np.ascontiguousarray(self.train.data[:: max(stride, self.n_samples // 256)])
+        sample = self.train.data[np.arange(0, self.n_samples, max(stride, self.n_samples // 256))]
         self.histograms[self.steps] = self.machine.score_histogram(self.ops, sample, 0.0)
 
     def after_epoch(self, tally: Tally) -> Record:
@@ -70,7 +72,9 @@ class ArrayTask(TreeTask):
 
     def _validate(self, examples: Examples) -> Record:
         data, targets, weights = examples
-        prediction = self.machine.predict(self.ops, data, ONE_PATH)
+        own = np.arange(len(data))[self.team.share(len(data))]
+        parts = self.team.gather(self.machine.predict(self.ops, data[own], ONE_PATH) if len(own) else None)
+        prediction = np.concatenate([part for part in parts if part is not None])
         if self.machine.probabilities:
             score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
         else:

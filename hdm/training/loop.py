@@ -4,7 +4,7 @@ Its result does not depend on the number of threads: micro-batches are cut by co
 shards, and summed in a fixed order. Every random draw is keyed by (seed, epoch, sample).
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from hdm.engine.optimizers import SCHEDULES, Optimizer
 from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Blocks
+from hdm.engine.stream import Stream
 from hdm.errors import DivergenceError
 from hdm.models.recipe import Recipe
 from hdm.training.journal import State
@@ -36,6 +37,7 @@ class Task(Protocol):
 
     parameters: Parameters
     n_samples: int
+    stream: Stream | None  # where the samples come from, if they are not in memory
 
     def split(self, n: int) -> list[slice]:
         """Cut a batch of `n` samples into micro-batches."""
@@ -144,14 +146,23 @@ class _Loop:
     def rate(self, step: int) -> float:
         return self.recipe.learning_rate * SCHEDULES[self.recipe.schedule](step / self.planned)
 
+    def batches(self, epoch: int) -> Iterator[tuple[Index, Keys, int]]:
+        """Yield this member's samples of each batch that is still to come, their keys, and the whole batch's size."""
+        n, size, stream = self.task.n_samples, self.recipe.batch_size, self.task.stream
+        keys = derive(derive(np.array([self.seed], np.uint64), epoch), np.arange(n))
+        order = np.argsort(keys) if stream is None else stream.order(keys, size)
+        whole = np.split(order, range(size, n, size))
+        own, done = (
+            [batch[self.run.team.share(len(batch))] for batch in whole],
+            self.optimizer.steps - (epoch - 1) * len(whole),
+        )
+        for number in range(done, len(own)) if stream is None else stream.ahead(own, done, size):
+            yield own[number], keys[own[number]], len(whole[number])
+
     def epoch(self, gradient: _Gradient, report: Report) -> None:
-        task, optimizer, size, number = self.task, self.optimizer, self.recipe.batch_size, len(self.history) + 1
-        keys = derive(derive(np.array([self.seed], np.uint64), number), np.arange(task.n_samples))
-        order, done = np.argsort(keys), optimizer.steps - (number - 1) * self.planned // self.recipe.epochs
-        for start in range(done * size, task.n_samples, size):
-            batch = order[start : start + size]
-            own = batch[self.run.team.share(len(batch))]
-            tally = gradient(own, keys[own], 1 / len(batch), self.run.stopping)
+        task, optimizer, number = self.task, self.optimizer, len(self.history) + 1
+        for own, keys, size in self.batches(number):
+            tally = gradient(own, keys, 1 / size, self.run.stopping)
             self._require_finite(tally["loss"])
             optimizer.step(gradient.shards[0], self.rate(optimizer.steps))
             task.after_step(tally, optimizer.steps)
@@ -159,6 +170,7 @@ class _Loop:
             report(optimizer.steps, self.planned, None)
             if tally["stopping"]:
                 self.checkpoint()
+                self.run.team.gather(None)  # the others wait for the file
                 raise KeyboardInterrupt
         self._require_finite(self._copy(task.parameters.values))
         loss, rate = float(self.total["loss"] / self.total["weight"]), self.rate(optimizer.steps - 1)

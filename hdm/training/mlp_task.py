@@ -9,6 +9,7 @@ from hdm.engine.batches import micro_batches
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
 from hdm.engine.steps import Blocks
+from hdm.engine.stream import Stream
 from hdm.models.mlp import through
 from hdm.training.journal import State
 from hdm.training.loop import Record, Tally
@@ -21,9 +22,10 @@ class Rows(NamedTuple):
 
     n: int
     load: Callable[[Index, Keys | None], Array]
+    stream: Stream | None = None  # that `load` reads
 
     def through(self, networks: Sequence[Network], parameters: Parameters) -> "Rows":
-        return Rows(self.n, lambda *chosen: through(networks, parameters, self.load(*chosen))[0])
+        return self._replace(load=lambda *chosen: through(networks, parameters, self.load(*chosen))[0])
 
 
 class Term(NamedTuple):
@@ -75,6 +77,7 @@ class MlpTask:
         self.ops, self.terms, self.validation, self.ties, self.penalty = ops, terms, validation, ties, penalty
         networks = {network.name: network for term in terms for network in term.networks}.values()
         self.parameters, self.n_samples = Parameters(ops, networks, blocks), terms[0].given.n
+        self.stream = terms[0].given.stream
         self._activations = sum(network.activations for network in networks)
         self._values = self.parameters.views(self.parameters.values)
         self._fade_steps, self._faded = fade_steps, 1.0

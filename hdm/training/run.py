@@ -11,8 +11,13 @@ from typing import Any
 import numpy as np
 
 from hdm import progress
+from hdm.engine.stream import Stream
+from hdm.models.scaling import Summary
 from hdm.training.journal import Journal
 from hdm.training.team import ALONE, Team
+from hdm_kernels.contract import Host
+
+_DIGESTED = 256  # rows of a stream
 
 
 @dataclass
@@ -27,12 +32,21 @@ class Run:
     def stage(self, title: str) -> AbstractContextManager[progress.Stage]:
         return progress.stage(title, self.verbose and not self.team.rank)
 
+    def survey(self, data: Host | Stream) -> Summary:
+        """Summarise the data, of which each member reads a share."""
+        parts = Summary.parts(data)
+        own = [Summary.of(data, part) for part in parts[self.team.share(len(parts))]]
+        return Summary.merged([part for parts in self.team.gather(own) for part in parts])
+
     def trains_on(self, *arrays: Any) -> None:
         """Tie the checkpoints and the team to these data. Call it once, before the loop."""
         if not self.journal and self.team is ALONE:
             return
         digest = 0
-        for array in map(np.ascontiguousarray, arrays):
+        for own in arrays:
+            if isinstance(own, Stream):  # its summary, among the arrays, stands for the other rows
+                own = own.read(np.linspace(0, len(own) - 1, _DIGESTED, dtype=np.int64))
+            array = np.ascontiguousarray(own)
             digest = zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(repr(array.shape).encode(), digest))
         if len(set(self.team.gather(digest))) > 1:
             raise ValueError(

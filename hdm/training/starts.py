@@ -10,6 +10,7 @@ import numpy as np
 from hdm.engine.losses import Loss, SquaredError
 from hdm.engine.network import Network
 from hdm.engine.scenes import Patches
+from hdm.engine.scratch import scratch
 from hdm.models import cascade_presets
 from hdm.models.cascade import Canvas, Cascade, Stage, Views
 from hdm.models.cascade_presets import Augmentation
@@ -38,8 +39,8 @@ class Starts(NamedTuple):
     def select(self, chosen: Index | slice) -> "Starts":
         return Starts(self.views.select(chosen), self.true[chosen], self.shapes[chosen])
 
-    def chunks(self) -> Iterator["Starts"]:
-        return (self.select(slice(start, start + _CHUNK)) for start in range(0, len(self.true), _CHUNK))
+    def chunks(self, size: int = _CHUNK) -> Iterator["Starts"]:
+        return (self.select(slice(start, start + size)) for start in range(0, len(self.true), size))
 
     def error(self) -> float:
         return float(np.concatenate([distances(part.shapes, part.true) for part in self.chunks()]).mean())
@@ -149,8 +150,16 @@ class ShapeTrainer:
         """Return `count` boxes for each training shape, every other one in a mirror."""
         kept = np.flatnonzero(~material.held)
         copy, place = np.divmod(np.arange(count * len(kept)), len(kept))
-        draws = self.rng.random((4, len(place), 1))
-        return self.placed(material.levels, kept[place], material.true[kept[place]], draws, (copy + place) % 2 == 1)
+        draws, canvases, flipped = self.rng.random((4, len(place), 1)), kept[place], (copy + place) % 2 == 1
+        true, views = scratch((len(place), self.points), complex), []
+        for part in (slice(start, start + _CHUNK) for start in range(0, len(place), _CHUNK)):
+            own = self.placed(
+                material.levels, canvases[part], material.true[canvases[part]], draws[:, part], flipped[part]
+            )
+            true[part] = own.true
+            views.append(own.views[1:])
+        whole = Views(material.levels, *map(np.concatenate, zip(*views, strict=True)))
+        return Starts(whole, true, np.broadcast_to(self.cascade.mean, true.shape))
 
     def new_stage(self, plan: Plan, gain: float) -> Stage:
         machine = new_machine(plan, False, None, self.rng)
@@ -164,9 +173,12 @@ class ShapeTrainer:
 
     def advance(self, stage: Stage, starts: Starts) -> Starts:
         """Move on as prediction does by default, on one path, so that the next stage learns to mend what that costs."""
-        own = starts.select(self.run.team.share(len(starts.true)))
-        moved = [self.cascade.advance(self.ops, stage, part.views, part.shapes, ONE_PATH) for part in own.chunks()]
-        return starts._replace(shapes=np.concatenate([part for parts in self.run.team.gather(moved) for part in parts]))
+        team, shapes, done = self.run.team, scratch(starts.true.shape, complex), 0
+        for chunk in starts.chunks(team.size * _CHUNK):
+            views, _, own = chunk.select(team.share(len(chunk.true)))
+            for moved in team.gather(self.cascade.advance(self.ops, stage, views, own, ONE_PATH) if len(own) else own):
+                shapes[done : (done := done + len(moved))] = moved
+        return starts._replace(shapes=shapes)
 
     def train_judge(self, finished: Starts, epochs: int, report: Report) -> None:
         judge, recipe = self.new_stage(self.judge_plan, 0.05), replace(cascade_presets.AUTO_RECIPE, epochs=epochs)

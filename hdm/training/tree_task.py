@@ -7,6 +7,7 @@ import numpy as np
 from hdm.engine.batches import micro_batches
 from hdm.engine.losses import Loss
 from hdm.engine.steps import Blocks
+from hdm.engine.stream import Stream
 from hdm.errors import check_memory
 from hdm.models.machine import Machine
 from hdm.models.recipe import TreeRecipe
@@ -55,6 +56,8 @@ def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
 
 class TreeTask:
     """A machine's part in the training loop; see `loop.Task`. A subclass supplies the samples."""
+
+    stream: Stream | None = None
 
     def __init__(self, machine: Machine, ops: Ops, team: Team, loss: Loss, recipe: TreeRecipe, n_samples: int) -> None:
         self.machine, self.ops, self.team, self.recipe = machine, ops, team, recipe

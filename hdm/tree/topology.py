@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from hdm.errors import ArchitectureError, check_memory, check_whole
+from hdm_data.limits import Limit
 from hdm_kernels.contract import Index
 
 _BYTES_A_NODE = 100
+NODES = Limit("HDM_MAX_NODES", 2**22, "nodes")
+DEPTH = Limit("HDM_MAX_DEPTH", 200, "levels")
 
 
 class Tree:
@@ -32,6 +35,7 @@ class Tree:
         given = np.asarray(arity)
         if given.ndim != 1 or given.dtype.kind not in "iu" or not given.size or given.min() < 0:
             raise ArchitectureError("a tree's arity must be a list of whole numbers, 0 or more, one for each node")
+        NODES.check(len(given), "the tree")
         self.arity: Index = np.minimum(given.astype(np.uint64), len(given)).astype(np.int64)
         self.n_nodes, self.n_trees = len(given), len(given) - int(self.arity.sum())
         self.first_child: Index = self.n_trees + np.cumsum(self.arity) - self.arity
@@ -44,6 +48,7 @@ class Tree:
         self.levels = [slice(0, self.n_trees)]
         while (start := self.levels[-1].stop) < self.n_nodes:
             self.levels.append(slice(start, int(self.first_child[start])))
+            DEPTH.check(len(self.levels) - 1, "the tree")
         self.depth = len(self.levels) - 1
         self.level: Index = np.repeat(np.arange(self.depth + 1), [nodes.stop - nodes.start for nodes in self.levels])
         self.root: Index = np.arange(self.n_nodes)
@@ -60,6 +65,7 @@ class Tree:
             check_memory(
                 f"a tree of depth {depth}, by level {len(widths) - 1},", max(widths[-1], depth) * _BYTES_A_NODE
             )
+        NODES.check(sum(widths), f"a tree of depth {depth}")
         return cls(np.repeat([arity] * depth + [0], widths))
 
     @classmethod

@@ -10,8 +10,8 @@ from skimage.data import astronaut
 import hdm
 from drawn import faces
 from hdm.cli import main
+from hdm.cli.flags import FLAGS
 from hdm.cli.landmarks import finding
-from hdm.cli.parser import LANDMARK_FLAGS, MODEL_FLAGS, TRAINING_FLAGS
 from hdm.models.shapes import Frames, as_complex
 from hdm_data.landmarks import csv_text, pts_text, read_landmarks
 
@@ -38,8 +38,10 @@ def cascade(folder, tmp_path_factory):
 
 
 def test_every_option_has_a_flag():
-    flags = {*MODEL_FLAGS, *TRAINING_FLAGS, *LANDMARK_FLAGS, "backend", "n_jobs", "random_state", "verbose"}
-    assert set(LANDMARK_FLAGS) <= set(hdm.LandmarkCascade().get_params()) <= flags
+    kinds = hdm.DHMClassifier, hdm.DHMRegressor, hdm.IODARegressor, hdm.LandmarkCascade, hdm.LandmarkIODA
+    options = {name for kind in kinds for name in kind().get_params()}
+    others = {*hdm.DHMClassifier._OF_THIS_RUN, "random_state", "architecture", "loss"}
+    assert {name for flags in FLAGS.values() for name in flags} == options - others
 
 
 def test_eval_gives_the_unit_the_normaliser_and_the_baseline(run, folder, cascade):

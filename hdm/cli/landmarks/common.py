@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.cli.common import check_output
+from hdm.errors import DataWarning
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.metrics import landmark_scores
 from hdm.models.shapes import FACE_POINTS, Frames, as_complex, implied_frames
@@ -26,7 +27,7 @@ def open_photos(options: Namespace, split: str) -> LandmarkSet:
         options.data, split, photos_only=bool(vars(options).get("box") or vars(options).get("detect"))
     )
     for note in data.notes:
-        warnings.warn(note, stacklevel=1)
+        warnings.warn(note, DataWarning, stacklevel=1)
     if (out := vars(options).get("out")) and Path(out).is_file():
         check_output(out, *data.files, *data.photos.paths)
     return data

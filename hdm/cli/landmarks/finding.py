@@ -39,7 +39,7 @@ def find(model: LandmarkEstimator, data: LandmarkSet, options: Namespace) -> Fou
     elif data.boxes is not None or (data.shapes is not None and data.shapes.shape[1] == model.n_points_):
         boxes, _ = boxes_of(data, model)
     else:
-        return _on_detected(model, Photos(dict.fromkeys(data.photos.paths)), not options.quiet)
+        return _on_detected(model, Photos(dict.fromkeys(data.photos.paths), data.photos.stored), not options.quiet)
     with stage("Predicting", not options.quiet):
         return Found(data.photos, *model.predict(data.photos, boxes, return_confidence=True))
 
@@ -61,7 +61,7 @@ def _on_detected(model: LandmarkEstimator, photos: Photos, verbose: bool) -> Fou
     paths, shapes, confidence = zip(*found, strict=True)
     for path in sorted({*photos.paths} - {*paths}):
         warnings.warn(f"no face was found in {path}", stacklevel=1)
-    return Found(Photos(paths), np.array(shapes), np.array(confidence))
+    return Found(Photos(paths, photos.stored), np.array(shapes), np.array(confidence))
 
 
 def faces(model: LandmarkEstimator, photo: Host) -> list[tuple[Host, float]]:

@@ -7,12 +7,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from hdm import store
 from hdm.cli.common import check_output
-from hdm.cli.landmarks.common import open_photos
+from hdm.cli.landmarks.common import matched, open_photos
 from hdm.cli.landmarks.finding import Found, find
 from hdm.cli.output import show, table
 from hdm.estimators.landmarks import LandmarkEstimator
+from hdm_data.files import replacing
 from hdm_data.landmarks import csv_text, json_records, pts_text
 
 
@@ -24,6 +24,8 @@ def run(options: Namespace, model: LandmarkEstimator) -> None:
     if out and not to_folder:
         check_output(out, options.model)
         _keep_labels([Path(out)] * (suffix == ".pts"))
+    if data.shapes is not None and data.shapes.shape[1] == model.n_points_:
+        data = matched(data, model)
     found = find(model, data, options)
     names, extra = [str(path) for path in found.photos.paths], {"confidence": found.confidence.round(4)}
     result = {"n_samples": len(names)}
@@ -43,7 +45,7 @@ def run(options: Namespace, model: LandmarkEstimator) -> None:
     if to_folder:
         _write_folder(Path(out), found)
     elif out:
-        with store.replacing(out) as file:
+        with replacing(out) as file:
             file.write(text().encode())
     if out:
         show(options.json, result | {"file": out}, table([("saved", f"{len(names):,} shapes in {out}")]))
@@ -73,5 +75,5 @@ def _write_folder(folder: Path, found: Found) -> None:
     _keep_labels(files)
     for path, shape in zip(files, found.shapes, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with store.replacing(path) as file:
+        with replacing(path) as file:
             file.write(pts_text(shape).encode())

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdm_kernels.contract import Array, Call, ConvBackward, Index
-from hdm_kernels.cpu import dense, pointwise
+from hdm_kernels.cpu import conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -23,7 +23,7 @@ class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    forward: AcrossBands | AcrossChannels | dense.AcrossTaps
+    forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
     backward: Callable[..., None] | None  # None if it is `dense.backward`
 
 
@@ -38,9 +38,10 @@ class Packed(NamedTuple):
 def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if dense.is_wide(block):
         return _Plan(block, dense.AcrossTaps(lanes, registers), None)
-    forward: AcrossBands | AcrossChannels = AcrossChannels(block, lanes, registers)
+    kinds: list[Any] = [AcrossChannels, *[conv_winograd.Winograd] * conv_winograd.suits(block)]
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
-        forward = min(forward, AcrossBands(block, lanes, registers), key=lambda candidate: candidate.cost)
+        kinds.append(AcrossBands)
+    forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
     return _Plan(block, forward, plan_backward(block, lanes, registers))
 
 

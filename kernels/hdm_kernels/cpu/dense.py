@@ -20,6 +20,7 @@ from hdm_kernels.cpu.tiles import (
     load,
     multiply_add,
     offsets,
+    prefetch,
     spaced,
     spread,
     store,
@@ -33,7 +34,7 @@ from hdm_kernels.jit import inline, kernel
 _GROUP = 4  # channels in a tile of the forward pass
 _STRETCH = 512  # taps of a group that stay in the first cache
 _INPUTS = 80_000  # floats of input that stay in the second
-_DEPTH, _WIDTH = 256, 256  # the block of a product's right-hand matrix that is packed, for the second cache
+_DEPTH, _PACKED = 256, 2**16  # the rows and floats of a product's right-hand matrix that are packed at a time
 
 
 def is_wide(block: Block) -> bool:
@@ -71,25 +72,28 @@ def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
     @kernel
     def dense_forward(inputs: Inputs, outputs: Outputs, weights: Host, bias: Host, first: int, last: int) -> None:
         # A row's last vector moves back to end with the row, and the lanes that it repeats are zeroed.
+        # The next group's weights are fetched bit by bit meanwhile, or a small batch would mostly wait for memory.
         (x, rows, slots), (y, _, floor), (_, channels, taps) = inputs, outputs, weights.shape
         whole, most = taps // lanes * lanes, max(4 * height, _INPUTS // taps)
         origins, kernels = rows * taps, np.arange(last) * taps
         partial, sums = np.empty((most + height) * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
-        cells, vectors, start = spaced(_GROUP * lanes, height), spaced(lanes, _GROUP), 0
+        cells, vectors, start = np.arange(most + height) * _GROUP * lanes, spaced(lanes, _GROUP), 0
         while start < len(slots):
             slot, count = slots[start], run_end(slots, start) - start
             count = -(-count // -(-count // most))
-            own, some = weights[slot], origins[start : start + count]
+            own, some, pace = weights[slot], origins[start : start + count], -(-_GROUP * lanes // -(-count // height))
             for channel in range(first, last, _GROUP):
-                group = offsets(kernels, channel, _GROUP)
+                group, ahead = offsets(kernels, channel, _GROUP), (channel + _GROUP) * taps
                 for left in range(0, whole, _STRETCH):
                     for top in range(0, count, height):
-                        corners, saved = offsets(some, top, height), partial[top * _GROUP * lanes :]
-                        total = load(saved, cells, vectors, lanes) if left else full(0, height, _GROUP, lanes)
+                        corners, saved = offsets(some, top, height), offsets(cells, top, height)
+                        total = load(partial, saved, vectors, lanes) if left else full(0, height, _GROUP, lanes)
                         for tap in range(left, min(whole, left + _STRETCH), lanes):
                             total = multiply_add(load(x, corners, tap, lanes), load(own, tap, group, lanes), total)
+                            prefetch(own, ahead, 0)
+                            ahead += pace
                         if left + _STRETCH < whole:
-                            store(saved, cells, vectors, total)
+                            store(partial, saved, vectors, total)
                             continue
                         if whole < taps:
                             tail = load(x, corners, taps - lanes, lanes)
@@ -110,7 +114,7 @@ def backward(cpu: Processor, saved: Saved, dz: Host, weights: Host, d_weights: H
     compiled = _backward_kernel(min(8, cpu.registers * 3 // 8), cpu.lanes)
 
     def run(first: int, last: int) -> None:
-        panels = arena.empty((_DEPTH * _WIDTH,), np.float32)
+        panels = arena.empty((_PACKED,), np.float32)
         compiled(saved, dz, weights, d_weights, d_bias, dx, first, last, panels)
 
     cpu.divide(run, weights.shape[2], dz.size)
@@ -133,8 +137,9 @@ def _add_product(
 ) -> None:
     """Add to `c[c_rows[i] + j]` the sum over k of `a[a_rows[i] + a_steps[k]] * b[b_rows[k] + j]`, first <= j < last."""
     width, two, factors = 2 * lanes, spaced(lanes, 2), np.empty((_DEPTH, height), np.float32)
-    for left in range(first, last, _WIDTH):
-        right = min(last, left + _WIDTH)
+    block, edge = _PACKED // min(_DEPTH, len(b_rows)) // width * width, np.empty((height, width), np.float32)
+    for left in range(first, last, block):
+        right = min(last, left + block)
         for upper in range(0, len(b_rows), _DEPTH):
             depth = min(_DEPTH, len(b_rows) - upper)
             for k in range(depth):
@@ -142,18 +147,19 @@ def _add_product(
                     store(panels, (j - left) * depth + k * width, two, load(b, b_rows[upper + k] + j, two, lanes))
             for top in range(0, len(c_rows), height):
                 sources, sinks = offsets(a_rows, top, height), offsets(c_rows, top, height)
+                later = offsets(c_rows, top + height, height)
                 for k in range(depth):
                     store(factors, spaced(1, height), k * height, load(a, sources, a_steps[upper + k], 1))
                 for j in range(left, right, width):
                     total, panel = full(0, height, 2, lanes), (j - left) * depth
+                    prefetch(c, later, j)
                     for k in range(depth):
                         column = spread(factors, spaced(1, height), k * height, 1, lanes)
                         total = multiply_add(column, load(panels, panel + k * width, two, lanes), total)
                     if j + width <= right:
-                        accumulate(c[j:], sinks, two, total, len(c_rows) - top)
+                        accumulate(c, sinks, (j, j + lanes), total, len(c_rows) - top)
                         continue
-                    edge = np.empty((height, width), np.float32)  # what lies past it may be another thread's
-                    store(edge, spaced(width, height), two, total)
+                    store(edge, spaced(width, height), two, total)  # what lies past it may be another thread's
                     for row in range(min(height, len(c_rows) - top)):
                         for i in range(right - j):
                             c[c_rows[top + row] + j + i] += edge[row, i]

@@ -59,7 +59,7 @@ class _Emitter:
         single = self.builder.insert_element(ir.Constant(ir.VectorType(_FLOAT, 1), None), number, _INT32(0))
         return self.shuffle(single, single, [0] * lanes)
 
-    def address(self, row: int, column: int, lanes: int) -> Any:
+    def address(self, row: int, column: int, lanes: int, checked: bool = True) -> Any:
         """Point at a vector, given the arguments (array, rows, columns)."""
         builder, array = (
             self.builder,
@@ -71,7 +71,7 @@ class _Emitter:
                 steps.insert(0, builder.extract_value(value, position))
             else:
                 steps.append(self.context.cast(builder, value, kind, types.intp))
-        if config.BOUNDSCHECK:
+        if checked and config.BOUNDSCHECK:
             limit = builder.add(array.nitems, array.nitems.type(SLACK - lanes + 1))
             cgutils.do_boundscheck(self.context, builder, builder.add(*steps), limit)
         pointer = builder.gep(builder.gep(array.data, steps[:1]), steps[1:])
@@ -186,6 +186,20 @@ def gather_bytes(_: Any, array: Any, start: Any, places: Any) -> Any:
         return emit.tile([emit.tile([builder.sitofp(half, ir.VectorType(_FLOAT, places.lanes))]) for half in halves])
 
     return types.UniTuple(places, 2)(array, types.int64, places), _emits(body)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, rows: Any, column: Any) -> Any:
+    """Ask for the cache line at each of `rows`, into the second cache. A place outside the array does no harm."""
+
+    def body(emit: _Emitter) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[_INT32] * 3])
+        function = cgutils.get_or_insert_function(emit.builder.module, kind, "llvm.prefetch.p0")
+        for row in range(_length(rows)):
+            pointer = emit.builder.bitcast(emit.address(row, 0, 1, checked=False), cgutils.voidptr_t)
+            emit.builder.call(function, [pointer, _INT32(0), _INT32(2), _INT32(1)])
+
+    return types.void(array, rows, column), _emits(body)
 
 
 @intrinsic
@@ -326,3 +340,15 @@ def transpose(_: Any, tile: Any) -> Any:
         return emit.tile(vectors)
 
     return tile(tile), _emits(body)
+
+
+@intrinsic
+def exchange(_: Any, tiles: Any) -> Any:
+    """Given a tuple of tiles of one column, return a tuple whose tile `i` has row `i` of each. It costs nothing."""
+    count, rows = len(tiles), tiles.dtype.rows
+
+    def body(emit: _Emitter) -> Any:
+        pick = emit.builder.extract_value
+        return emit.tile([emit.tile([pick(emit.values[0], [i, row]) for i in range(count)]) for row in range(rows)])
+
+    return types.UniTuple(Tile(count, 1, tiles.dtype.lanes), rows)(tiles), _emits(body)

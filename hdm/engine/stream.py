@@ -1,0 +1,89 @@
+"""Samples that stay on the disk. They are read in runs of adjacent rows, and shuffled so that this costs little."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from hdm_data.rows import Rows
+from hdm_kernels.contract import Host, Index, Keys
+
+_RUN = 2**15  # bytes that are read together: a chunk of a converted file
+_WINDOW = 2**25  # bytes that are shuffled together; two windows are in memory at a time
+
+
+class Stream:
+    """Stands for the array `source[rows]`, of shape (n, height, width, channels). Indexing it reads nothing."""
+
+    def __init__(self, source: Rows, rows: Index | None = None) -> None:
+        self.source, self.rows, self.dtype = source, rows, source.dtype
+        self.shape = len(source if rows is None else rows), *source.shape[1:]
+        self._size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._run = max(1, _RUN // self._size)
+        self._held: tuple[Index, Host] | None = None
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, chosen: Index) -> "Stream":
+        return Stream(self.source, self._in_source(chosen))
+
+    def _in_source(self, samples: Index) -> Index:
+        return samples if self.rows is None else self.rows[samples]
+
+    def read(self, samples: Index) -> Host:
+        rows = self._in_source(samples)
+        order = np.argsort(rows, kind="stable")
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        for places in np.split(order, 1 + np.flatnonzero(np.diff(rows[order]) > self._run)) if len(rows) else ():
+            first = rows[places[0]]
+            values[places] = self.source[first : rows[places[-1]] + 1][rows[places] - first]
+        return values
+
+    def locate(self, samples: Index) -> tuple[Host, Index]:
+        """Return an array that has these samples, and their places in it."""
+        if self._held:
+            held, values = self._held
+            places = np.searchsorted(held, samples).clip(max=len(held) - 1)
+            if np.array_equal(held[places], samples):
+                return values, places
+        return self.read(samples), np.arange(len(samples))
+
+    def _window(self, batch_size: int) -> int:
+        """Return the batches in a window: at least a run's length, so that no batch has two samples of one run."""
+        return max(self._run, _WINDOW // (self._size * batch_size))
+
+    def order(self, keys: Keys, batch_size: int) -> Index:
+        """Shuffle the runs, and deal each window of them out to its batches like cards.
+
+        A batch then has one sample from each of many runs, which mixes a sorted file; and one place in the batches
+        draws on few runs, so that each member of a team reads only its own.
+        """
+        runs = self._in_source(np.arange(len(self))) // self._run
+        firsts = np.flatnonzero(np.diff(runs, prepend=-1))
+        order = np.argsort(np.repeat(keys[firsts], np.diff(firsts, append=len(self))), kind="stable")
+        step = self._window(batch_size) * batch_size
+        for start in range(0, len(order), step):
+            window = order[start : start + min(step, (len(order) - start) // batch_size * batch_size)]
+            batches = window.reshape(batch_size, -1).T
+            window[:] = batches[np.argsort(keys[batches[:, -1]])].ravel()
+        return order
+
+    def ahead(self, batches: Sequence[Index], first: int, batch_size: int) -> Iterator[int]:
+        """Yield the number of each batch from `first` on, once it is in memory; a thread reads the next window."""
+        step = self._window(batch_size)
+
+        def fetch(start: int) -> tuple[Index, Host] | None:
+            samples = np.sort(np.concatenate([np.arange(0), *batches[start : start + step]]))
+            return (samples, self.read(samples)) if len(samples) else None
+
+        with ThreadPoolExecutor(1, "hdm-reader") as reader:
+            coming = reader.submit(fetch, first // step * step)
+            try:
+                for start in range(first // step * step, len(batches), step):
+                    self._held = coming.result()
+                    coming = reader.submit(fetch, start + step)
+                    yield from range(max(first, start), min(len(batches), start + step))
+            finally:
+                self._held = None
