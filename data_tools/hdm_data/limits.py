@@ -32,6 +32,7 @@ class Limit(NamedTuple):
 
 FILE = Limit("HDM_MAX_FILE_BYTES", 500 * 10**6, "bytes")  # a photo, a file of landmarks or an HDF5 chunk
 MEMORY = Limit("HDM_MAX_MEMORY_BYTES", 32 * 10**9, "bytes in memory")  # what is not read lazily
+LOADED = Limit("HDM_MAX_LOADED_BYTES", 500 * 10**6, "bytes")  # larger sets are not refused, but streamed
 UNPACKED = Limit("HDM_MAX_UNPACKED_BYTES", 64 * 10**9, "bytes unpacked")  # a compressed array
 PIXELS = Limit("HDM_MAX_PIXELS", 150 * 10**6, "pixels")
 LINE = Limit("HDM_MAX_LINE", 5 * 10**6, "characters")
