@@ -38,7 +38,7 @@ SETUPS = {
     "joint": setup(1, 0, 1) | {"joint": True},
     "auto": {},
 }
-FEW = {"epochs": 1000, "patience": 150}  # an epoch is a tenth as long
+FEW = {"epochs": 1000, "patience": 100}  # an epoch is a tenth as long
 WITH_FEW_LABELS = {name: SETUPS[name] | FEW for name in ("0-0-0", "2-0-0", "2-1-1", "1-0-3", "joint")} | {
     "auto": {},
     "auto, 1-0-1": {"n_input_layers": 1, "n_output_layers": 1},

@@ -26,7 +26,7 @@ SIZES, SAMPLES, EPOCHS = (2500, 1024, 512, 64, 136), 2048, 4
 def ours(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]:
     model = hdm.IODARegressor("paper", n_input_layers=0, n_output_layers=0, optimizer="adam", learning_rate=1e-3)
     model.set_params(epochs=1 + EPOCHS, batch_size=batch, validation_fraction=0, n_jobs=threads, backend=device)
-    trainer, corpus, _ = model._prepare(X, y, None, None, model._ops(), run := Run(0))
+    trainer, corpus, _ = model._prepare(X, y, None, None, run := Run(0))
     ends: list[float] = []
     trainer.train(
         trainer.phase("supervised", corpus, None),

@@ -82,8 +82,8 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     return theirs
 
 
-def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float) -> None:
-    result = alone(recipe.whole_recipe, folder, preset, threads)
+def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float, work: Path | None) -> None:
+    result = alone(recipe.whole_recipe, folder, preset, threads, work)
     speed = f"{50 * peer_epoch / result['seconds']:.1f}x PyTorch's exact training, scaled up from a few batches"
     row("hdm, 50 bounded epochs", f"{result['seconds']:.0f} s ({speed}), {result['megabytes']:.0f} MB")
     row("Nodes a sample in the last epoch", f"{result['nodes']:.1f}")
@@ -106,6 +106,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="of exact training on each side; the median counts")
     parser.add_argument("--batches", type=int, default=20, help="in each of our rounds; 120 is a whole epoch")
     parser.add_argument("--exact-only", action="store_true", help="leave out the 50-epoch recipe")
+    parser.add_argument("--work", type=Path, help="a folder to keep the models in")
     options = parser.parse_args()
     warnings.simplefilter("ignore", hdm.CollapseWarning)
     print(hardware.describe(options.threads, "torch"))
@@ -113,7 +114,7 @@ def main() -> None:
         header(preset, "")
         peer_epoch = compare_exact(options.folder, preset, options.threads, options.rounds, options.batches)
         if not options.exact_only:
-            report_recipe(options.folder, preset, options.threads, peer_epoch)
+            report_recipe(options.folder, preset, options.threads, peer_epoch, options.work)
 
 
 if __name__ == "__main__":

@@ -27,9 +27,11 @@ def exact_epoch(folder: Path, preset: str, threads: int, batches: int) -> dict[s
     }
 
 
-def whole_recipe(folder: Path, preset: str, threads: int) -> dict[str, float]:
+def whole_recipe(folder: Path, preset: str, threads: int, work: Path | None) -> dict[str, float]:
     model, train = _warmed_up(folder, preset, threads)
     test, result = read([folder], "test"), {"seconds": seconds(model.fit, train.samples, train.labels)}
+    if work:
+        model.save(work / f"paper_{preset}.h5")
     result["nodes"] = model.history_[-1]["nodes"]
     rounds: dict[str, list[float]] = {}
     for name, prune in [("one", 0.5), ("all", 0.0)] * 3:

@@ -25,7 +25,15 @@ def alone(function: Any, *arguments: Any) -> dict[str, float]:
         return pool.submit(function, *arguments).result()
 
 
-def interleaved(functions: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """Return each function's median time. They take turns, so that a change in the machine's speed hits all alike."""
-    times = [[seconds(function) for function in functions] for _ in range(1 + rounds)][1:]
+def interleaved(functions: Sequence[Callable[[], object]], rounds: int, rest: float = 0.0) -> list[float]:
+    """Return each function's median time. They take turns, so that a change in the machine's speed hits all alike.
+
+    `rest` is a pause before each call, in which the spinning threads of the last one go to sleep.
+    """
+
+    def timed(function: Callable[[], object]) -> float:
+        time.sleep(rest)
+        return seconds(function)
+
+    times = [[timed(function) for function in functions] for _ in range(1 + rounds)][1:]
     return [median(own) for own in zip(*times, strict=True)]

@@ -32,9 +32,10 @@ def test_links_and_cited_tests_exist(page):
 
 def test_the_reference_has_every_export_and_option():
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    kinds = [getattr(hdm, name) for name in hdm.__all__ if hasattr(getattr(hdm, name), "fit")]
     assert [
         name
-        for name in (*hdm.__all__, *hdm.DHMClassifier().get_params(), *hdm.LandmarkCascade().get_params())
+        for name in (*hdm.__all__, *(option for kind in kinds for option in kind().get_params()))
         if not re.search(f"`{name}[`(]", reference)
     ] == []
     assert all(getattr(hdm, name).__doc__ for name in hdm.__all__)

@@ -165,7 +165,7 @@ def _phases(model: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Callab
             faces, material = _few_faces(own, X, y, seed)
             trainer, (corpus, _) = faces.ioda, faces.corpora(material)
         else:
-            trainer, corpus, _ = own._prepare(X, y, None, None, ops, Run(seed))
+            trainer, corpus, _ = own._prepare(X, y, None, None, Run(seed))
         return [trainer.phase(name, corpus, None) for name in trainer.phase_names()]
 
     return on

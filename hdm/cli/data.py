@@ -55,7 +55,7 @@ def _as_arrays(data: Dataset, shape: tuple[int, ...]) -> Dataset:
         raise DataError(f"{data.source} has {len(data.columns):,} columns, which are not {sides(shape)}")
     table = data.samples
     rows = Rows(
-        (len(table), *shape), getattr(table, "dtype", None), lambda a, b: table[a:b].to_numpy().reshape(-1, *shape)
+        (len(table), *shape), getattr(table, "dtype", float), lambda a, b: table[a:b].to_numpy().reshape(-1, *shape)
     )
     return replace(data, samples=rows if is_large(table) else rows[:], columns=None)
 

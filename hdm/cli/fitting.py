@@ -41,5 +41,5 @@ def fit_and_save(model: Any, options: Namespace, *data: Any, **more: Any) -> flo
 
 def report(model: Any, options: Namespace, result: dict[str, Any], rows: Rows) -> None:
     if not everyone().rank:
-        result = {"model": options.out} | result | {"history": model.history_}
+        result = {"model": options.out, "backend": model.backend_} | result | {"history": model.history_}
         show(options.json, result, table([*rows, ("saved", options.out)]))

@@ -37,7 +37,10 @@ def build_parser() -> argparse.ArgumentParser:
                 "--threads", type=count, metavar="N", help="default: all cores; results do not depend on it"
             )
             own.add_argument(
-                "--backend", choices=["auto", "cpu", "numpy"], default="auto", help="numpy is the slow reference"
+                "--backend",
+                choices=["auto", "cpu", "cuda", "numpy"],
+                default="auto",
+                help="auto takes a GPU for a large job; numpy is the slow reference",
             )
         return own
 

@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
         return
     with stage("Reading", not options.quiet):
         data = training_data(options)
-    labels, task = labels_of(data), options.task or data.task
+    labels, task = labels_of(data), str(options.task or data.task)
     check_output(options.out, *data.files)
     if task == "regression" and labels.dtype.kind == "U":
         raise DataError(f"{data.source} has labels such as {labels[0].item()!r}, and regression needs numbers")

@@ -2,13 +2,16 @@
 
 import math
 
-_OPERATIONS = 2**29  # about 20 ms of arithmetic, beside which the Python of one walk is small
-_ACTIVATIONS = 2**22  # floats; the last-level cache then holds much of them from the forward to the backward pass
-_WORTH_A_THREAD = 2**22  # operations
+from hdm_kernels.contract import HOST_BUDGET
 
 
-def micro_batches(n: int, operations: float, activations: float) -> list[slice]:
+def micro_batches(
+    n: int, operations: float, activations: float, budget: tuple[float, ...] = HOST_BUDGET
+) -> list[slice]:
     """Cut `n` samples, of which each has this cost, into near-equal parts; a power of two of them, to share evenly."""
-    wanted = max(n * operations / _OPERATIONS, n * activations / _ACTIVATIONS, 1 + (n * operations > _WORTH_A_THREAD))
+    most_operations, most_activations, worth_a_thread = budget
+    wanted = max(
+        n * operations / most_operations, n * activations / most_activations, 1 + (n * operations > worth_a_thread)
+    )
     parts = min(n, 2 ** math.ceil(math.log2(wanted)))
     return [slice(n * part // parts, n * (part + 1) // parts) for part in range(parts)]

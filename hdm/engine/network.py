@@ -20,6 +20,8 @@ class Network:
 
     def __init__(self, name: str, layers: Sequence[Layer], shape: Shape, slots: int = 1) -> None:
         self.name, self.layers, self.slots = name, tuple(layers), slots
+        if not layers:
+            raise ValueError(f"the {name} has no layers")
         self.steps = fuse(name, layers, shape)
         self.program = join(self.steps)
         self.output_shape = self.steps[-1].whole_shape

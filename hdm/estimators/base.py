@@ -22,15 +22,16 @@ from hdm.training.journal import Journal
 from hdm.training.run import Run
 from hdm.training.team import ALONE, Team, everyone
 from hdm_data.files import check_writable
-from hdm_kernels import get_ops
+from hdm_kernels import choose, get_ops
 from hdm_kernels.contract import Ops
 
 Model = TypeVar("Model")
 
 _cores = cache(joblib.cpu_count)
 
-RUN_OPTIONS = """backend : {"auto", "cpu", "numpy"}
-        Numba kernels in float32, or the slow float64 reference.
+RUN_OPTIONS = """backend : {"auto", "cpu", "cuda", "numpy"}
+        Numba kernels in float32, or the slow float64 reference. "auto" takes a working GPU for a large job, and else
+        the CPU; after `fit`, `backend_` says which.
     n_jobs : int
         Threads; None and -1 mean all cores. The results do not depend on it.
     random_state : int, RandomState or None
@@ -106,13 +107,21 @@ class Estimator(BaseEstimator, Generic[Model]):
                 journal.agree(name, json.loads(json.dumps(value)))
         return Run(journal.identity.setdefault("seed", seed), bool(self.verbose), journal, team)
 
-    def _ops(self, team: Team = ALONE) -> Ops:
+    def _training_ops(self, run: Run, samples: int, multiplications: float) -> Ops:
+        """Choose the back end for so many samples, over all epochs, and say which it is."""
+        ops = self._ops(3 * samples * multiplications, run.team)
+        self.backend_ = ops.name
+        run.say(f"Back end: {ops.name}" + f", on each of {run.team.size} processes" * (run.team.size > 1))
+        return ops
+
+    def _ops(self, multiplications: float, team: Team = ALONE) -> Ops:
         jobs = self.n_jobs
         if jobs is None:  # a launcher may have bound this process to its share of the cores already
             jobs = _cores() if team is ALONE else max(1, min(_cores(), psutil.cpu_count() // team.local_size))
         elif isinstance(jobs, bool) or not isinstance(jobs, int | np.integer) or jobs == 0:
             raise ValueError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}")
-        return get_ops(self.backend, int(jobs if jobs > 0 else max(1, _cores() + 1 + jobs)))
+        threads = int(jobs if jobs > 0 else max(1, _cores() + 1 + jobs))
+        return get_ops(choose(self.backend, multiplications, team.local_rank), threads, team.local_rank)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 from hdm.errors import check_choice, check_real
@@ -89,7 +90,7 @@ class LandmarkCascade(LandmarkEstimator):
         preset, mirror = CASCADE_PRESETS[self.preset], inputs.read_mirror(self.mirror, true)
         design, recipe = overridden(preset.design(len(true)), vars(self)), overridden(preset.recipe, vars(self))
         augmentation = overridden(preset.augmentation, vars(self))
-        return CascadeTrainer(self._ops(run.team), run, preset, design, augmentation, recipe, true, mirror)
+        return CascadeTrainer(partial(self._training_ops, run), run, preset, design, augmentation, recipe, true, mirror)
 
     def _held_share(self) -> float:
         return self.validation_fraction or 0

@@ -41,6 +41,8 @@ def restore(model: LandmarkEstimator, description: dict[str, Any], arrays: dict[
     for number, stage in enumerate(description["stages"]):
         outputs = 1 if number == len(description["stages"]) - 1 else 2 * len(mean)
         machine = restore_model(stage, under(f"stage{number}.", arrays), (2 * len(mean),), outputs)
+        if machine.inputs is not None:
+            raise ValueError(f"stage {number} does not read photos")
         check_choice("a stage's level", stage["level"], range(canvas.levels))
         stages.append(Stage(machine, stage["level"], check_real("gain", stage["gain"], 0)))
 

@@ -59,7 +59,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(f"{path} uses the layer or loss {error}; define that class before loading it") from None
     except KeyError as error:
         raise ModelFileError(f"{path} is not a valid model: it lacks or misnames {error}") from error
-    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError, RecursionError, MemoryError) as error:
         raise ModelFileError(f"{path} is not a valid model: {error}") from error
 
 

@@ -22,7 +22,7 @@ from hdm.models.scaling import Scaling, Summary
 from hdm.training.ioda import Corpus, IodaTrainer, new_mlp
 from hdm.training.mlp_task import Rows
 from hdm.training.run import Run
-from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.contract import Host, Index
 
 _REACH = 0.9  # of scaled values under a tanh, which never gets to 1
 
@@ -58,13 +58,13 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
             Inputs that have no output, and outputs that have no input. The autoencoders learn from them too.
         """
         with self._fitting() as run:
-            trainer, corpus, validation = self._prepare(X, y, unpaired_X, unpaired_y, self._ops(run.team), run)
+            trainer, corpus, validation = self._prepare(X, y, unpaired_X, unpaired_y, run)
             self.history_ = trainer.run(corpus, validation, run.seed, run)
             self.recipe_, self._model = vars(trainer.design) | vars(trainer.recipe), trainer.mlp
         return self
 
     def _prepare(
-        self, X: Any, y: Any, unpaired_X: Any, unpaired_y: Any, ops: Ops, run: Run
+        self, X: Any, y: Any, unpaired_X: Any, unpaired_y: Any, run: Run
     ) -> tuple[IodaTrainer, Corpus, Corpus | None]:
         """Check the data and options; return a trainer with a new network, and what to train and validate on."""
         targets.require_given(self, y)
@@ -79,6 +79,7 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         mlp = new_mlp(
             shape, (), preset.design.layers(outputs.shape[1], self._scale(outputs, preset)), scaling, run.seed
         )
+        ops = self._training_ops(run, n * preset.recipe.epochs, mlp.n_multiplications)
 
         def rows(values: Samples, own: Scaling, chosen: Index) -> Rows:
             if isinstance(values, Stream):
@@ -126,7 +127,9 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
     def _predict(self, X: Any) -> Host:
         data, _ = read_samples(self, X, self.input_shape_)
         with np.errstate(all="ignore"):
-            return inputs.unless_overflowed(self._model.predict(self._ops(), data))
+            return inputs.unless_overflowed(
+                self._model.predict(self._ops(len(data) * self._model.n_multiplications), data)
+            )
 
     def multiplications(self, X: Any) -> float:
         """Return the number of multiplications for a sample, which is the same for all."""

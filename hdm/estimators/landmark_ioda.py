@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -62,4 +63,4 @@ class LandmarkIODA(IodaOptions, LandmarkEstimator):
         paper = self.preset == "paper"  # which neither turns nor mirrors; its boxes only vary as those of the test do
         augmentation = overridden(Augmentation() if paper else Augmentation(0.07, 12.0), vars(self))
         mirror = inputs.read_mirror(False if paper and np.array_equal(self.mirror, "auto") else self.mirror, true)
-        return LandmarkIodaTrainer(self._ops(run.team), run, preset, augmentation, true, mirror)
+        return LandmarkIodaTrainer(partial(self._training_ops, run), run, preset, augmentation, true, mirror)

@@ -114,8 +114,8 @@ class LandmarkEstimator(Estimator[Cascade]):
 
     def _align(self, images: Any, boxes: Any, initial: Any) -> Iterator[tuple[Ops, Frames, Views, list[Host]]]:
         """Yield, chunk by chunk, the back end, the boxes, their views, and the shapes in them stage by stage."""
-        cascade, ops, n = self._fitted(), self._ops(), inputs.count_images(images)
-        prune = self._prune()
+        cascade, n, prune = self._fitted(), inputs.count_images(images), self._prune()
+        ops = self._ops(n * sum(stage.machine.most_multiplications(prune) for stage in cascade.stages))
         if (boxes is None) == (initial is None):
             raise ValueError("give either boxes, or initial shapes to start from")
         if initial is None:
@@ -195,6 +195,7 @@ def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) ->
             for first in range(0, len(reader.frames.unit), step):
                 share = run.team.share(min(step, len(reader.frames.unit) - first))
                 own = reader.part(first + share.start, first + share.stop)
+                assert own.digests is not None
                 for parts in run.team.gather([*canvas.crop(trainer.ops, own, own.frames), own.digests]):
                     for whole, part in zip([*levels, digests], parts, strict=True):
                         whole[done : done + len(part)] = part

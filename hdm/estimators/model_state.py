@@ -1,11 +1,14 @@
 """What a file holds of a machine or of a stack of dense layers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from hdm.engine.layers import Shape
-from hdm.errors import check_whole
+from hdm.engine.layers import Constant, Shape
+from hdm.engine.network import Network
+from hdm.engine.scenes import AppendShape, Patches
+from hdm.errors import check_memory, check_whole
 from hdm.estimators.encoding import decode, encode
 from hdm.models.machine import Machine
 from hdm.models.mlp import MLP
@@ -44,11 +47,28 @@ def restore_model(
         mlp = MLP(shape, decode(description["front"]), decode(description["layers"]), inputs, arrays)
         if mlp.n_outputs != n_outputs:
             raise ValueError(f"a network has {mlp.n_outputs} outputs, and should have {n_outputs}")
+        _check_wiring(mlp, mlp.networks[:1], shape)
         return mlp
     decoder = None
     if own := description.get("decoder"):
         code = check_whole("the decoder's code", own["code"], 1)
         decoder, n_outputs = restore_model(own, under("decoder.", arrays), (code,), n_outputs), code
+        if not isinstance(decoder, MLP):
+            raise ValueError("its decoder is not a stack of dense layers")
     table = arrays.pop("leaves").astype(np.float64) if "leaves" in arrays else None
     plan = Plan(decode(description["architecture"]), shape, n_outputs, trained_constants=table is None)
-    return Machine(plan, probabilities, inputs, arrays, table, decoder)
+    machine = Machine(plan, probabilities, inputs, arrays, table, decoder)
+    _check_wiring(machine, plan.first_networks(), shape)
+    return machine
+
+
+def _check_wiring(model: Machine | MLP, first: Sequence[Network], shape: Shape) -> None:
+    """Refuse layers that do not fit the kind of input, and sizes that no computer could run."""
+    scenes = model.inputs is None
+    for network in model.networks:
+        check_memory(f"one sample in its {network.name}", 8 * network.activations)
+        for position, layer in enumerate(network.layers):
+            sees_scenes = scenes and not position and network in first and not isinstance(layer, Constant)
+            appends_badly = isinstance(layer, AppendShape) and not (scenes and (layer.size,) == shape)
+            if isinstance(layer, Patches) != sees_scenes or appends_badly:
+                raise ValueError(f"its {network.name} has {layer}, which does not fit its input")

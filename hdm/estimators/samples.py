@@ -96,8 +96,8 @@ def _encoded(estimator: Any, X: Any, name: str) -> Host | Rows:
     """Return a table as numbers, and warn of all that was filled in or left out."""
     notes: tuple[str, ...] = ()
     if estimator._encoding is None:
-        set_encoding(estimator, TableEncoding.fit(X))
-        notes = estimator._encoding.notes
+        set_encoding(estimator, fitted := TableEncoding.fit(X))
+        notes = fitted.notes
     encoding, names = estimator._encoding, estimator.feature_names_in_
     if not _is_table(X):
         import pandas as pd  # which is slow to import
@@ -109,7 +109,7 @@ def _encoded(estimator: Any, X: Any, name: str) -> Host | Rows:
         X = pd.DataFrame(array, columns=names)
     if isinstance(X, TableRows):
         gaps = {column.name: column.gaps for column in X.columns if column.gaps and column.name in names}
-        result = Encoded(encoding.rows(X), gaps, {})  # type: ignore[arg-type]
+        result = Encoded(encoding.rows(X), gaps, {})
     else:
         result = encoding.encode(X, np.uint8 if _is_narrow(X) else np.float64)
     for note in (*notes, *result.notes):

@@ -21,7 +21,7 @@ from hdm.training.array_task import ArrayTask, Examples
 from hdm.training.ioda import pretrain_decoder
 from hdm.training.loop import train
 from hdm.training.run import Run
-from hdm.training.tree_task import check_trainable, new_machine
+from hdm.training.tree_task import check_trainable, new_machine, training_cost
 from hdm.tree.architecture import Architecture
 from hdm_kernels.contract import Host, Index, Ops
 
@@ -136,8 +136,9 @@ class BaseDHM(Estimator[Machine]):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, run: Run) -> Examples:
-        ops, rng = self._ops(run.team), np.random.default_rng(run.seed)
+        rng = np.random.default_rng(run.seed)
         machine, recipe, examples, validation = self._prepare(X, y, sample_weight, rng, run)
+        ops = self._training_ops(run, recipe.epochs * len(examples.data), training_cost(machine.plan, recipe))
         with run.stage("Training") as progress:
             task = ArrayTask(machine, ops, run.team, self._loss(), recipe, examples, validation)
             self.history_ = train(task, recipe, run.seed, run, progress.report)
@@ -162,7 +163,7 @@ class BaseDHM(Estimator[Machine]):
         run.trains_on(data, targets, weights, *(summary := run.survey(examples.data)))
         machine = new_machine(plan, self._classifies, Scaling.standard(summary), rng)
         if sizes := vars(self).get("decoder_layer_sizes"):
-            machine.decoder = pretrain_decoder(self._ops(run.team), examples.targets, sizes, run.seed, run)
+            machine.decoder = pretrain_decoder(self._ops(0), examples.targets, sizes, run.seed, run)
         return machine, recipe, examples, validation
 
     def _loss(self) -> Loss:
@@ -221,7 +222,8 @@ class BaseDHM(Estimator[Machine]):
     def _query(self, X: Any) -> tuple[Ops, Samples, float]:
         """Return the arguments that the machine's methods take."""
         data, _ = read_samples(self, X, self.input_shape_)
-        return self._ops(), data, check_real("prune", self.prune, 0, 1, "[]")
+        prune = check_real("prune", self.prune, 0, 1, "[]")
+        return self._ops(len(data) * self._model.most_multiplications(prune)), data, prune
 
     def _predict(self, X: Any) -> Host:
         with np.errstate(all="ignore"):

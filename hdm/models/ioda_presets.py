@@ -1,7 +1,7 @@
 """IODA's networks, and how each is trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from hdm.engine.layers import Dense, Layer, ReLU, Sigmoid, Tanh
@@ -85,7 +85,7 @@ class IodaPreset(NamedTuple):
 
 PAPER = IodaPreset(
     IodaDesign(),
-    Recipe(epochs=300, batch_size=32, learning_rate=0.03, optimizer="sgd", patience=40),
+    Recipe(epochs=300, batch_size=32, learning_rate=0.02, optimizer="sgd", patience=20),
     bounded=True,
 )
 _AUTO_DESIGN = IodaDesign((256, 256), "relu", 0, False, 0, l1=0.0, pretrain_epochs=10, pretrain_learning_rate=1e-3)
@@ -100,6 +100,5 @@ def auto(n: int) -> IodaPreset:
 
 def auto_faces(n: int) -> IodaPreset:
     """For `n` faces, each of which has a new box in every epoch."""
-    epochs = max(5, min(400, 250_000 // n))
-    design = replace(_AUTO_DESIGN, hidden_layer_sizes=(1024, 512, 64), pretrain_learning_rate=3e-4)
-    return IodaPreset(design, Recipe(epochs, 128, 1e-3, "one_cycle", weight_decay=0.1), bounded=False)
+    recipe = Recipe(max(5, min(600, 500_000 // n)), 64, 1.5e-3, "one_cycle", weight_decay=0.5)
+    return IodaPreset(_AUTO_DESIGN, recipe, bounded=False)

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.parameters import Parameters
-from hdm.engine.scenes import Scenes
 from hdm.engine.stream import Stream
 from hdm.models.mlp import MLP
 from hdm.models.scaling import Scaling
@@ -44,6 +43,7 @@ class Machine(Weighted):
             raise ValueError("the table of leaves does not fit the tree")
         self.plan, self.table, self.decoder = plan, table, decoder
         self.probabilities = probabilities  # whether the leaves hold class distributions, or values
+        self._most = float(plan.full_cost[0]), float(plan.path_cost[0])
         self._idle: dict[str, list[Descent]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,6 +53,9 @@ class Machine(Weighted):
     def n_parameters(self) -> int:
         decoder = self.decoder.n_parameters if self.decoder else 0
         return self.plan.n_parameters + decoder + (0 if self.table is None else self.table.size)
+
+    def most_multiplications(self, prune: float) -> float:
+        return self._most[prune >= ONE_PATH]
 
     def settle(self, parameters: Parameters) -> None:
         super().settle(parameters)
@@ -69,7 +72,7 @@ class Machine(Weighted):
         def run(part: slice) -> Result:
             return read(Walk(self.plan, parameters, self.load(ops, data, samples[part]), prune))
 
-        return ops.map(run, micro_batches(len(data), operations, activations))
+        return ops.map(run, micro_batches(len(data), operations, activations, ops.budget))
 
     def predict(self, ops: Ops, data: Data, prune: float) -> Host:
         """Return (n, outputs): eq. 2, averaged over the trees."""
@@ -91,14 +94,8 @@ class Machine(Weighted):
         try:
             descent = idle.pop()
         except IndexError:  # this is the first call, or other threads have them all
-            descent = Descent(self.plan, self.parameters(ops))
-        if isinstance(data, Scenes):
-            descent.alone.source = data
-        else:
-            assert self.inputs
-            descent.x[0] = self.inputs.apply(data.read(np.arange(1)) if isinstance(data, Stream) else data).ravel()
-        end = descent()
-        descent.alone.source = None
+            descent = Descent(self.plan, self.parameters(ops), self.inputs)
+        end = descent(data.read(np.arange(1)) if isinstance(data, Stream) else data)
         idle.append(descent)
         return end
 

@@ -67,6 +67,9 @@ class MLP(Weighted):
         x = self.load(ops, data, samples)
         return through([self.front], self.parameters(ops), x)[0] if self.front else x
 
+    def most_multiplications(self, prune: float) -> float:
+        return self.n_multiplications
+
     def multiplications(self, ops: Ops, data: Data, prune: float = 0.0) -> float:
         return float(self.n_multiplications)
 
@@ -78,4 +81,4 @@ class MLP(Weighted):
             return ops.to_host(through(self.layers, parameters, self.features(ops, data, samples[part]))[0])
 
         activations = prod(self.shape) + sum(network.activations for network in self.networks)
-        return np.concatenate(ops.map(run, micro_batches(len(data), self.n_multiplications, activations)))
+        return np.concatenate(ops.map(run, micro_batches(len(data), self.n_multiplications, activations, ops.budget)))

@@ -85,25 +85,28 @@ def _auto(problem: Problem, design: Design) -> Architecture:
         features = [Dense(width), ReLU(), *design.drop] * 2
         return design.assemble(mapping=[features, []]) if design.depth else design.assemble(stem=features)
     stem: list[Layer] = []
-    shape = problem.shape
-    while not stem or max(shape[:2]) > 7:  # halve the image until it is small, with more channels as it shrinks
-        channels = min(64, 16 * 2 ** (len(stem) // 3))
+    shape, width = problem.shape, 16 if problem.shape[2] == 1 else 32
+    while not stem or max(shape[:2]) > 7:  # halve the image until it is small, with more channels from the third time
         size = min(3, shape[0] | 1), min(3, shape[1] | 1)
-        pool = tuple(2 if side > 4 else 1 for side in shape[:2])
-        stem += [Conv(channels, size, padding="same"), MaxPool((pool[0], pool[1])), ReLU()]
-        shape = shape[0] // pool[0], shape[1] // pool[1], channels
+        padded = not stem or min(shape[:2]) < 12
+        conv = Conv(min(64, width << max(0, len(stem) // 3 - 1)), size, padding="same" if padded else 0)
+        shape = conv.output_shape(shape)
+        pool = MaxPool((2 if shape[0] > 4 else 1, 2 if shape[1] > 4 else 1))
+        stem, shape = [*stem, conv, pool, ReLU()], pool.output_shape(shape)
     return design.assemble(stem=[*stem, *design.drop])
 
 
 def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
-    """Chosen on validation splits of MNIST, Letter and Wine. Small sets get smaller and more batches."""
+    """Chosen on validation splits of MNIST, Fashion-MNIST, Letter and Wine. Small sets get smaller batches."""
     batch_size = min(128, max(16, problem.n_samples // 32))
     steps = math.ceil(problem.n_samples / batch_size)
     recipe = TreeRecipe(batch_size=batch_size, schedule="cosine", objective="each", balance=0.1, tolerance=1e-3)
     if problem.is_image:
         shift = min(problem.shape[:2]) // 14 if problem.classifies else 0  # a value may well be a position
-        recipe = replace(recipe, epochs=30, learning_rate=4e-3, shift=shift)
-        return Design(depth=3, leaves="network", dropout=0.1), recipe
+        batch_size = min(256, max(16, math.isqrt(problem.n_samples)))
+        recipe = replace(recipe, epochs=30, batch_size=batch_size, learning_rate=5e-4 * batch_size**0.5, shift=shift)
+        recipe = replace(recipe, schedule="one_cycle", weight_decay=0.05, balance=0.3)
+        return Design(depth=2, leaves="network", dropout=0.1), recipe
     if problem.n_samples < _SMALL_TABLE:  # one network would overfit, and a forest of them costs little here
         recipe = replace(recipe, epochs=30, learning_rate=5e-3, weight_decay=0.1)
         return Design(depth=2, n_trees=16, leaves="linear", dropout=0.15), recipe

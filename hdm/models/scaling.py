@@ -1,6 +1,7 @@
 """The shift and scale that bring data to mean 0 and deviation 1, or into a range."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from hdm.engine.stream import Stream
 from hdm_kernels.contract import Array, Host, Index, Ops
 
-_CHUNK = 2**21  # values turned into float64 at a time
+_CHUNK = 2**19  # values turned into float64 at a time
+_PARTS = 16
 _FLAT = 1e-300
 
 
@@ -22,12 +24,19 @@ class Summary(NamedTuple):
     deviation: Host
 
     @staticmethod
-    def parts(data: Host | Stream) -> list[slice]:
+    def parts(data: Host | Stream) -> list[Sequence[slice]]:
+        """Cut the rows into blocks, and those into a few parts that can be summarised apart."""
         step = max(1, _CHUNK // int(np.prod(data.shape[1:])))
-        return [slice(start, min(len(data), start + step)) for start in range(0, len(data), step)]
+        blocks = [slice(start, min(len(data), start + step)) for start in range(0, len(data), step)]
+        count = -(-len(blocks) // _PARTS)
+        return [blocks[start : start + count] for start in range(0, len(blocks), count)]
 
     @classmethod
-    def of(cls, data: Host | Stream, part: slice) -> "Summary":
+    def of(cls, data: Host | Stream, blocks: Sequence[slice]) -> "Summary":
+        return reduce(lambda *two: cls.merged(two), (cls._of_block(data, own) for own in blocks))
+
+    @classmethod
+    def _of_block(cls, data: Host | Stream, part: slice) -> "Summary":
         block = data.read(np.arange(part.start, part.stop)) if isinstance(data, Stream) else data[part]
         rows = block.reshape(-1, data.shape[-1])
         low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)

@@ -34,7 +34,7 @@ class Weighted:
 
     def parameters(self, ops: Ops) -> Parameters:
         """Call this first outside `ops.map`, since the arrays of a task end with it."""
-        if ops.name not in self._loaded:
+        if ops.name not in self._loaded or not (ops.on_host or self._loaded[ops.name].ops is ops):  # another GPU
             self._loaded[ops.name] = Parameters(ops, self.networks, self.blocks)
         return self._loaded[ops.name]
 

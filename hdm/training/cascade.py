@@ -10,11 +10,11 @@ from hdm.models.cascade_presets import Augmentation, CascadeDesign, CascadePrese
 from hdm.models.recipe import TreeRecipe
 from hdm.training.ioda import pretrain_decoder
 from hdm.training.loop import Record, Report
-from hdm.training.run import Run
+from hdm.training.run import BackEnd, Run
 from hdm.training.starts import Material, SceneTask, ShapeTrainer, Starts, uniform
-from hdm.training.tree_task import Batch, check_trainable
+from hdm.training.tree_task import Batch, check_trainable, training_cost
 from hdm.tree.architecture import Plan
-from hdm_kernels.contract import Host, Index, Keys, Ops
+from hdm_kernels.contract import Host, Index, Keys
 
 _DECODER_SAMPLES = 20_000
 
@@ -36,7 +36,7 @@ class _StageTask(SceneTask):
 class CascadeTrainer(ShapeTrainer):
     def __init__(
         self,
-        ops: Ops,
+        back_end: BackEnd,
         run: Run,
         preset: CascadePreset,
         design: CascadeDesign,
@@ -45,7 +45,7 @@ class CascadeTrainer(ShapeTrainer):
         shapes: Host,
         mirror: Index | None,
     ) -> None:
-        super().__init__(ops, run, augmentation, shapes, mirror, preset.side, preset.follows)
+        super().__init__(run, augmentation, shapes, mirror, preset.side, preset.follows)
         self.preset, self.design, code = preset, design, design.decoder_layer_sizes
         self.recipe = replace(recipe, leaf_update="gradient") if code else recipe
         self.plans = []
@@ -55,6 +55,8 @@ class CascadeTrainer(ShapeTrainer):
             check_trainable(plan, self.recipe)
             self.level(plan.networks)
             self.plans.append(plan)
+        cost = sum(training_cost(plan, recipe) for plan in self.plans)
+        self.ops = back_end(len(shapes) * design.starts * recipe.epochs, cost)
 
     def settings(self) -> dict[str, Any]:
         return vars(self.design) | super().settings() | vars(self.recipe)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdm.engine.layers import Dense, Layer, Pointwise, Shape
+from hdm.engine.layers import Dense, Layer, Shape, Sigmoid
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
 from hdm.errors import check_memory
@@ -22,7 +22,6 @@ from hdm.training.mlp_task import MlpTask, Rows, Term, weights_name
 from hdm.training.run import Run
 from hdm_kernels.contract import Host, Ops
 
-_GAINS = {"sigmoid": 4.0, "relu": 2**0.5}  # on Glorot's scale
 _BYTES_A_PARAMETER = 40
 _DECODER_STEPS = 1500
 
@@ -51,10 +50,10 @@ def new_mlp(
     check_memory(f"training {size:,} parameters", 2 * _BYTES_A_PARAMETER * size)
     blocks = first.initialize(rng) if first else {}
     for network in networks:
-        (weights, sides), (bias, _) = network.trained.items()
-        gain = _GAINS.get(network.layers[-1].activation, 1) if isinstance(network.layers[-1], Pointwise) else 1
-        limit = gain * math.sqrt(6 / (sides[1] + sides[2]))
-        blocks |= {weights: rng.uniform(-limit, limit, sides), bias: np.zeros(sides[:2])}
+        blocks |= network.initialize(rng, amplified=False)
+        if isinstance(network.layers[-1], Sigmoid):  # four times Glorot's scale, or the signal dies within a few layers
+            _, outputs, size_in = (weights := blocks[weights_name(network)]).shape
+            weights *= 4 * math.sqrt(6 * size_in / (size_in + outputs))
     return MLP(shape, front, layers, inputs, blocks)
 
 
@@ -69,7 +68,6 @@ def pretrain_decoder(ops: Ops, targets: Host, sizes: Sequence[int], seed: int, r
     for name in trainer.phase_names()[:-1]:
         phase = trainer.phase(name, corpus, None)
         trainer.train(phase, seed, run, lambda *_: None)
-    mlp.parameters(ops)  # now, since the loss uses them inside tasks
     return mlp
 
 

@@ -4,10 +4,10 @@ To resume, the fit starts again from its first line; the runs that had ended ret
 """
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,7 +31,7 @@ class Journal:
         self.identity: State = {}
         self.states: list[State] = []
         self.written = self.unwritten = False
-        self._last = time.monotonic()
+        self._last = monotonic()
 
     def read(self) -> tuple[State, list[State]]:
         description, arrays = store.read(self.path)
@@ -56,7 +56,7 @@ class Journal:
 
     @property
     def due(self) -> bool:
-        return self.writer and time.monotonic() - self._last >= _INTERVAL
+        return self.writer and monotonic() - self._last >= _INTERVAL
 
     def note(self, number: int, state: State) -> None:
         self.states[number:] = [state]
@@ -68,7 +68,7 @@ class Journal:
             store.write(
                 self.path, {"kind": KIND, "identity": self.identity, "states": _plain(self.states, arrays)}, arrays
             )
-        self._last, self.written, self.unwritten = time.monotonic(), True, False
+        self._last, self.written, self.unwritten = monotonic(), True, False
 
 
 def _plain(value: Any, arrays: dict[str, Host]) -> Any:

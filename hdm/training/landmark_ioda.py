@@ -14,9 +14,9 @@ from hdm.models.shapes import as_real, completed
 from hdm.training.ioda import Corpus, IodaTrainer, new_mlp
 from hdm.training.loop import Record
 from hdm.training.mlp_task import Rows
-from hdm.training.run import Run
+from hdm.training.run import BackEnd, Run
 from hdm.training.starts import Material, ShapeTrainer, Starts, uniform
-from hdm_kernels.contract import Array, Host, Index, Keys, Ops
+from hdm_kernels.contract import Array, Host, Index, Keys
 
 _CROP = Patches(0, 50, 1.25)
 _CANVAS = 176
@@ -25,13 +25,20 @@ _JUDGE_STARTS = 12_000
 
 class LandmarkIodaTrainer(ShapeTrainer):
     def __init__(
-        self, ops: Ops, run: Run, preset: IodaPreset, augmentation: Augmentation, shapes: Host, mirror: Index | None
+        self,
+        back_end: BackEnd,
+        run: Run,
+        preset: IodaPreset,
+        augmentation: Augmentation,
+        shapes: Host,
+        mirror: Index | None,
     ) -> None:
-        super().__init__(ops, run, augmentation, shapes, mirror, _CANVAS, follows=False)
+        super().__init__(run, augmentation, shapes, mirror, _CANVAS, follows=False)
         into_range = [Sigmoid()] * preset.bounded
         layers = preset.design.layers(2 * self.points, "tanh" if preset.bounded else "identity")
         mlp = new_mlp((2 * self.points,), [_CROP, *into_range], layers, None, run.seed)
-        self.ioda = IodaTrainer(ops, mlp, preset.design, preset.recipe, into_range, logistic=False)
+        self.ops = back_end(len(shapes) * preset.recipe.epochs, mlp.n_multiplications)
+        self.ioda = IodaTrainer(self.ops, mlp, preset.design, preset.recipe, into_range, logistic=False)
         self.bounded = preset.bounded
         self.stage = Stage(mlp, self.level(mlp.networks), 1.0)
 

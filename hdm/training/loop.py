@@ -206,7 +206,7 @@ def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report) -> li
             if loop.resume(journal.states[loop.number]):
                 return loop.history
     gradient = _Gradient(task, run.team)
-    with run.deferring_signals():
+    with run.deferring_signals(), loop.ops.holding():
         while loop.goes_on():
             loop.epoch(gradient, report)
             if journal and journal.due:

@@ -84,7 +84,7 @@ class MlpTask:
 
     def split(self, n: int) -> list[slice]:
         """By memory alone: wide layers share their own work between threads, and each part would need a gradient."""
-        return micro_batches(n, 0, self._activations)
+        return micro_batches(n, 0, self._activations, self.ops.budget)
 
     def weighted_terms(self) -> list[tuple[Term, float]]:
         return [(term, term.weight * (self._faded if number else 1)) for number, term in enumerate(self.terms)]

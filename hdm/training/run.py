@@ -1,12 +1,13 @@
 """The circumstances of one fit: what it shows, where it keeps checkpoints, and who shares the work."""
 
 import signal
+import sys
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from hdm.engine.stream import Stream
 from hdm.models.scaling import Summary
 from hdm.training.journal import Journal
 from hdm.training.team import ALONE, Team
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Host, Ops
+
+BackEnd: TypeAlias = Callable[[int, float], Ops]
+"""Chooses one, given the samples of all epochs and the multiplications of each."""
 
 _DIGESTED = 256  # rows of a stream
 
@@ -31,6 +35,10 @@ class Run:
 
     def stage(self, title: str) -> AbstractContextManager[progress.Stage]:
         return progress.stage(title, self.verbose and not self.team.rank)
+
+    def say(self, text: str) -> None:
+        if self.verbose and not self.team.rank:
+            print(text, file=sys.stderr)
 
     def survey(self, data: Host | Stream) -> Summary:
         """Summarise the data, of which each member reads a share."""

@@ -91,9 +91,10 @@ class _JudgeTask(SceneTask):
 class ShapeTrainer:
     """Plans a model for `shapes`, each in its own box. A subclass refuses a bad plan before any photo is read."""
 
+    ops: Ops
+
     def __init__(
         self,
-        ops: Ops,
         run: Run,
         augmentation: Augmentation,
         shapes: Host,
@@ -101,7 +102,7 @@ class ShapeTrainer:
         side: int,
         follows: bool,
     ) -> None:
-        self.ops, self.run, self.augmentation, self.mirror = ops, run, augmentation, mirror
+        self.run, self.augmentation, self.mirror = run, augmentation, mirror
         self.rng, self.points = np.random.default_rng(run.seed), shapes.shape[1]
         both = shapes if mirror is None else np.concatenate([shapes, mirrored(shapes, mirror)])
         extent, jitter = np.fmax.reduce(np.abs(both.view(np.float64)), axis=1), augmentation.jitter

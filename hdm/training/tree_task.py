@@ -45,6 +45,11 @@ def check_trainable(plan: Plan, recipe: TreeRecipe) -> None:
     check_memory(f"training {plan.n_parameters:,} parameters in {plan.tree.n_nodes:,} nodes", int(size))
 
 
+def training_cost(plan: Plan, recipe: TreeRecipe) -> float:
+    """Estimate a sample's forward multiplications; bounded training takes about two paths."""
+    return float(min(plan.full_cost[0], 2 * plan.path_cost[0]) if recipe.tolerance else plan.full_cost[0])
+
+
 def _rule(machine: Machine, recipe: TreeRecipe) -> Rule | None:
     tree = machine.plan.tree
     if not machine.plan.has_table:
@@ -61,6 +66,8 @@ class TreeTask:
 
     def __init__(self, machine: Machine, ops: Ops, team: Team, loss: Loss, recipe: TreeRecipe, n_samples: int) -> None:
         self.machine, self.ops, self.team, self.recipe = machine, ops, team, recipe
+        if machine.decoder:
+            machine.decoder.parameters(ops)  # now, since the loss uses them inside tasks
         self.parameters, self.n_samples = machine.parameters(ops), n_samples
         self.rule = _rule(machine, recipe)
         self.loss = TreeLoss(machine, loss, recipe.objective, recipe.tolerance, self.rule)
@@ -76,7 +83,7 @@ class TreeTask:
         raise NotImplementedError
 
     def split(self, n: int) -> list[slice]:
-        return micro_batches(n, *self._cost[1:])
+        return micro_batches(n, self._cost[1], self._cost[2], self.ops.budget)
 
     def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
         return self.loss(self.parameters, *self.batch(samples, keys), keys, grads, scale)

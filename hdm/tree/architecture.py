@@ -131,6 +131,17 @@ class Plan:
             router = _network(f"router{depth}", layers, mapping.output_shape if mapping else shape, n_dividing)
         return Level(mapping, router, leaf)
 
+    def first_networks(self) -> list[Network]:
+        """Return the networks that read the input itself."""
+        if self.stem:
+            return [self.stem]
+        found = []
+        for mapping, router, leaf in self.levels:
+            found += [leaf, mapping or router]
+            if mapping:
+                break
+        return [network for network in found if network]
+
     def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
         """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
         routers, blocks = [level.router for level in self.levels if level.router], dict[str, Host]()

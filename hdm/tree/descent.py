@@ -1,6 +1,9 @@
 """One sample down one path. It gives what the walk gives, without the lists that cost more than the sample does."""
 
-from math import prod
+from math import isfinite, prod
+from typing import Any
+
+import numpy as np
 
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
@@ -14,14 +17,15 @@ _TIE = 1e-9
 class Descent:
     """Every level's kernel calls, prepared once on arrays of their own. So it serves one thread at a time."""
 
-    def __init__(self, plan: Plan, parameters: Parameters) -> None:
+    def __init__(self, plan: Plan, parameters: Parameters, scaling: tuple[Host, Host] | None) -> None:
         self.alone = Alone(max((step.copies for network in plan.networks for step in network.program), default=1))
-        self.x = parameters.ops.zeros(1, prod(plan.shape))
+        self._x, self._raw = parameters.ops.zeros(1, prod(plan.shape)), np.empty((1, prod(plan.shape)))
+        self._scaling = [np.resize(part, self._raw.shape) for part in scaling or ()]
 
         def prepare(network: Network | None, x: Array) -> tuple[Array, list[Call]]:
             return network.prepare(parameters, x, self.alone) if network else (x, [])
 
-        x, self._stem = prepare(plan.stem, self.x)
+        x, self._stem = prepare(plan.stem, self._x)
         self._levels: list[tuple[tuple[list[Call], Host], tuple[list[Call], Host | None]]] = []
         for level in plan.levels:
             output, leaf = prepare(level.leaf, x)
@@ -32,11 +36,19 @@ class Descent:
             part.tolist() for part in (plan.slot, plan.tree.arity, plan.tree.first_child)
         )
 
-    def __call__(self) -> tuple[int, Host | None] | None:
-        """Take down the sample that is in `x`, or in `alone.source`.
+    def __call__(self, sample: Any) -> tuple[int, Host | None] | None:
+        """Return the leaf's node and any output; or None at a tie, where Algorithm 1 may keep both children."""
+        if self._scaling:
+            self._raw[...] = sample.reshape(1, -1)
+            self._raw -= self._scaling[0]
+            self._raw *= self._scaling[1]
+            self._x[...] = self._raw
+        self.alone.source = sample
+        end = self._descend()
+        self.alone.source = None
+        return end
 
-        Return the leaf's node, and its output if it is a network; or None at a tie, where Algorithm 1 may keep both.
-        """
+    def _descend(self) -> tuple[int, Host | None] | None:
         node, slots = 0, self.alone.slots
         slots.fill(0)
         for call in self._stem:
@@ -50,8 +62,8 @@ class Descent:
             if not arity or output is None:
                 break
             logits = [*output.tolist()[: arity - 1], 0.0]
-            *others, best = sorted(logits)
-            if not all(other < best - _TIE for other in others):  # a NaN counts as a tie
+            ranked = sorted(logits)
+            if arity > 1 and not (ranked[-2] < ranked[-1] - _TIE and isfinite(sum(logits))):
                 return None
-            node = self._first_child[node] + logits.index(best)
+            node = self._first_child[node] + logits.index(ranked[-1])
         return node, None if output is None else output.astype(float)

@@ -8,6 +8,7 @@ ascending order, and returns one row of input gradient for each of them. It may 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +31,9 @@ ConvBackward: TypeAlias = Callable[[Array, Index, Array, Array, bool], Array | N
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+HOST_BUDGET = (2.0**29, 2.0**22, 2.0**22)
+"""About 20 ms of arithmetic, beside which the Python of one walk is small; and floats that the last cache holds."""
+
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 LUMA = (0.299, 0.587, 0.114)
@@ -42,6 +46,10 @@ class Ops(Protocol):
     name: str
     dtype: type
     on_host: bool  # whether it is a `HostOps`
+    budget: tuple[float, float, float]  # of a micro-batch: most operations, most floats, operations worth a second one
+
+    def holding(self) -> AbstractContextManager[None]:
+        """Within this, the calling thread changes no array that it has given to `load_batch` or `patches`."""
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""

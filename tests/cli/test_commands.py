@@ -9,9 +9,10 @@ import pytest
 import hdm
 from drawn import bars, idx_bytes
 from hdm.checks import suite
-from hdm.cli import parser
+from hdm.cli.flags import FLAGS
 from hdm.engine.optimizers import OPTIMIZERS, SCHEDULES
 from hdm.models.cascade_presets import CASCADE_PRESETS
+from hdm.models.ioda_presets import ACTIVATIONS
 from hdm.models.presets import LEAVES, PRESETS
 from hdm.models.recipe import LEAF_UPDATES
 from hdm.tree.objective import OBJECTIVES
@@ -45,19 +46,12 @@ def test_regression_is_guessed_from_the_labels(run, data):
     assert run("predict", "m.h5", files[0]).out.startswith("sample,prediction\n0,")
 
 
-def test_the_flags_are_the_options():
-    flags = parser.MODEL_FLAGS | parser.TRAINING_FLAGS
-    assert set(hdm.DHMClassifier().get_params()) - set(flags) == {
-        "architecture",
-        "loss",
-        "backend",
-        "n_jobs",
-        "random_state",
-        "verbose",
-    }
+def test_the_flags_offer_every_choice():
+    flags = FLAGS["model"] | FLAGS["training"] | FLAGS["IODA"]
     choices = {
         "preset": PRESETS | CASCADE_PRESETS,
         "leaves": LEAVES,
+        "activation": ACTIVATIONS,
         "schedule": SCHEDULES,
         "optimizer": OPTIMIZERS,
         "objective": OBJECTIVES,

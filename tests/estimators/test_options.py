@@ -71,7 +71,7 @@ def fitted(**options):
 
 
 def test_no_option_is_left_out():
-    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, "backend", "n_jobs", "verbose"}
+    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, *hdm.DHMClassifier._OF_THIS_RUN}
     assert set(hdm.DHMClassifier().get_params()) - set(hdm.DHMRegressor().get_params()) == {"class_weight"}
 
 

@@ -8,7 +8,6 @@ from scipy.special import expit
 
 import hdm
 from hdm.training.run import Run
-from hdm_kernels import get_ops
 
 SIZES = 6, 5, 3
 RNG = np.random.default_rng(0)
@@ -23,7 +22,7 @@ def model(a, b, c, kind=hdm.IODARegressor, **options):
 
 
 def prepared(estimator, **unpaired):
-    return estimator._prepare(X, Y, unpaired.get("X"), unpaired.get("y"), get_ops("numpy"), Run(0))[:2]
+    return estimator._prepare(X, Y, unpaired.get("X"), unpaired.get("y"), Run(0))[:2]
 
 
 def layer(blocks, name, x, activation=expit):
@@ -116,7 +115,7 @@ def test_the_joint_loss_is_eq_1_and_its_weights_fade():
 @pytest.mark.parametrize("joint", [False, True])
 def test_tied_weights_stay_tied(backend, joint):
     estimator = model(1, 0, 1, tied=True, joint=joint, optimizer="adam", backend=backend)
-    trainer, corpus, _ = estimator._prepare(X, Y, None, None, get_ops(backend), Run(0))
+    trainer, corpus, _ = estimator._prepare(X, Y, None, None, Run(0))
     before = trainer.mlp.blocks["layer1.0.weights"]
     trainer.train(trainer.phase(trainer.phase_names()[0], corpus, None), 0, Run(0), lambda *_: None)
     after = trainer.mlp.blocks["layer1.0.weights"]

@@ -179,6 +179,7 @@ CHANGES = {
     "learning_rate": 0.01,
     "tolerance": 0.9,
     "starts": 3,
+    "decoder_layer_sizes": (4,),
     "jitter": 0.2,
     "rotation": 0,
     "mirror": FACE_MIRROR,
@@ -193,7 +194,7 @@ def tiny(name=None, value=None):
     return hdm.LandmarkCascade(**options).fit(PHOTOS[:12], SHAPES[:12]).predict(NEW[:3], BOXES[:3])
 
 
-@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {"backend", "n_jobs", "verbose"}))
+@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*hdm.LandmarkCascade._OF_THIS_RUN}))
 def test_an_option_changes_the_result(name):
     assert name in CHANGES and np.abs(tiny(name) - tiny()).max() > 1e-4
 

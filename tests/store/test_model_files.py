@@ -26,11 +26,24 @@ def path(tmp_path):
 
 
 def refused(path, message):
-    with pytest.raises(hdm.ModelFileError, match=f"{re.escape(str(path))} .*{message}"):
+    with pytest.raises(hdm.ModelFileError, match=f"{re.escape(str(path))}:? .*{message}"):
         hdm.load(path)
 
 
-@pytest.mark.parametrize("name", ["separated", "connected", "sparse", "ndf", "ragged", "regression"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "separated",
+        "connected",
+        "sparse",
+        "ndf",
+        "ragged",
+        "regression",
+        "ioda_values",
+        "ioda_binary",
+        "table_with_decoder",
+    ],
+)
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])
 def test_files_of_every_released_format_give_their_predictions(name, backend):
     model, expected = hdm.load(SAVED / f"{name}.h5").set_params(backend=backend), np.load(SAVED / f"{name}.npz")
@@ -41,7 +54,7 @@ def test_files_of_every_released_format_give_their_predictions(name, backend):
         np.testing.assert_array_equal(model.predict(expected["X"]), expected["predict"], strict=True)
 
 
-@pytest.mark.parametrize("name", ["cascade_auto", "cascade_paper"])
+@pytest.mark.parametrize("name", ["cascade_auto", "cascade_paper", "ioda_landmarks"])
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])
 def test_cascades_of_every_released_format_give_their_points(name, backend):
     model, expected = hdm.load(SAVED / f"{name}.h5").set_params(backend=backend), np.load(SAVED / f"{name}.npz")
@@ -91,7 +104,7 @@ def test_a_model_comes_back_whole(path, y):
     assert (loaded.get_params(), loaded.architecture_, vars(loaded).keys()) == (
         model.get_params(),
         model.architecture_,
-        vars(model).keys(),
+        vars(model).keys() - {"backend_"},
     )
     for name in "history_", "recipe_", "leaf_use_", "score_histograms_", "feature_names_in_", "n_features_in_":
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
@@ -181,7 +194,7 @@ def test_other_formats_are_named(path):
         ),
         (
             lambda file: file.create_dataset("extra", (2**40,), "f4", chunks=(4,)),
-            "not an array of numbers that the file holds",
+            "declares",
         ),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Array, Call, ConvBackward, Index
-from hdm_kernels.cpu import conv_winograd, dense, pointwise
+from hdm_kernels.cpu import conv_backward_first, conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -25,6 +25,7 @@ class _Plan(NamedTuple):
     block: Block
     forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
     backward: Callable[..., None] | None  # None if it is `dense.backward`
+    first_backward: Callable[..., None] | None = None  # a faster one, for when no dx is needed
 
 
 class Packed(NamedTuple):
@@ -42,7 +43,7 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
-    return _Plan(block, forward, plan_backward(block, lanes, registers))
+    return _Plan(block, forward, plan_backward(block, lanes, registers), conv_backward_first.plan(block, lanes))
 
 
 def pack_conv(cpu: Processor, block: Block, weights: Array, bias: Array) -> Packed:
@@ -100,6 +101,9 @@ def backpropagate(
 ) -> Array | None:
     block = packed.plan.block
     dz = pointwise.activation_backward(block.activation, y, dy, saved.live)
+    if packed.plan.first_backward and not need_dx:
+        packed.plan.first_backward(saved, dz, d_weights, d_bias)
+        return None
     dx = cpu.zeros(len(dy), saved.x.shape[1]) if need_dx else _NO_DX
     (packed.plan.backward or partial(dense.backward, cpu))(saved, dz, packed.weights, d_weights, d_bias, dx)
     return crop(cpu, block.window, dx) if need_dx else None

@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 
 from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.cpu.emitter import merged_lanes
 from hdm_kernels.cpu.tiles import (
     add,
     full,
     load,
-    merged_lanes,
     multiply_add,
     offsets,
     spaced,

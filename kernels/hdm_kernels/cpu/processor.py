@@ -1,11 +1,12 @@
 """What every CPU operation needs: the vector unit's size, memory and threads."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
 
-from hdm_kernels.contract import Array, Host, Result, Task
+from hdm_kernels.contract import HOST_BUDGET, Array, Host, Result, Task
 from hdm_kernels.cpu import memory, threads
 from hdm_kernels.jit import target
 
@@ -29,6 +30,8 @@ class Processor:
     """`unit` overrides `vector_unit()`. Any width runs on any processor, which is how all of them are tested."""
 
     on_host = True
+    budget = HOST_BUDGET
+    holding = staticmethod(nullcontext)
 
     def __init__(self, threads: int = 1, unit: tuple[int, int] | None = None) -> None:
         self.threads = threads

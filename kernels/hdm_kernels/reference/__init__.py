@@ -1,10 +1,11 @@
 """The reference back end: plain NumPy in float64. Every other back end is tested against it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
-from hdm_kernels.contract import Array, Host, Result, Task
+from hdm_kernels.contract import HOST_BUDGET, Array, Host, Result, Task
 from hdm_kernels.reference import conv, fitting, optimizers, pointwise, pool, rows, sampling, ternary
 
 
@@ -12,6 +13,8 @@ class ReferenceOps:
     name = "numpy"
     dtype: type = np.float64
     on_host = True
+    budget = HOST_BUDGET
+    holding = staticmethod(nullcontext)
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [function(task) for task in tasks]

@@ -1,0 +1,34 @@
+"""Every benchmark of speed on images, as tables with the hardware: python -m bench.speed MNIST FASHION WORK
+
+It runs bench.mnist, bench.default, bench.kernels, bench.growth and bench.frontier, and also writes WORK/speed.md.
+"""
+
+import argparse
+import subprocess
+import sys
+
+from bench import default
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    default.add_arguments(parser)
+    options = parser.parse_args()
+    options.work.mkdir(exist_ok=True)
+    threads, seeds = ["--threads", options.threads], ["--seeds", options.seeds, "--other-seeds", options.other_seeds]
+    commands = {
+        "mnist": [options.mnist, "--work", options.work, *threads],
+        "default": [options.mnist, options.fashion, options.work, *threads, *seeds],
+        "kernels": [],
+        "growth": [options.mnist, *threads],
+        "frontier": [options.mnist, options.work, *threads],
+    }
+    with (options.work / "speed.md").open("w") as file:
+        for name, arguments in commands.items():
+            text = subprocess.check_output([sys.executable, "-m", f"bench.{name}", *map(str, arguments)], text=True)
+            for output in sys.stdout, file:
+                print(f"## bench.{name}\n\n{text}", file=output, flush=True)
+
+
+if __name__ == "__main__":
+    main()
