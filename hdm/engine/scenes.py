@@ -1,15 +1,16 @@
 """Networks that look at a picture through patches at its landmarks: their input, layers and steps."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from hdm.engine.layers import Layer, Shape
-from hdm.engine.steps import Blocks, Step, StepBackward, Work, without_parameters
+from hdm.engine.steps import Alone, Blocks, Step, StepBackward, Work, without_parameters
 from hdm.errors import check_real, check_whole
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Call, Host, HostOps, Index, Ops
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,22 @@ class PatchesStep(Step):
         y = ops.patches(scenes.canvases, scenes.canvas[samples], centres, axes * (self.layer.width / size), size)
         return y, lambda dy, live, grads, need_dx: None
 
+    def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        y, size = ops.zeros(1, prod(self.output_shape)), self.layer.size
+
+        def fill(step: float) -> None:
+            scenes = alone.source
+            centres = scenes.anchors.take(packed[alone.slots.item(0)], axis=1)
+            y[...] = ops.patches(scenes.canvases, scenes.canvas, centres, scenes.axes * step, size)
+
+        return y, [partial(ops.map, fill, [self.layer.width / size])]
+
 
 class AppendShapeStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         return without_parameters(*ops.append(x, work.source.features[work.samples]))
+
+    def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
+        y = ops.zeros(1, *self.output_shape)
+        own, added = np.split(y, [x.shape[1]], axis=1)
+        return y, [partial(np.copyto, own, x), lambda: np.copyto(added, alone.source.features)]

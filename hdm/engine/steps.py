@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -80,10 +81,11 @@ class Step:
     def prepare(self, ops: HostOps, packed: Any, x: Array, alone: Alone) -> tuple[Array, list[Call]]:
         """Return an output, and calls that fill it from whatever `x` then holds; `x` has a row for each patch."""
         y, slots, rows = ops.zeros(len(x), prod(self.output_shape)), alone.slots[: len(x)], np.arange(len(x))
-        samples = np.zeros_like(rows)
-        return y, [
-            lambda: np.copyto(y, self.forward(ops, packed, x, Work(slots, rows, samples, None, alone.source))[0])
-        ]
+
+        def fill(samples: Index) -> None:
+            y[...] = self.forward(ops, packed, x, Work(slots, rows, samples, None, alone.source))[0]
+
+        return y, [partial(ops.map, fill, [np.zeros_like(rows)])]
 
 
 def without_parameters(y: Array, backward: Backward) -> tuple[Array, StepBackward]:

@@ -42,7 +42,7 @@ class Processor:
             with memory.arena:
                 return function(task)
 
-        return threads.share(run, tasks, self.threads)
+        return [run(tasks[0])] if len(tasks) == 1 else threads.share(run, tasks, self.threads)
 
     def divide(self, function: Callable[[int, int], None], count: int, cost: int) -> None:
         """Call `function(first, last)` on parts of `range(count)`, of which each item takes `cost` multiply-adds."""
