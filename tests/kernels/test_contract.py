@@ -1,5 +1,9 @@
-"""Every operation of every fast back end, against the float64 reference."""
+"""Every operation of every fast back end, against the float64 reference.
 
+The CUDA simulator is slow and its blocks are tiny, so under it the sizes are small.
+"""
+
+from contextlib import nullcontext
 from dataclasses import replace
 from math import prod
 
@@ -11,11 +15,15 @@ from hypothesis import strategies as st
 from hdm_kernels import get_ops
 from hdm_kernels.cpu import CpuOps
 from hdm_kernels.geometry import Block, Window
+from tests.cuda.devices import SIMULATED, cuda_ops, needs_simulator
 
 reference = get_ops("numpy")
 seeds = st.integers(0, 2**32 - 1)
 activations = st.sampled_from(["identity", "relu", "sigmoid", "tanh"])
-pair_counts = st.sampled_from([0, 1, 2, 7, 19, 41])
+pair_counts = st.sampled_from([0, 1, 2, 5, 7] if SIMULATED else [0, 1, 2, 7, 19, 41])
+depths = st.sampled_from([1, 2, 3] if SIMULATED else [1, 2, 3, 6, 8, 17])
+widths = st.sampled_from([1, 2, 3, 5, 9] if SIMULATED else [1, 2, 3, 4, 6, 8, 9, 16, 21, 35, 70])
+large_example = (lambda *_: lambda test: test) if SIMULATED else example
 UNITS = {"neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
 
 
@@ -24,10 +32,12 @@ UNITS = {"neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
     params=[
         pytest.param(None, id="host"),
         *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS),
+        pytest.param("cuda", marks=pytest.mark.cuda),
     ],
 )
 def ops(request):
-    return CpuOps(threads=2, unit=request.param)
+    with cuda_ops() if request.param == "cuda" else nullcontext(CpuOps(threads=2, unit=request.param)) as backend:
+        yield backend
 
 
 def two(low, high):
@@ -36,17 +46,17 @@ def two(low, high):
 
 @st.composite
 def windows(draw, pooling=False):
-    size, stride, extra = draw(two(1, 5)), draw(two(1, 3)), draw(two(0, 9))
-    padding = tuple(draw(st.integers(0, side // 2 if pooling else 3)) for side in size)
+    size, stride, extra = draw(two(1, 3 if SIMULATED else 5)), draw(two(1, 3)), draw(two(0, 4 if SIMULATED else 9))
+    padding = tuple(draw(st.integers(0, side // 2 if pooling else 2 if SIMULATED else 3)) for side in size)
     height, width = (max(1, side - 2 * pad) + more for side, pad, more in zip(size, padding, extra, strict=True))
-    return Window((height, width, draw(st.sampled_from([1, 2, 3, 6, 8, 17]))), size, stride, padding)
+    return Window((height, width, draw(depths)), size, stride, padding)
 
 
 @st.composite
 def blocks(draw, pooled=True):
-    window = draw(windows() | st.integers(1, 150).map(lambda features: Window((1, 1, features))))
+    window = draw(windows() | st.integers(1, 40 if SIMULATED else 150).map(lambda features: Window((1, 1, features))))
     pool = tuple(draw(st.integers(1, min(3, side) if pooled else 1)) for side in window.grid)
-    return Block(window, draw(st.sampled_from([1, 2, 3, 4, 6, 8, 9, 16, 21, 35, 70])), pool, draw(activations))
+    return Block(window, draw(widths), pool, draw(activations))
 
 
 def eighths(rng, *shape):
@@ -60,14 +70,14 @@ def pairs(rng, n):
 
 
 def assert_same(ops, compute):
-    """Run twice in a task, the second time on memory that was filled with NaN."""
+    """Run twice in a task, the second time on memory that was filled with NaN; a GPU's always is."""
 
     def on(backend):
         return [backend.to_host(array) for array in compute(backend)]
 
-    ops.map(lambda _: ops.asarray(np.full(1 << 20, np.nan)), [0])
-    ops.map(lambda _: ops.asarray(np.full(1 << 20, np.nan)), [0])
-    for results in (on(ops), *ops.map(on, [ops])):
+    for _ in range(2 * ops.on_host):
+        ops.map(lambda _: ops.asarray(np.full(1 << 20, np.nan)), [0])
+    for results in (on(ops), *ops.map(on, [ops] * ops.on_host)):
         for actual, expected in zip(results, on(reference), strict=True):
             assert actual.shape == expected.shape
             np.testing.assert_allclose(
@@ -76,16 +86,24 @@ def assert_same(ops, compute):
 
 
 @given(blocks(), pair_counts, seeds)
-@example(Block(Window((28, 28, 1), (5, 5)), 6, (2, 2), "relu"), 19, 0)
-@example(Block(Window((12, 12, 6), (5, 5)), 8, (2, 2), "relu"), 41, 0)
-@example(Block(Window((14, 14, 8), (3, 3), padding=(1, 1)), 8, (1, 1), "relu"), 7, 0)
-@example(Block(Window((17, 17, 1), (2, 2)), 3, (16, 16)), 7, 0)
-@example(Block(Window((1, 1, 128)), 1), 900, 0)
-@example(Block(Window((1, 1, 37)), 26), 1500, 0)
+@large_example(Block(Window((28, 28, 1), (5, 5)), 6, (2, 2), "relu"), 19, 0)
+@large_example(Block(Window((12, 12, 6), (5, 5)), 8, (2, 2), "relu"), 41, 0)
+@large_example(Block(Window((14, 14, 8), (3, 3), padding=(1, 1)), 8, (1, 1), "relu"), 7, 0)
+@large_example(Block(Window((17, 17, 1), (2, 2)), 3, (16, 16)), 7, 0)
+@large_example(Block(Window((1, 1, 128)), 1), 900, 0)
+@large_example(Block(Window((1, 1, 37)), 26), 1500, 0)
 @example(Block(Window((1, 1, 256)), 16), 0, 0)
-@example(Block(Window((1, 1, 261)), 19, activation="relu"), 1, 0)
-@example(Block(Window((1, 1, 301)), 31, activation="tanh"), 900, 0)
-@example(Block(Window((1, 1, 1100)), 270, activation="relu"), 41, 0)
+@example(Block(Window((1, 1, 5)), 3, activation="tanh"), 90, 0)
+@example(Block(Window((7, 8, 2), (3, 2), (2, 1), (1, 2)), 9, (2, 3), "sigmoid"), 3, 0)
+@example(Block(Window((3, 3, 1), (2, 2)), 2, (2, 2), "relu"), 30, 0)
+@example(Block(Window((2, 3, 2), (2, 3), (2, 2)), 3, activation="relu"), 7, 0)
+@example(Block(Window((2, 19, 1), (1, 18)), 2), 2, 0)
+@large_example(Block(Window((40, 36, 2), (35, 31)), 5, (2, 2), "relu"), 2, 0)
+@large_example(Block(Window((75, 61, 3), (5, 5), (2, 2), (2, 2)), 12, (2, 2), "relu"), 7, 0)
+@large_example(Block(Window((12, 12, 32), (5, 5)), 48, (2, 2), "relu"), 19, 0)
+@large_example(Block(Window((1, 1, 261)), 19, activation="relu"), 1, 0)
+@large_example(Block(Window((1, 1, 301)), 31, activation="tanh"), 900, 0)
+@large_example(Block(Window((1, 1, 1100)), 270, activation="relu"), 41, 0)
 def test_conv(ops, block, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)
@@ -103,9 +121,22 @@ def test_conv(ops, block, n, seed):
     assert_same(ops, compute)
 
 
+@pytest.mark.cuda
+@needs_simulator
+@pytest.mark.parametrize("block", [Block(Window((9, 8, 2), (3, 2)), 5, (2, 2), "relu"), Block(Window((1, 1, 17)), 5)])
+def test_conv_in_simulated_blocks_of_a_gpus_size(block):
+    with cuda_ops() as ops:
+        from hdm_kernels.cuda.device import Sizes
+        from hdm_kernels.cuda.simulator import Simulator
+
+        test_conv.hypothesis.inner_test(type(ops)(Simulator(Sizes())), block, 2, 3)
+
+
 @given(blocks(), st.integers(1, 3), seeds)
-@example(Block(Window((1, 1, 1100)), 21, activation="relu"), 1, 0)
+@large_example(Block(Window((1, 1, 1100)), 21, activation="relu"), 1, 0)
 def test_a_prepared_conv_follows_its_inputs_and_equals_a_batch(ops, block, n, seed):
+    if not ops.on_host:
+        pytest.skip("only a back end on the host prepares calls")
     rng, slots = np.random.default_rng(seed), np.zeros(n, np.int64)
     shapes = (4, block.channels, block.window.taps), (4, block.channels)
     packed = ops.pack_conv(block, *(ops.asarray(rng.normal(size=shape)) for shape in shapes))
@@ -133,8 +164,15 @@ def test_ternary(ops, block, n, density, seed):
     assert_same(ops, compute)
 
 
-@given(blocks(pooled=False), st.sampled_from([1, 6, 8, 19]), two(1, 3), activations, pair_counts, seeds)
-@example(Block(Window((28, 28, 1), (5, 5)), 16), 6, (2, 2), "relu", 41, 0)
+@given(
+    blocks(pooled=False),
+    st.sampled_from([1, 5] if SIMULATED else [1, 6, 8, 19]),
+    two(1, 3),
+    activations,
+    pair_counts,
+    seeds,
+)
+@large_example(Block(Window((28, 28, 1), (5, 5)), 16), 6, (2, 2), "relu", 41, 0)
 def test_local_binary(ops, first, channels, pool, activation, n, seed):
     first = replace(first, activation="relu")
     second = Block(Window(first.output), channels, tuple(map(min, pool, first.window.grid)), activation)
@@ -176,6 +214,7 @@ def test_activate(ops, activation, size, n, seed):
     check_unary(ops, lambda backend, x: backend.activate(activation, x), size, n, seed)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in scalar")  # the simulator's hash wraps in NumPy
 @given(st.floats(0, 0.9), st.integers(1, 70), pair_counts, seeds)
 def test_dropout(ops, rate, size, n, seed):
     keys = np.random.default_rng(seed).integers(0, 2**64, n, np.uint64)
@@ -211,9 +250,16 @@ def test_load_batch(ops, size, channels, dtype, n, seed):
     assert_same(ops, compute)
 
 
+@pytest.mark.parametrize(("dtype", "offset"), [("float64", 1.7e12), ("float32", 2**23), ("uint8", 250)])
+def test_load_batch_keeps_small_changes_of_large_values(ops, dtype, offset):
+    data, moves = (offset + np.arange(5.0)).astype(dtype).reshape(5, 1, 1, 1), np.zeros((5, 3), np.int64)
+    batch = ops.load_batch(data, np.arange(5), moves, np.array([offset + 2.001]), np.array([1000.0]))
+    np.testing.assert_allclose(ops.to_host(batch), (data[:, 0, 0] - np.float64(offset + 2.001)) * 1000, rtol=1e-6)
+
+
 @given(
     st.sampled_from(["adam", "sgd"]),
-    st.sampled_from([0, 1, 13, 100, 300_001]),
+    st.sampled_from([0, 1, 13, 100, 301 if SIMULATED else 300_001]),
     st.integers(1, 3),
     st.floats(0, 1),
     seeds,
@@ -264,7 +310,12 @@ def test_a_nan_weight_reaches_the_output(ops, activation):
 
 
 @given(
-    two(1, 60), st.integers(1, 4), st.sampled_from([np.uint8, np.float32]), st.floats(0.2, 5), st.integers(2, 40), seeds
+    two(1, 60),
+    st.integers(1, 4),
+    st.sampled_from([np.uint8, np.float32]),
+    st.floats(0.2, 5),
+    st.integers(2, 9 if SIMULATED else 40),
+    seeds,
 )
 def test_crop(ops, size, channels, dtype, step, side, seed):
     rng = np.random.default_rng(seed)
@@ -294,9 +345,10 @@ def test_patches(ops, size, n, count, side, seed):
     assert_same(ops, compute)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in scalar")  # in the simulator
 @pytest.mark.parametrize("place", [np.nan, np.inf, -np.inf, 1e30])
 def test_patches_stay_on_their_canvas(ops, place):
     canvases = np.random.default_rng(0).integers(0, 256, (3, 8, 8), np.uint8)
     canvases[1] = 9
     centres, axes = np.array([[complex(place, 3), complex(3, place)]]), np.array([[1, complex(0, place)]])
-    assert not ops.patches(canvases, np.array([1]), centres, axes, 5).any()
+    assert not ops.to_host(ops.patches(canvases, np.array([1]), centres, axes, 5)).any()
