@@ -1,4 +1,4 @@
-"""Timing a PyTorch peer's training steps, on threads or on one process for each core."""
+"""Timing a PyTorch peer's training steps, on threads, on one process for each core, or on a GPU."""
 
 import ctypes
 import platform
@@ -22,18 +22,25 @@ class Form(NamedTuple):
     processes: bool  # one process for each core, or PyTorch's own threads
     pair: int = 0  # not 0 for the tuned form of the separated tree
 
-    def build(self, machine: Machine) -> Peer:
-        return (
-            TunedSeparated(machine, self.group, self.micro, self.pair)
-            if self.pair
-            else Grouped(machine, self.group, self.micro)
-        )
+    def build(self, machine: Machine, device: str = "cpu") -> Peer:
+        with torch.device(device):
+            if self.pair:
+                return TunedSeparated(machine, self.group, self.micro, self.pair)
+            return Grouped(machine, self.group, self.micro)
 
 
 PLAIN = Form(group=1, micro=500, processes=False)
 
 
-def time_steps(form: Form, machine: Machine, images: Host, labels: Host, cores: int, steps: int) -> list[float]:
+def tune_gpu(exact: bool) -> None:
+    """Unless it must be `exact`, let PyTorch search for its fastest convolutions and round products to TF32."""
+    torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = not exact
+    torch.backends.cuda.matmul.allow_tf32 = not exact
+
+
+def time_steps(
+    form: Form, machine: Machine, images: Host, labels: Host, cores: int, steps: int, device: str = "cpu"
+) -> list[float]:
     """Return the seconds of each of `steps` Adam steps on this batch, after one to warm up; in fresh processes."""
     context, ranks = multiprocessing.get_context("spawn"), cores if form.processes else 1
     shared = torch.zeros(
@@ -41,7 +48,9 @@ def time_steps(form: Form, machine: Machine, images: Host, labels: Host, cores: 
     ).share_memory_()
     seconds = torch.zeros(1 + steps, dtype=torch.float64).share_memory_()
     batch = torch.tensor(images, dtype=torch.float32), torch.tensor(labels)
-    multiprocessing.spawn(_rank, (form, machine, batch, cores // ranks, shared, context.Barrier(ranks), seconds), ranks)
+    multiprocessing.spawn(
+        _rank, (form, machine, batch, device, cores // ranks, shared, context.Barrier(ranks), seconds), ranks
+    )
     return seconds[1:].tolist()
 
 
@@ -50,6 +59,7 @@ def _rank(
     form: Form,
     machine: Machine,
     batch: tuple[Tensor, Tensor],
+    device: str,
     threads: int,
     shared: Tensor,
     barrier: Any,
@@ -61,10 +71,11 @@ def _rank(
         with suppress(AttributeError):  # glibc: keep freed memory (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD)
             ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
             ctypes.CDLL(None).mallopt(-3, 2**25)
-    peer = form.build(machine)
+    tune_gpu(exact=False)
+    peer = form.build(machine, device)
     parameters = list(peer.parameters())
     optimizer = torch.optim.Adam(parameters, fused=True)
-    images, labels = (part.chunk(len(shared))[rank] for part in batch)
+    images, labels = (part.chunk(len(shared))[rank].to(device) for part in batch)
     for step in range(len(seconds)):
         barrier.wait()
         start = time.perf_counter()
@@ -77,5 +88,7 @@ def _rank(
             for grad, total in zip(grads, shared.sum(0).split([grad.numel() for grad in grads]), strict=True):
                 grad.copy_(total.view_as(grad))
         optimizer.step()
+        if images.is_cuda:
+            torch.cuda.synchronize()
         if rank == 0:
             seconds[step] = time.perf_counter() - start

@@ -1,6 +1,6 @@
 """The paper's four trees in PyTorch, as peers. Each takes its weights from one of our machines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -13,13 +13,18 @@ from hdm.models.machine import Machine
 from hdm_kernels.contract import Host
 
 
-def likelihood_loss(logits: Tensor, leaves: Tensor, labels: Tensor) -> Tensor:
-    """Eqs. 4-6, summed over the samples, for logits (samples, nodes) in breadth-first order."""
-    left, weights = logits.sigmoid(), logits.new_ones(len(labels), 1)
+def probabilities(logits: Tensor, leaves: Tensor) -> Tensor:
+    """Eqs. 4 and 6, for logits (samples, nodes) in breadth-first order."""
+    left, weights = logits.sigmoid(), logits.new_ones(len(logits), 1)
     while (width := weights.shape[1]) < len(leaves):
         level = left[:, width - 1 : 2 * width - 1]
         weights = torch.stack([weights * level, weights * (1 - level)], dim=2).flatten(1)
-    return functional.nll_loss((weights @ leaves).log(), labels, reduction="sum")
+    return weights @ leaves
+
+
+def likelihood_loss(logits: Tensor, leaves: Tensor, labels: Tensor) -> Tensor:
+    """Eq. 5, summed over the samples."""
+    return functional.nll_loss(probabilities(logits, leaves).log(), labels, reduction="sum")
 
 
 class Peer(nn.Module):
@@ -39,6 +44,10 @@ class Peer(nn.Module):
 
     def gradients(self) -> dict[str, Host]:
         """Return the gradients in our names and axis order."""
+        raise NotImplementedError
+
+    def predict(self, images: Tensor) -> Tensor:
+        """Return the class probabilities, over all paths."""
         raise NotImplementedError
 
 
@@ -146,9 +155,15 @@ class Grouped(Peer):
             total += loss.item()
         return total
 
+    def predict(self, images: Tensor) -> Tensor:
+        logits = [torch.cat(list(self._logits(some)), dim=1) for some in images.split(self.micro)]
+        return probabilities(torch.cat(logits), self.leaves)
+
     def gradients(self) -> dict[str, Host]:
         return {
-            name: np.concatenate([group.arrays[group.names[name]].grad.numpy() for group in self._groups(network)])
+            name: np.concatenate(
+                [group.arrays[group.names[name]].grad.numpy(force=True) for group in self._groups(network)]
+            )
             for network in self.plan.networks
             for name in network.trained
         }
@@ -176,7 +191,7 @@ class TunedSeparated(Peer):
 
     def _arrange(self) -> list[tuple[Tensor, ...]]:
         first, first_bias, second, second_bias, gate, gate_bias = self.stacks
-        diagonal = torch.eye(self.pair).view(1, self.pair, 1, 1, 1, self.pair, 1)
+        diagonal = torch.eye(self.pair, device=second.device).view(1, self.pair, 1, 1, 1, self.pair, 1)
         second = (second.view(-1, self.pair, 8, 5, 5, 1, 6) * diagonal).reshape(-1, 5, 5, 6 * self.pair)
         count = len(gate) // self.group
         kernels = [part.permute(0, 3, 1, 2).chunk(count) for part in (first.view(-1, 1, 1, 25), second)]
@@ -189,16 +204,21 @@ class TunedSeparated(Peer):
         x = functional.max_pool2d(functional.conv2d(x, second, biases[1], groups=self.group // self.pair), 2).relu()
         return (x.permute(0, 2, 3, 1).flatten(1, 2) * gate).sum(1).unflatten(1, (self.group, 8)).sum(2) + biases[2]
 
+    def _logits(self, images: Tensor, groups: Sequence[Sequence[Tensor]]) -> Tensor:
+        windows = images[..., 0].unfold(1, 5, 1).unfold(2, 5, 1).flatten(3).permute(0, 3, 1, 2)
+        return torch.cat([self._nodes(windows, *group) for group in groups], dim=1)
+
+    def predict(self, images: Tensor) -> Tensor:
+        groups = self._arrange()
+        return probabilities(torch.cat([self._logits(some, groups) for some in images.split(self.micro)]), self.leaves)
+
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
         arranged, total = self._arrange(), 0.0
         cut = [
             [part.detach().requires_grad_() for part in group] for group in arranged
         ]  # arrange once for all micro-batches
         for some_images, some_labels in zip(images.split(self.micro), labels.split(self.micro), strict=True):
-            windows = some_images[..., 0].unfold(1, 5, 1).unfold(2, 5, 1).flatten(3).permute(0, 3, 1, 2)
-            loss = likelihood_loss(
-                torch.cat([self._nodes(windows, *group) for group in cut], dim=1), self.leaves, some_labels
-            )
+            loss = likelihood_loss(self._logits(some_images, cut), self.leaves, some_labels)
             (loss * scale).backward()
             total += loss.item()
         torch.autograd.backward(
@@ -208,7 +228,7 @@ class TunedSeparated(Peer):
 
     def gradients(self) -> dict[str, Host]:
         return {
-            f"router{level}.{name}": stack.grad.numpy()[2**level - 1 : 2 ** (level + 1) - 1]
+            f"router{level}.{name}": stack.grad.numpy(force=True)[2**level - 1 : 2 ** (level + 1) - 1]
             for name, stack in zip(self.BLOCKS, self.stacks, strict=True)
             for level in range(self.depth)
         }

@@ -1,0 +1,179 @@
+"""hdm beside PyTorch on one GPU: python -m bench.gpu FOLDER
+
+It checks the gradients of every tree against the float64 reference. Then it times the separated tree on MNIST (an exact
+epoch, the paper's whole recipe, prediction) and an epoch of IODA's network. PyTorch runs eagerly, and may use TF32.
+With `--device cpu --tiny` it needs no GPU and little time, and its figures mean nothing.
+"""
+
+import argparse
+import warnings
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import hdm
+from bench import hardware, ioda_speed
+from bench.markdown import header, row
+from bench.timing import alone, interleaved, seconds
+from bench.torch_steps import PLAIN, Form, time_steps, tune_gpu
+from hdm.models.machine import Machine
+from hdm.training.tree_loss import TreeLoss
+from hdm_data import read
+from hdm_kernels import get_ops
+from hdm_kernels.contract import Host
+
+BATCH, CHECKED = 500, 50
+GROUPS = [(1, 0), (8, 0), (64, 0), (128, 1), (128, 4), (32, 2)]  # (nodes in a convolution, paired nodes): see `Form`
+
+
+class Setup(NamedTuple):
+    device: str
+    threads: int
+    depth: int
+    epochs: int
+    rounds: int
+    train: tuple[Host, Host]
+    test: tuple[Host, Host]
+
+    def model(self, preset: str = "separated", **options: Any) -> hdm.DHMClassifier:
+        model = hdm.DHMClassifier(preset, depth=self.depth, epochs=1, backend=self.device, n_jobs=self.threads)
+        return model.set_params(random_state=0, **options)
+
+    def forms(self) -> list[Form]:
+        return list(dict.fromkeys(Form(min(group, 2**self.depth), BATCH, False, pair) for group, pair in GROUPS))
+
+    def first_batch(self, preset: str) -> tuple[Machine, Host, Host]:
+        """Return a machine after one step, and that batch as it sees it."""
+        images, labels = (part[:BATCH] for part in self.train)
+        machine = self.model(preset).fit(images, labels)._model
+        assert machine.inputs
+        return machine, machine.inputs.apply(images[..., None]), labels.astype(np.int64)
+
+
+def _gradients(backend: str, machine: Machine, images: Host, labels: Host) -> dict[str, Any]:
+    ops, n = get_ops(backend), len(images)
+    parameters, loss = machine.parameters(ops), TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend")
+    flat, x = ops.zeros(len(parameters.values)), ops.asarray(images.reshape(n, -1))
+    tally = loss(parameters, x, labels, np.ones(n), np.zeros(n, np.uint64), parameters.views(flat))
+    return {"loss": tally["loss"]} | parameters.views(ops.to_host(flat))
+
+
+def _peers_gradients(device: str, form: Form, machine: Machine, images: Host, labels: Host) -> dict[str, Any]:
+    peer, x = form.build(machine, device), torch.tensor(images, dtype=torch.float32, device=device)
+    return {"loss": peer.add_gradients(x, torch.tensor(labels, device=device), 1.0)} | peer.gradients()
+
+
+def _difference(actual: dict[str, Any], expected: dict[str, Any]) -> float:
+    return float(np.max([np.linalg.norm(actual[name] - own) / np.linalg.norm(own) for name, own in expected.items()]))
+
+
+def check_parity(setup: Setup) -> None:
+    header("Loss and gradients: largest relative difference from float64", "hdm", "PyTorch")
+    tune_gpu(exact=True)
+    for preset in "separated", "connected", "sparse", "ndf":
+        machine, images, labels = setup.first_batch(preset)
+        case, forms = (machine, images[:CHECKED], labels[:CHECKED]), setup.forms() if preset == "separated" else [PLAIN]
+        expected = _gradients("numpy", *case)
+        ours = _difference(_gradients(setup.device, *case), expected)
+        theirs = np.max([_difference(_peers_gradients(setup.device, form, *case), expected) for form in forms])
+        row(preset, f"{ours:.0e}", f"{theirs:.0e}")
+        if not (ours < 2e-3 and theirs < 2e-3):  # float32, where a pool's near tie may go either way
+            raise SystemExit(f"the gradients of {preset} differ from the reference's")
+    tune_gpu(exact=False)
+
+
+def time_exact_epoch(setup: Setup) -> float:
+    """Print its row, and return PyTorch's seconds."""
+    case, model = setup.first_batch("separated"), setup.model(tolerance=0)
+
+    def peers_epoch(form: Form) -> float:
+        steps = time_steps(form, *case, setup.threads, 3 * setup.rounds, setup.device)
+        return median(steps) * len(setup.train[0]) / len(case[1])
+
+    tried = {form: peers_epoch(form) for form in setup.forms()}
+    best = min(tried, key=tried.__getitem__)
+    (ours,) = interleaved([lambda: model.fit(*setup.train)], setup.rounds)
+    _compare(f"An exact epoch; PyTorch's fastest form is {tuple(best)}", ours, tried[best])
+    return tried[best]
+
+
+def time_recipe(setup: Setup, peers_epoch: float) -> hdm.DHMClassifier:
+    model = setup.model(epochs=setup.epochs)
+    ours = seconds(model.fit, *setup.train)
+    _compare(f"{setup.epochs} bounded epochs, beside as many of those", ours, setup.epochs * peers_epoch)
+    return model
+
+
+def time_prediction(setup: Setup, model: hdm.DHMClassifier) -> None:
+    """Both sides start from bytes on the host, and end with classes there. PyTorch always takes all paths."""
+    (images, labels), machine = setup.test, model._model
+    assert machine.inputs
+    offset, scale = (part.item() for part in machine.inputs)
+
+    def peers_time(form: Form) -> float:
+        peer = form.build(machine, setup.device)
+
+        @torch.no_grad()
+        def predict() -> Host:
+            x = (torch.tensor(images, device=setup.device)[..., None].float() - offset) * scale
+            return peer.predict(x).argmax(dim=1).numpy(force=True)
+
+        if np.mean(predict() == model.set_params(prune=0.0).predict(images)) < 0.98:
+            raise SystemExit(f"PyTorch's form {tuple(form)} predicts other classes")
+        return interleaved([predict], setup.rounds)[0]
+
+    theirs = min(map(peers_time, setup.forms()))
+    for title, prune in ("all paths", 0.0), ("one path", 0.5):
+        (ours,) = interleaved([partial(model.set_params(prune=prune).predict, images)], setup.rounds)
+        _compare(f"Predicting {len(images):,} images on {title}: {model.score(images, labels):.2%}", ours, theirs)
+
+
+def time_ioda(setup: Setup, batches: list[int]) -> None:
+    for batch in batches:
+        trainers = ioda_speed.ours, ioda_speed.pytorch
+        ours, theirs = (alone(ioda_speed.epoch, own, batch, setup.threads, setup.device)["seconds"] for own in trainers)
+        _compare(f"IODA, an epoch of {ioda_speed.SAMPLES:,} samples in batches of {batch}", ours, theirs)
+
+
+def _compare(title: str, ours: float, theirs: float) -> None:
+    row(title, f"{ours:.3g} s", f"{theirs:.3g} s", f"{theirs / ours:.1f}x")
+
+
+def _split(folder: Path, name: str, most: int | None) -> tuple[Host, Host]:
+    data = read([folder], name)
+    assert data.labels is not None
+    return np.array(data.samples[:most]), data.labels[:most]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, help="MNIST's four files")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="for both sides")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--tiny", action="store_true", help="a tree of depth 2, on 100 images")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", hdm.CollapseWarning)
+    depth, epochs, rounds, most = (2, 2, 1, 100) if options.tiny else (7, 50, 5, None)
+    splits = (_split(options.folder, name, most) for name in ("train", "test"))
+    setup = Setup(options.device, options.threads, depth, epochs, rounds, *splits)
+    print(hardware.describe(setup.threads, "torch"))
+    if setup.device == "cuda":
+        try:
+            get_ops("cuda")
+        except ValueError as error:
+            raise SystemExit(str(error)) from None
+        if not torch.cuda.is_available():
+            raise SystemExit("this build of PyTorch cannot use the GPU")
+        print(torch.cuda.get_device_name())
+    check_parity(setup)
+    header("", "hdm", "PyTorch", "Speed-up")
+    time_prediction(setup, time_recipe(setup, time_exact_epoch(setup)))
+    time_ioda(setup, [256] if options.tiny else [32, 256])
+
+
+if __name__ == "__main__":
+    main()
