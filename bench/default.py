@@ -7,7 +7,6 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,9 @@ def model_path(work: Path, folder: Path, name: str, seed: int) -> Path:
 
 
 def accuracy(results: Results, folders: list[Path], options: argparse.Namespace) -> None:
-    header("Model", "MNIST", "Fashion-MNIST", "Multiplications", "Leaves with 5%, at least", "Training on MNIST")
+    header(
+        "Model", "MNIST", "Fashion-MNIST", "Multiplications", "Leaves with 5%, at least", "Training on MNIST, seed 0"
+    )
     for name in [*OURS, "LeNet-5"]:
 
         def run(folder: Path, seed: int, name: str = name) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def accuracy(results: Results, folders: list[Path], options: argparse.Namespace)
                 f"{runs[0][0]['multiplications'] / 1e6:.2f}M",
                 str(min(own["busy_leaves"] for some in runs for own in some)),
             ]
-        row(name, *cells, *["0.42M", ""] * (name not in OURS), f"{median(own['seconds'] for own in runs[0]):.0f} s")
+        row(name, *cells, *["0.42M", ""] * (name not in OURS), f"{runs[0][0]['seconds']:.0f} s")
 
 
 def one_by_one(predict: Callable[[Host], Host], images: Host) -> None:

@@ -1,5 +1,6 @@
 """What several commands do: open a model and its data, and score it."""
 
+import math
 import time
 import warnings
 from argparse import Namespace
@@ -20,7 +21,7 @@ from hdm_data import DataError, Dataset
 from hdm_data.files import check_writable
 
 _TREE_FLAGS, _CASCADE_FLAGS = ("probabilities", "target"), ("normaliser", "box", "detect", "format")
-_COUNTED = 20_000  # samples whose multiplications are averaged
+_COUNTED = 2**24  # values, in the samples whose multiplications are averaged
 _SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror none give False too
 
 
@@ -54,7 +55,7 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     """Return the score, the cost and the time of predicting, at the model's `prune`."""
     labels = labels_of(data)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
-        multiplications = model.multiplications(data.samples[:_COUNTED])
+        multiplications = model.multiplications(data.samples[: 1 + _COUNTED // math.prod(data.samples.shape[1:])])
         model.predict(data.samples[:8])  # compile first
     start = time.perf_counter()
     predicted = model.predict(data.samples)

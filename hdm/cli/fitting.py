@@ -1,6 +1,5 @@
 """What `hdm train` does for every kind of model: set it up from the flags, fit it with checkpoints, and save it."""
 
-import signal
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -24,14 +23,12 @@ def estimator(kind: type, options: Namespace, task: str) -> Any:
 
 def fit_and_save(model: Any, options: Namespace, *data: Any, **more: Any) -> float:
     """Return the seconds that fitting took. The checkpoint goes once the model is safe."""
-    start, earlier = time.perf_counter(), signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start = time.perf_counter()
     try:
         model.fit(*data, **more)
     except KeyboardInterrupt:
         kept = f"the work so far is in {model.checkpoint}; add --resume to go on"
         raise KeyboardInterrupt(kept if model.checkpoint.exists() else "") from None
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
     seconds = time.perf_counter() - start
     if not everyone().rank:
         model.save(options.out)

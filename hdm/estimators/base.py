@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ from hdm.estimators.encoding import encode
 from hdm.training.journal import Journal
 from hdm.training.run import Run
 from hdm.training.team import ALONE, Team, everyone
-from hdm_data.files import check_writable
 from hdm_kernels import choose, get_ops
 from hdm_kernels.contract import Ops
 
@@ -77,11 +75,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         """A fit that fails leaves the estimator as it was."""
         earlier, run = dict(vars(self)), self._new_run()
         try:
-            yield run
-        except BaseException as error:
+            with run.deferring_signals():
+                yield run
+        except BaseException:
             self.__dict__ = earlier
-            if isinstance(error, KeyboardInterrupt) and run.journal and run.journal.unwritten:
-                run.journal.write()
             raise
 
     def _new_run(self) -> Run:
@@ -95,12 +92,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             return Run(seed, bool(self.verbose), None, team)
         journal = Journal(self.checkpoint, writer=not team.rank)
         if journal.writer:
-            check_writable(journal.path)
-            if self.resume and not journal.path.exists():
-                warnings.warn(f"there is no checkpoint at {journal.path}, so training starts afresh", stacklevel=5)
-            elif self.resume or journal.path.exists():  # a file that is not a checkpoint must not be replaced
-                saved = journal.read()
-                journal.identity, journal.states = saved if self.resume else ({}, [])
+            journal.open(self.resume)
         journal.identity, journal.states = team.leaders((journal.identity, journal.states))
         for name, value in ({"estimator": type(self).__name__} | self._options()).items():
             if name != "prune":

@@ -68,6 +68,8 @@ def _restore(description: dict[str, Any], arrays: dict[str, Host]) -> Estimator:
         if not np.isfinite(array).all():
             raise ValueError(f"the array {name} holds values that are not finite")
     kind, family = _KINDS[description["kind"]]
+    if stray := set(description["options"]) & set(Estimator._OF_THIS_RUN):
+        raise ValueError(f"it sets {min(stray)}, which belongs to the computer that runs it")
     model = kind(**{name: decode(value) for name, value in description["options"].items()})
     model.recipe_, model.history_ = (
         {name: decode(value) for name, value in description["recipe"].items()},

@@ -89,8 +89,12 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
 
         def corpus(pairs: Index, unpaired: bool) -> Corpus:
             sides = (data, scaling), (outputs[:, None, None], self._targets)
-            every = [np.r_[pairs, n : len(values) if unpaired else n] for values, _ in sides]
-            return Corpus(*(rows(*side, pairs) for side in sides), *map(rows, *zip(*sides, strict=True), every))
+            paired = [rows(*side, pairs) for side in sides]
+            every = [
+                rows(values, own, np.r_[pairs, n : len(values)]) if unpaired and len(values) > n else same
+                for (values, own), same in zip(sides, paired, strict=True)
+            ]
+            return Corpus(*paired, *every)
 
         trainer = IodaTrainer(ops, mlp, preset.design, preset.recipe, [Sigmoid()] * preset.bounded, self._classifies)
         return trainer, corpus(kept, True), corpus(held, False) if len(held) else None
@@ -164,7 +168,7 @@ class IODARegressor(RegressorMixin, BaseIODA):
 class IODAClassifier(ClassifierMixin, BaseIODA):
     __doc__ = f"""A dense network for many binary outputs, such as tags or a mask, pre-trained from both ends.
 
-    `y` is 0 and 1, of any shape (n, ...). A plain list of labels works too, with one output for each of `classes_`.
+    `y` is 0 and 1, of any shape (n, ...). A list or one column of labels works too, with an output for each class.
 
     {BaseIODA.__doc__}"""
 

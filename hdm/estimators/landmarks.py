@@ -97,7 +97,8 @@ class LandmarkEstimator(Estimator[Cascade]):
             own = inputs.read_boxes(unpaired.boxes, inputs.count_images(unpaired.images), "unpaired_boxes")
             readers.append(inputs.PhotoReader(unpaired.images, own, name="unpaired_images"))
         levels, digests = _crop(trainer, readers, run)
-        run.trains_on(true, held, lone, digests)
+        given = (np.asarray(own, np.float64) for own in (boxes, unpaired.boxes, unpaired.shapes) if own is not None)
+        run.trains_on(points, held, digests, *given)
         return trainer, Material(levels, true, held, lone)
 
     def _hold_out(self, groups: Any, n: int, seed: int) -> Host:

@@ -163,7 +163,7 @@ class BaseDHM(Estimator[Machine]):
         run.trains_on(data, targets, weights, *(summary := run.survey(examples.data)))
         machine = new_machine(plan, self._classifies, Scaling.standard(summary), rng)
         if sizes := vars(self).get("decoder_layer_sizes"):
-            machine.decoder = pretrain_decoder(self._ops(0), examples.targets, sizes, run.seed, run)
+            machine.decoder = pretrain_decoder(self._ops(0, run.team), examples.targets, sizes, run.seed, run)
         return machine, recipe, examples, validation
 
     def _loss(self) -> Loss:

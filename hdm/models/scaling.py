@@ -15,7 +15,10 @@ _FLAT = 1e-300
 
 
 class Summary(NamedTuple):
-    """Figures of each column: the last axis. They are taken within [-1, 1], where no square overflows."""
+    """Figures of each column: the last axis. They are taken within [-1, 1], where no square overflows.
+
+    A checksum is taken of them, so they use no matrix product, whose rounding depends on the processor.
+    """
 
     n: int
     low: Host
@@ -49,16 +52,16 @@ class Summary(NamedTuple):
             low,
             high,
             middle + reach * mean,
-            reach * np.sqrt(np.einsum("ij,ij->j", within, within) / len(rows)),
+            reach * np.sqrt(np.square(within, out=within).mean(axis=0)),
         )
 
     @classmethod
     def merged(cls, parts: Sequence["Summary"]) -> "Summary":
         counts, lows, highs, means, deviations = map(np.array, zip(*parts, strict=True))
         low, high = lows.min(axis=0), highs.max(axis=0)
-        (middle, reach), shares = _span(low, high), counts / counts.sum()
-        mean = shares @ (within := (means - middle) / reach)
-        variance = shares @ ((deviations / reach) ** 2 + (within - mean) ** 2)
+        (middle, reach), shares = _span(low, high), counts[:, None] / counts.sum()
+        mean = (shares * (within := (means - middle) / reach)).sum(axis=0)
+        variance = (shares * ((deviations / reach) ** 2 + (within - mean) ** 2)).sum(axis=0)
         return cls(counts.sum(), low, high, middle + reach * mean, reach * np.sqrt(variance))
 
     @classmethod

@@ -12,7 +12,7 @@ import numpy as np
 from hdm.engine.layers import Dense, Layer, Shape, Sigmoid
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
-from hdm.errors import check_memory
+from hdm.errors import DivergenceError, check_memory
 from hdm.models.ioda_presets import IodaDesign
 from hdm.models.mlp import MLP, stack
 from hdm.models.recipe import Recipe
@@ -20,6 +20,7 @@ from hdm.models.scaling import Scaling
 from hdm.training.loop import Report, train
 from hdm.training.mlp_task import MlpTask, Rows, Term, weights_name
 from hdm.training.run import Run
+from hdm.training.team import ALONE, Team
 from hdm_kernels.contract import Host, Ops
 
 _BYTES_A_PARAMETER = 40
@@ -101,7 +102,7 @@ class IodaTrainer:
         outputs = [f"output layer {number}" for number in range(count, self.last, -1)]
         return [*inputs, *outputs, *["link"] * design.pretrain_link, "supervised"]
 
-    def phase(self, name: str, corpus: Corpus, validation: Corpus | None) -> Phase:
+    def phase(self, name: str, corpus: Corpus, validation: Corpus | None, team: Team = ALONE) -> Phase:
         """Return a phase, which starts from the weights as they are now."""
         design, layers, recipe = self.design, self.mlp.layers, self.recipe
         blocks, kind = self.mlp.blocks | self.mirror_blocks, name.split()[0]
@@ -125,6 +126,7 @@ class IodaTrainer:
         terms = [make(corpus) for make in makers]
         task = MlpTask(
             self.ops,
+            team,
             blocks,
             terms,
             validation and makers[0](validation),
@@ -158,7 +160,11 @@ class IodaTrainer:
 
     def train(self, phase: Phase, seed: int, run: Run, report: Report) -> list[dict[str, Any]]:
         """A phase's seed comes from its name, so that it is the same in every setup that has it."""
-        history = train(phase.task, phase.recipe, seed + zlib.crc32(phase.name.encode()), run, report)
+        try:
+            history = train(phase.task, phase.recipe, seed + zlib.crc32(phase.name.encode()), run, report)
+        except DivergenceError as error:
+            option = "learning_rate" if phase.task.terms[0].wanted else "pretrain_learning_rate"
+            raise DivergenceError(f"{phase.name}: {str(error).replace('learning_rate', option, 1)}") from None
         self.mlp.settle(phase.task.parameters)
         self.mirror_blocks |= {
             name: block for name, block in phase.task.parameters.to_host().items() if "mirror" in name
@@ -169,5 +175,5 @@ class IodaTrainer:
         history = []
         for name in self.phase_names():
             with run.stage(f"Training: {name}") as progress:
-                history += self.train(self.phase(name, corpus, validation), seed, run, progress.report)
+                history += self.train(self.phase(name, corpus, validation, run.team), seed, run, progress.report)
         return history

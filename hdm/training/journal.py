@@ -4,6 +4,7 @@ To resume, the fit starts again from its first line; the runs that had ended ret
 """
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from hdm import store
 from hdm.errors import ModelFileError
+from hdm_data.files import check_writable
 from hdm_kernels.contract import Host
 
 State: TypeAlias = dict[str, Any]
@@ -30,7 +32,6 @@ class Journal:
         self.path, self.writer = Path(path), writer
         self.identity: State = {}
         self.states: list[State] = []
-        self.written = self.unwritten = False
         self._last = monotonic()
 
     def read(self) -> tuple[State, list[State]]:
@@ -39,6 +40,22 @@ class Journal:
             raise ModelFileError(f"{self.path} is a model, and not a checkpoint")
         with self.trusting():
             return dict(description["identity"]), list(_restored(description["states"], arrays))
+
+    def open(self, resume: bool) -> None:
+        """Take up the file's content, or else set the file aside. One that is not a checkpoint is an error."""
+        check_writable(self.path)
+        if not self.path.exists():
+            if resume:
+                warnings.warn(f"there is no checkpoint at {self.path}, so training starts afresh", stacklevel=6)
+            return
+        saved = self.read()
+        if resume:
+            self.identity, self.states = saved
+        else:
+            kept = self.path.replace(f"{self.path}.previous")
+            warnings.warn(
+                f"training starts afresh, and does not resume; the earlier checkpoint is now {kept}", stacklevel=6
+            )
 
     @contextmanager
     def trusting(self) -> Iterator[None]:
@@ -60,7 +77,6 @@ class Journal:
 
     def note(self, number: int, state: State) -> None:
         self.states[number:] = [state]
-        self.unwritten = True
 
     def write(self) -> None:
         if self.writer:
@@ -68,7 +84,7 @@ class Journal:
             store.write(
                 self.path, {"kind": KIND, "identity": self.identity, "states": _plain(self.states, arrays)}, arrays
             )
-        self._last, self.written, self.unwritten = monotonic(), True, False
+        self._last = monotonic()
 
 
 def _plain(value: Any, arrays: dict[str, Host]) -> Any:

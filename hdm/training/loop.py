@@ -137,11 +137,10 @@ class _Loop:
             self.optimizer.steps, self.total, self.best = state["steps"], state["total"], state["best"]
         return "moments" not in state
 
-    def checkpoint(self) -> None:
+    def note(self) -> None:
         assert self.run.journal
         going = {"moments": self._copy(self.optimizer.moments), "steps": self.optimizer.steps, "total": self.total}
         self.run.journal.note(self.number, self.outcome() | going | {"history": list(self.history), "best": self.best})
-        self.run.journal.write()
 
     def rate(self, step: int) -> float:
         return self.recipe.learning_rate * SCHEDULES[self.recipe.schedule](step / self.planned)
@@ -152,10 +151,8 @@ class _Loop:
         keys = derive(derive(np.array([self.seed], np.uint64), epoch), np.arange(n))
         order = np.argsort(keys) if stream is None else stream.order(keys, size)
         whole = np.split(order, range(size, n, size))
-        own, done = (
-            [batch[self.run.team.share(len(batch))] for batch in whole],
-            self.optimizer.steps - (epoch - 1) * len(whole),
-        )
+        own = [batch[self.run.team.share(len(batch))] for batch in whole]
+        done = self.optimizer.steps - (epoch - 1) * len(whole)
         for number in range(done, len(own)) if stream is None else stream.ahead(own, done, size):
             yield own[number], keys[own[number]], len(whole[number])
 
@@ -169,9 +166,8 @@ class _Loop:
             self.total = add_up([self.total, tally]) | {"stopping": 0}
             report(optimizer.steps, self.planned, None)
             if tally["stopping"]:
-                self.checkpoint()
-                self.run.team.gather(None)  # the others wait for the file
-                raise KeyboardInterrupt
+                self.note()
+                self.run.stop()
         self._require_finite(self._copy(task.parameters.values))
         loss, rate = float(self.total["loss"] / self.total["weight"]), self.rate(optimizer.steps - 1)
         self.history.append({"epoch": number, "loss": loss, "learning_rate": rate} | task.after_epoch(self.total))
@@ -194,7 +190,7 @@ class _Loop:
             raise DivergenceError(
                 f"training diverged in epoch {len(self.history) + 1}; "
                 f"try a learning_rate below {self.recipe.learning_rate:g}"
-                + (f". The last good checkpoint is {journal.path}" if journal and journal.written else "")
+                + (f". The last good checkpoint is {journal.path}" if journal and journal.path.exists() else "")
             )
 
 
@@ -206,11 +202,12 @@ def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report) -> li
             if loop.resume(journal.states[loop.number]):
                 return loop.history
     gradient = _Gradient(task, run.team)
-    with run.deferring_signals(), loop.ops.holding():
+    with loop.ops.holding():
         while loop.goes_on():
             loop.epoch(gradient, report)
             if journal and journal.due:
-                loop.checkpoint()
+                loop.note()
+                journal.write()
         if loop.best:
             loop.adopt(loop.best)
         if journal:

@@ -13,6 +13,7 @@ from hdm.engine.stream import Stream
 from hdm.models.mlp import through
 from hdm.training.journal import State
 from hdm.training.loop import Record, Tally
+from hdm.training.team import Team
 from hdm_kernels.contract import Array, Index, Keys, Ops
 from hdm_kernels.keys import derive
 
@@ -66,6 +67,7 @@ class MlpTask:
     def __init__(
         self,
         ops: Ops,
+        team: Team,
         blocks: Blocks,
         terms: Sequence[Term],
         validation: Term | None,
@@ -77,7 +79,7 @@ class MlpTask:
         self.ops, self.terms, self.validation, self.ties, self.penalty = ops, terms, validation, ties, penalty
         networks = {network.name: network for term in terms for network in term.networks}.values()
         self.parameters, self.n_samples = Parameters(ops, networks, blocks), terms[0].given.n
-        self.stream = terms[0].given.stream
+        self.team, self.stream = team, terms[0].given.stream
         self._activations = sum(network.activations for network in networks)
         self._values = self.parameters.views(self.parameters.values)
         self._fade_steps, self._faded = fade_steps, 1.0
@@ -101,7 +103,9 @@ class MlpTask:
         """Return the name of each matrix of an autoencoder, with its factors l1 and l2."""
         l1, l2 = self.penalty
         autoencoders = [(term, weight) for term, weight in self.weighted_terms() if not term.wanted and (l1 or l2)]
-        return [(weights_name(own), weight * l1, weight * l2) for term, weight in autoencoders for own in term.networks]
+        copies = [mirror for _, mirror in self.ties]
+        networks = [(own, weight) for term, weight in autoencoders for own in term.networks if own not in copies]
+        return [(weights_name(own), weight * l1, weight * l2) for own, weight in networks]
 
     def before_step(self, grads: Blocks) -> None:
         for name, l1, l2 in self.penalized():
@@ -115,11 +119,14 @@ class MlpTask:
     def after_epoch(self, tally: Tally) -> Record:
         if not (term := self.validation):
             return {}
-        samples = np.arange(term.given.n)
-        losses = self.ops.map(
-            lambda part: term.loss(self.parameters, samples[part], None, 0, None), self.split(len(samples))
-        )
-        return {"validation_loss": sum(losses) / len(samples)}
+        samples = np.arange(term.given.n)[self.team.share(term.given.n)]
+
+        def run(part: slice) -> float:
+            return term.loss(self.parameters, samples[part], None, 0, None)
+
+        return {
+            "validation_loss": sum(self.team.gather(sum(self.ops.map(run, self.split(len(samples)))))) / term.given.n
+        }
 
     def state(self) -> State:
         return {"faded": self._faded}

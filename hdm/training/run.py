@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -64,21 +64,30 @@ class Run:
         if self.journal:
             self.journal.agree("data", digest)
 
+    def stop(self) -> NoReturn:
+        """Write the journal and end the fit. Every member calls this at the same point."""
+        assert self.journal
+        self.journal.write()
+        self.team.gather(None)  # the others wait for the file
+        raise KeyboardInterrupt
+
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:
-        """Let a first Ctrl-C or SIGTERM set `stopping`, so that the loop can end its step and write a checkpoint."""
+        """Once there is work to keep, a first Ctrl-C or SIGTERM only sets `stopping`, for the next step to act on."""
         if not self.journal or threading.current_thread() is not threading.main_thread():
             yield
             return
 
-        def stop(*_: object) -> None:
-            if self.stopping:
+        def defer(*_: object) -> None:
+            if self.stopping or not self.loops:
                 raise KeyboardInterrupt
             self.stopping = True
 
-        earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        earlier = {number: signal.signal(number, defer) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
+            if any(self.team.gather(self.stopping)):  # it came after the last step
+                self.stop()
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)

@@ -201,3 +201,9 @@ def test_unpaired_photos_and_shapes_join_the_autoencoders(drawn_faces):
 
 def test_gradients_of_the_face_network(drawn_faces):
     assert hdm.gradcheck(hdm.LandmarkIODA("paper", hidden_layer_sizes=(4, 3), joint=True), *drawn_faces[1])
+
+
+def test_divergence_names_the_phase_and_its_rate():
+    model = hdm.IODARegressor(n_input_layers=1, optimizer="sgd", pretrain_learning_rate=100.0)
+    with pytest.raises(hdm.DivergenceError, match=r"input layer 1: .* try a pretrain_learning_rate below 100"):
+        model.fit(X, VALUES)

@@ -144,3 +144,20 @@ def test_a_checkpoint_of_every_released_format_resumes(path):
     path.write_bytes((saved / "tree.checkpoint").read_bytes())
     model, expected = fit("tree", checkpoint=path, resume=True, backend="numpy"), np.load(saved / "tree_checkpoint.npz")
     np.testing.assert_allclose(arrays(model)["leaves"], expected["leaves"], atol=1e-6)
+
+
+def test_a_signal_after_the_last_step_still_stops(path, steps):
+    steps.at = [20]
+    with pytest.raises(KeyboardInterrupt):
+        fit("tree", checkpoint=path)
+    resumed = fit("tree", checkpoint=path, resume=True)
+    assert steps.count == 20
+    np.testing.assert_equal(arrays(resumed), arrays(fit("tree")))
+
+
+def test_forgetting_to_resume_loses_nothing(path, steps):
+    interrupted("tree", path, steps)
+    saved, (model, data) = path.read_bytes(), job("tree", checkpoint=path)
+    with pytest.warns(UserWarning, match="the earlier checkpoint is now .*checkpoint.previous"):
+        model.fit(*data)
+    assert path.with_suffix(".previous").read_bytes() == saved

@@ -101,6 +101,13 @@ def test_memory_does_not_follow_the_data():
     assert peak(3000) < 3000 * 2048 * 4 / 4
 
 
+def test_the_joint_form_reads_each_row_once_an_epoch():
+    reads = []
+    rows = numbered(2000, reads).source
+    hdm.IODARegressor(hidden_layer_sizes=(2,), joint=True, epochs=1).fit(rows, np.arange(2000))
+    assert 4000 <= len(reads) < 4100  # the scaling takes one pass
+
+
 def test_a_nan_is_named_by_its_sample(tmp_path):
     values = IMAGES.astype(np.float32)
     values[777, 2, 3] = np.nan

@@ -71,6 +71,7 @@ def test_cascades_of_every_released_format_give_their_points(name, backend):
         (lambda description, _: description["canvas"].update(side=10**6), "canvas cannot have"),
         (lambda description, _: description["canvas"].update(levels=8), "canvas cannot have"),
         (lambda description, _: description["stages"][0].update(level=5), "level"),
+        (lambda description, _: description["options"].update(checkpoint="elsewhere"), "it sets checkpoint"),
         (lambda description, _: description["point_names"].pop(), "4 names for 5 points"),
     ],
 )
