@@ -27,7 +27,7 @@ def train(folder: Path, path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """Train once the kernels are compiled, and score on one path."""
     data, test, model = read([folder], "train"), read([folder], "test"), hdm.DHMClassifier(**options)
     assert data.labels is not None
-    hdm.DHMClassifier(**options | {"epochs": 1}).fit(data.samples[:1000], data.labels[:1000])
+    hdm.DHMClassifier(**options).set_params(epochs=1).fit(data.samples[:1000], data.labels[:1000])
     taken = seconds(model.fit, data.samples, data.labels)
     model.save(path)
     return {
@@ -92,8 +92,10 @@ def prediction(work: Path, folder: Path, threads: int) -> None:
     ours = partial(model.predict, images), partial(one_by_one, model.predict, images)
     theirs = fastest_lenet(model_path(work, folder, "LeNet-5", 0), images, threads)
     header("An image, from bytes to its class", '"auto"', "LeNet-5 in ONNX Runtime")
-    for title, count, *pair in zip(("In a batch", "Alone"), (len(images), _ALONE), ours, theirs, strict=True):
-        own, other = (taken / count * 1e6 for taken in interleaved(pair, 15, rest=0.1))
+    for (title, count), mine, peer in zip(
+        {"In a batch": len(images), "Alone": _ALONE}.items(), ours, theirs, strict=True
+    ):
+        own, other = (taken / count * 1e6 for taken in interleaved([mine, peer], 15, rest=0.1))
         row(title, f"{own:.1f} us ({other / own:.2f}x)", f"{other:.1f} us")
 
 

@@ -58,8 +58,8 @@ def draw(curves: dict[str, list[tuple[float, float]]], path: Path, threads: int)
     with plots.style():
         axes = (figure := Figure((7, 3.3))).subplots()
         for name, points in curves.items():
-            style = {"color": "black", "marker": "s"} if "LeNet" in name else {"marker": "o"}
-            axes.plot(*zip(*points, strict=True), label=name, linestyle="-" if len(points) > 1 else "", **style)
+            style = "ks" if "LeNet" in name else "o-" if len(points) > 1 else "o"
+            axes.plot(*np.transpose(points), style, label=name)
         axes.set(
             xscale="log", xlabel=f"microseconds an image, in a batch on {threads} threads", ylabel="accuracy on MNIST"
         )

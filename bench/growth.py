@@ -30,8 +30,8 @@ def samples(images: Host, labels: Host, threads: int) -> None:
 
 def depth(images: Host, labels: Host, threads: int) -> None:
     """The trees take one step of training, so their routers still spread the images over many nodes."""
-    depths, options = (3, 6, 9, 12), {"epochs": 1, "n_jobs": threads, "random_state": 0}
-    models = [hdm.DHMClassifier("separated", depth=own, **options).fit(images[:4], labels[:4]) for own in depths]
+    depths, new = (3, 6, 9, 12), partial(hdm.DHMClassifier, "separated", epochs=1, n_jobs=threads, random_state=0)
+    models = [new(depth=own).fit(images[:4], labels[:4]) for own in depths]
     times = interleaved([partial(model.predict, images[:10_000]) for model in models], 5)
     header('One path of "separated"', "An image in a batch", "A level", "Leaves reached")
     for own, model, taken in zip(depths, models, times, strict=True):
@@ -49,7 +49,7 @@ def threads(images: Host, labels: Host) -> None:
         ('"auto"', {}, 20_000),
         ('"separated", exact', {"preset": "separated", "tolerance": 0}, 1000),
     ):
-        models = [hdm.DHMClassifier(epochs=1, n_jobs=own, random_state=0, **options) for own in (1, 2)]
+        models = [hdm.DHMClassifier(epochs=1, n_jobs=own, random_state=0).set_params(**options) for own in (1, 2)]
         fits = interleaved([partial(model.fit, images[:n], labels[:n]) for model in models], 3)
         predictions = interleaved([partial(model.predict, images[:10_000]) for model in models], 5)
         row(name, *(f"{one / two:.2f}x" for one, two in (fits, predictions)))

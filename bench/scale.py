@@ -37,7 +37,8 @@ def write_large(folder: Path, path: Path) -> None:
         [np.random.default_rng(0).permutation(order[data.labels[order] == digit]) for digit in range(10)]
     )
     rows = Rows((len(order), 28, 28), np.float64, lambda start, stop: data.samples[order[start:stop]].astype(float))
-    write_hdf5(path, {"train": Dataset(rows, data.labels[order], ())})
+    sets: dict[str | None, Dataset] = {"train": Dataset(rows, data.labels[order], ())}
+    write_hdf5(path, sets)
 
 
 def epoch(folder: Path, path: Path, threads: int, streamed: bool) -> dict[str, float]:
