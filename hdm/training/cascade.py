@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hdm.models.cascade import Stage
 from hdm.models.cascade_presets import Augmentation, CascadeDesign, CascadePreset, Place
+from hdm.models.machine import Machine
 from hdm.models.recipe import TreeRecipe
 from hdm.training.ioda import pretrain_decoder
 from hdm.training.loop import Record, Report
@@ -17,6 +19,11 @@ from hdm.tree.architecture import Plan
 from hdm_kernels.contract import Host, Index, Keys
 
 _DECODER_SAMPLES = 20_000
+
+
+def _moves(stage: Stage, true: Host, shapes: Host, unit: Host) -> Host:
+    """Return the outputs that would take the shapes to the true ones."""
+    return ((true - shapes) / (unit * stage.gain)).view(np.float64)
 
 
 class _StageTask(SceneTask):
@@ -30,7 +37,7 @@ class _StageTask(SceneTask):
             choice, amount = uniform(keys, 2)
             shapes = shapes + self.others_error(self.starts.shapes, choice) * (self.noise * (2 * amount - 1))
         scenes, unit = self.cascade.scenes(views, shapes, self.stage.level)
-        return scenes, ((true - shapes) / (unit * self.stage.gain)).view(np.float64), np.ones(len(samples))
+        return scenes, _moves(self.stage, true, shapes, unit), np.ones(len(samples))
 
 
 class CascadeTrainer(ShapeTrainer):
@@ -89,11 +96,13 @@ class CascadeTrainer(ShapeTrainer):
     def task(self, number: int, starts: Starts) -> _StageTask:
         """Return a new stage, ready to train."""
         stage = self.new_stage(self.plans[number], max(1e-6, starts.error() / math.sqrt(2)))
-        task = _StageTask(self, stage, self.preset.loss, self.recipe, starts)
-        task.noise = self.preset.noise if number else 0.0  # the first stage's errors are those of new shapes
         if sizes := self.design.decoder_layer_sizes:
-            _, moves, _ = task.batch(self.rng.permutation(task.n_samples)[:_DECODER_SAMPLES], None)
-            task.machine.decoder = pretrain_decoder(
+            assert isinstance(stage.machine, Machine)
+            views, true, shapes = starts.select(self.rng.permutation(len(starts.true))[:_DECODER_SAMPLES])
+            moves = _moves(stage, true, shapes, self.cascade.scenes(views, shapes, stage.level)[1])
+            stage.machine.decoder = pretrain_decoder(
                 self.ops, np.nan_to_num(moves), sizes, self.run.seed + number, self.run
             )
+        task = _StageTask(self, stage, self.preset.loss, self.recipe, starts)
+        task.noise = self.preset.noise if number else 0.0  # the first stage's errors are those of new shapes
         return task

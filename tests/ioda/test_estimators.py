@@ -6,6 +6,7 @@ import hdm
 from drawn import FACE_MIRROR, bars, blobs, faces
 from hdm.estimators.landmarks import Unpaired
 from hdm.training.run import Run
+from hdm_kernels import get_ops
 
 X, LABELS, VALUES = blobs(120)
 
@@ -207,3 +208,15 @@ def test_divergence_names_the_phase_and_its_rate():
     model = hdm.IODARegressor(n_input_layers=1, optimizer="sgd", pretrain_learning_rate=100.0)
     with pytest.raises(hdm.DivergenceError, match=r"input layer 1: .* try a pretrain_learning_rate below 100"):
         model.fit(X, VALUES)
+
+
+def test_a_decoder_outlives_the_tasks_that_use_it(drawn_faces):
+    (photos, shapes), options = (
+        drawn_faces[1],
+        {"stages": 1, "starts": 8, "decoder_layer_sizes": (4,), "random_state": 0},
+    )
+    get_ops("cpu").map(lambda _: get_ops("cpu").zeros(1 << 22), [0])  # so that tasks share one large buffer
+    fast, exact = (
+        hdm.LandmarkCascade(backend=own, n_jobs=1, **options).fit(photos, shapes) for own in ("cpu", "numpy")
+    )
+    assert fast.history_[-1]["error"] == pytest.approx(exact.history_[-1]["error"], rel=1e-3)
