@@ -77,11 +77,14 @@ def one_by_one(predict: Callable[[Host], Host], images: Host) -> None:
         predict(images[number : number + 1])
 
 
-def fastest_lenet(path: Path, images: Host, threads: int) -> tuple[Callable[[], object], Callable[[], object]]:
-    """Return ONNX Runtime's best settings for all the images, and for one a call."""
-    batched = [partial(lenet.predictor(path, threads, batch), images) for batch in (32, 100, 250, 1000, 10_000)]
-    single = [partial(one_by_one, lenet.predictor(path, own, 1), images) for own in {1, threads}]
-    return batched[np.argmin(interleaved(batched, 3))], single[np.argmin(interleaved(single, 3))]
+def lenet_settings(
+    path: Path, images: Host, threads: int
+) -> tuple[list[Callable[[], object]], list[Callable[[], object]]]:
+    """Return the ways to run ONNX Runtime on all the images, and on one a call. The fastest of each counts."""
+    batched: list[Callable[[], object]] = [
+        partial(lenet.predictor(path, threads, batch), images) for batch in (64, 250, 1000)
+    ]
+    return batched, [partial(one_by_one, lenet.predictor(path, own, 1), images) for own in {1, threads}]
 
 
 def prediction(work: Path, folder: Path, threads: int) -> None:
@@ -90,13 +93,13 @@ def prediction(work: Path, folder: Path, threads: int) -> None:
         hdm.load(model_path(work, folder, '"auto"', 0)).set_params(n_jobs=threads),
     )
     ours = partial(model.predict, images), partial(one_by_one, model.predict, images)
-    theirs = fastest_lenet(model_path(work, folder, "LeNet-5", 0), images, threads)
+    theirs = lenet_settings(model_path(work, folder, "LeNet-5", 0), images, threads)
     header("An image, from bytes to its class", '"auto"', "LeNet-5 in ONNX Runtime")
     for (title, count), mine, peer in zip(
         {"In a batch": len(images), "Alone": _ALONE}.items(), ours, theirs, strict=True
     ):
-        own, other = (taken / count * 1e6 for taken in interleaved([mine, peer], 15, rest=0.1))
-        row(title, f"{own:.1f} us ({other / own:.2f}x)", f"{other:.1f} us")
+        own, *others = (taken / count * 1e6 for taken in interleaved([mine, *peer], 11, rest=0.05))
+        row(title, f"{own:.1f} us ({min(others) / own:.2f}x)", f"{min(others):.1f} us")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -40,7 +40,8 @@ def models(folder: Path, work: Path, threads: int) -> dict[str, hdm.DHMClassifie
 
 def report(folder: Path, work: Path, threads: int) -> None:
     test, peer = read([folder], "test"), default.model_path(work, folder, "LeNet-5", 0)
-    calls = {("LeNet-5, ONNX Runtime", 1.0): default.fastest_lenet(peer, test.samples, threads)[0]}
+    settings, _ = default.lenet_settings(peer, test.samples, threads)
+    calls = {("LeNet-5, ONNX Runtime", 1.0): settings[np.argmin(interleaved(settings, 3, rest=0.1))]}
     for name, model in models(folder, work, threads).items():
         for prune in THRESHOLDS if name.endswith('"') else THRESHOLDS[:1]:
             calls[name, prune] = partial(copy.copy(model).set_params(prune=prune).predict, test.samples)

@@ -9,7 +9,7 @@ import numpy as np
 from hdm_data.rows import Rows
 from hdm_kernels.contract import Host, Index, Keys
 
-_RUN = 2**15  # bytes that are read together: a chunk of a converted file
+_RUN_ROWS, _RUN = 32, (2**15, 2**18)  # rows that are read together, as far as these least and most bytes allow
 _WINDOW = 2**25  # bytes that are shuffled together; two windows are in memory at a time
 
 
@@ -20,7 +20,7 @@ class Stream:
         self.source, self.rows, self.dtype = source, rows, source.dtype
         self.shape = len(source if rows is None else rows), *source.shape[1:]
         self._size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        self._run = max(1, _RUN // self._size)
+        self._run = max(1, _RUN[0] // self._size, min(_RUN_ROWS, _RUN[1] // self._size))
         self._held: tuple[Index, Host] | None = None
 
     def __len__(self) -> int:
@@ -34,11 +34,14 @@ class Stream:
 
     def read(self, samples: Index) -> Host:
         rows = self._in_source(samples)
+        if len(rows) and (np.diff(rows) == 1).all():
+            return self.source[rows[0] : rows[-1] + 1]
         order = np.argsort(rows, kind="stable")
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for places in np.split(order, 1 + np.flatnonzero(np.diff(rows[order]) > self._run)) if len(rows) else ():
             first = rows[places[0]]
-            values[places] = self.source[first : rows[places[-1]] + 1][rows[places] - first]
+            run = self.source[first : rows[places[-1]] + 1]
+            values[places] = run if np.array_equal(rows[places] - first, range(len(run))) else run[rows[places] - first]
         return values
 
     def locate(self, samples: Index) -> tuple[Host, Index]:

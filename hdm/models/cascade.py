@@ -18,6 +18,7 @@ from hdm_kernels.jit import kernel
 
 _FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
 _PHOTOS_A_TASK = 8
+_EDGES = np.array([1, 1j])
 
 
 class Source(Protocol):
@@ -71,25 +72,32 @@ class Views(NamedTuple):
     axes: Host  # (n, 2) the box's top edge and left edge, on the same scale
 
     @classmethod
-    def of(cls, levels: list[Host], canvas: Index, frames: Frames, flipped: Host | bool = False) -> "Views":
-        return cls(levels, canvas, frames.centre, np.hstack([np.where(flipped, -1, 1) * frames.unit, 1j * frames.unit]))
+    def of(cls, levels: list[Host], canvas: Index, frames: Frames, flipped: Host | None = None) -> "Views":
+        axes = frames.unit * _EDGES
+        if flipped is not None:
+            axes[flipped, 0] *= -1
+        return cls(levels, canvas, frames.centre, axes)
 
     def select(self, chosen: Index | slice) -> "Views":
         return Views(self.levels, self.canvas[chosen], self.centre[chosen], self.axes[chosen])
 
 
 @kernel
-def _on_canvas(shapes: Host, units: Host, centres: Host, edges: Host) -> tuple[Host, Host]:
-    """Return the anchors and axes of `Scenes`, given each box's centre and its two edges in pixels."""
-    n, points = shapes.shape
+def _on_canvas(
+    shapes: Host, model: Host, follows: bool, centres: Host, edges: Host, density: float, middle: complex
+) -> tuple[Host, Host, Host, Host]:
+    """Return the anchors, axes and features of `Scenes` and each shape's unit, given the fields of `Views`."""
+    (n, points), (units, features) = shapes.shape, pose(shapes, model)
     anchors, axes = np.empty((n, points + 1), np.complex128), np.empty((n, 2), np.complex128)
     for i in range(n):
-        right, down, unit = edges[i, 0], edges[i, 1], units[i, 0]
+        right, down, centre = density * edges[i, 0], density * edges[i, 1], middle + density * centres[i, 0]
+        undone, unit = (1 + 0j, units[i, 0]) if follows else (units[i, 0], 1 + 0j)
         for point in range(points):
-            anchors[i, point] = centres[i] + shapes[i, point].real * right + shapes[i, point].imag * down
-        anchors[i, points] = centres[i]
+            anchors[i, point] = centre + shapes[i, point].real * right + shapes[i, point].imag * down
+            features[i, point] = (undone * features[i, point] - model[point]) * _FEATURE_GAIN
+        anchors[i, points], units[i, 0] = centre, unit
         axes[i, 0], axes[i, 1] = unit.real * right + unit.imag * down, unit.real * down - unit.imag * right
-    return anchors, axes
+    return anchors, axes, features.view(np.float64), units
 
 
 class Stage(NamedTuple):
@@ -124,13 +132,10 @@ class Cascade:
 
     def scenes(self, views: Views, shapes: Host, level: int) -> tuple[Scenes, Host]:
         """Return what a stage sees of these shapes, and the unit (n, 1) of its updates."""
-        shapes = np.array(shapes, order="C")  # one argument type for the kernels
-        unit, plain = pose(shapes, self._model) if self.follows else (np.ones_like(shapes[:, :1]), centred(shapes))
-        canvases, density = views.levels[level], self.canvas.density(level)
-        centre = (canvases.shape[1] - 1) * (0.5 + 0.5j) + views.centre[:, 0] * density
-        anchors, axes = _on_canvas(shapes, unit, centre, views.axes * density)
-        features = ((plain - self._model) * _FEATURE_GAIN).view(np.float64)
-        return Scenes(canvases, views.canvas, anchors, axes, features), unit
+        canvases, shapes = views.levels[level], np.array(shapes, order="C")  # one argument type for the kernel
+        grid = self.canvas.density(level), (canvases.shape[1] - 1) * (0.5 + 0.5j)
+        *parts, unit = _on_canvas(shapes, self._model, self.follows, views.centre, views.axes, *grid)
+        return Scenes(canvases, views.canvas, *parts), unit
 
     def advance(self, ops: Ops, stage: Stage, views: Views, shapes: Host, prune: float) -> Host:
         scenes, unit = self.scenes(views, shapes, stage.level)

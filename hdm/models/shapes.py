@@ -35,8 +35,10 @@ class Frames(NamedTuple):
     @classmethod
     def of_boxes(cls, boxes: Host) -> "Frames":
         """Return the square with the centre and area of each (left, top, right, bottom)."""
-        low, high = as_complex(boxes[:, None, :2]), as_complex(boxes[:, None, 2:])
-        return cls((low + high) / 2, np.sqrt((high - low).real * (high - low).imag) + 0j)
+        corners = np.ascontiguousarray(boxes, np.float64).view(np.complex128)
+        low, high = corners[:, :1], corners[:, 1:]
+        diagonal = high - low
+        return cls((low + high) / 2, np.sqrt(diagonal.real * diagonal.imag) + 0j)
 
     @classmethod
     def around(cls, shapes: Host) -> "Frames":

@@ -168,7 +168,8 @@ class _Loop:
             if tally["stopping"]:
                 self.note()
                 self.run.stop()
-        self._require_finite(self._copy(task.parameters.values))
+        values = task.parameters.values
+        self._require_finite(values if self.ops.on_host else self._copy(values))
         loss, rate = float(self.total["loss"] / self.total["weight"]), self.rate(optimizer.steps - 1)
         self.history.append({"epoch": number, "loss": loss, "learning_rate": rate} | task.after_epoch(self.total))
         self.total = {}

@@ -143,7 +143,7 @@ class ShapeTrainer:
         if flipped is not None and self.mirror is not None:
             true[flipped], views = (
                 mirrored(true[flipped], self.mirror),
-                Views.of(levels, canvases, frames, flipped[:, None]),
+                Views.of(levels, canvases, frames, flipped),
             )
         return Starts(views, true, np.broadcast_to(self.cascade.mean, true.shape))
 

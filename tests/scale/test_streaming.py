@@ -24,7 +24,7 @@ IMAGES, LABELS = bars(900)
 def everything_is_large():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HDM_MAX_LOADED_BYTES", "1000")
-        patch.setattr(stream, "_RUN", 1024)
+        patch.setattr(stream, "_RUN", (1024, 1024))
         patch.setattr(stream, "_WINDOW", 64 * 1024)
         patch.setattr(scaling, "_CHUNK", 2**14)
         yield

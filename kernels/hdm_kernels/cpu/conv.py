@@ -75,7 +75,7 @@ def conv(
         compiled(*arguments)
     else:
         dense.forward(cpu, launch)
-    pointwise.squash(plan.block.activation, y)
+    pointwise.squash_rows(cpu, plan.block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
         return backpropagate(

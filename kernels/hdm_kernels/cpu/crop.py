@@ -20,8 +20,7 @@ def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host
     with arena:
         values = cpu.empty(*canvas.shape)
         _kernel(photo.dtype.char, cpu.lanes)(lines, photo.shape[2], corner.real, corner.imag, float(step), values)
-        low, high = values.min(), values.max()
-        _to_bytes(values, low, np.float32(255 / (high - low) if high - low > 1e-5 * max(high, -low) else 0), canvas)
+        _to_bytes(values, canvas)
 
 
 @inline
@@ -93,7 +92,14 @@ def _kernel(dtype: str, lanes: int) -> Callable[..., None]:
 
 
 @kernel
-def _to_bytes(values: Host, low: np.float32, factor: np.float32, canvas: Host) -> None:
+def _to_bytes(values: Host, canvas: Host) -> None:
+    lows, highs = values[0].copy(), values[0].copy()  # by column, so that the loop vectorises
+    for row in range(len(values)):
+        for i in range(values.shape[1]):
+            value = values[row, i]
+            lows[i], highs[i] = value if value < lows[i] else lows[i], value if value > highs[i] else highs[i]
+    low, high = lows.min(), highs.max()
+    factor = np.float32(255) / (high - low) if high - low > 1e-5 * max(high, -low) else np.float32(0)
     for row in range(len(values)):
         for i in range(values.shape[1]):
             canvas[row, i] = np.uint8(np.int32((values[row, i] - low) * factor + np.float32(0.5)))

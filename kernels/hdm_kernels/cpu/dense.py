@@ -31,6 +31,7 @@ from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, run_end
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
+_LINE = 16  # floats in a cache line
 _GROUP = 4  # channels in a tile of the forward pass
 _STRETCH = 512  # taps of a group that stay in the first cache
 _INPUTS = 80_000  # floats of input that stay in the second
@@ -71,17 +72,23 @@ def forward(cpu: Processor, launch: Launch) -> None:
 def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
     @kernel
     def dense_forward(inputs: Inputs, outputs: Outputs, weights: Host, bias: Host, first: int, last: int) -> None:
+        # Inputs are copied to whole cache lines, an odd number apart, so that they do not evict each other.
         # A row's last vector moves back to end with the row, and the lanes that it repeats are zeroed.
         # The next group's weights are fetched bit by bit meanwhile, or a small batch would mostly wait for memory.
         (x, rows, slots), (y, _, floor), (_, channels, taps) = inputs, outputs, weights.shape
         whole, most = taps // lanes * lanes, max(4 * height, _INPUTS // taps)
-        origins, kernels = rows * taps, np.arange(last) * taps
+        pitch, kernels = (taps // _LINE + 1 | 1) * _LINE, np.arange(last) * taps
+        room = np.empty(min(most, len(rows)) * pitch + 2 * _LINE, np.float32)
+        inside, origins = room[-np.int64(room.ctypes.data // 4) % _LINE :], np.arange(min(most, len(rows))) * pitch
         partial, sums = np.empty((most + height) * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
         cells, vectors, start = np.arange(most + height) * _GROUP * lanes, spaced(lanes, _GROUP), 0
         while start < len(slots):
             slot, count = slots[start], run_end(slots, start) - start
             count = -(-count // -(-count // most))
-            own, some, pace = weights[slot], origins[start : start + count], -(-_GROUP * lanes // -(-count // height))
+            own, some, pace = weights[slot], origins[:count], -(-_GROUP * lanes // -(-count // height))
+            for row in range(count):
+                for tap in range(0, taps, lanes):
+                    store(inside, origins[row], tap, load(x, rows[start + row] * taps, tap, lanes))
             for channel in range(first, last, _GROUP):
                 group, ahead = offsets(kernels, channel, _GROUP), (channel + _GROUP) * taps
                 for left in range(0, whole, _STRETCH):
@@ -89,14 +96,14 @@ def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
                         corners, saved = offsets(some, top, height), offsets(cells, top, height)
                         total = load(partial, saved, vectors, lanes) if left else full(0, height, _GROUP, lanes)
                         for tap in range(left, min(whole, left + _STRETCH), lanes):
-                            total = multiply_add(load(x, corners, tap, lanes), load(own, tap, group, lanes), total)
+                            total = multiply_add(load(inside, corners, tap, lanes), load(own, tap, group, lanes), total)
                             prefetch(own, ahead, 0)
                             ahead += pace
                         if left + _STRETCH < whole:
                             store(partial, saved, vectors, total)
                             continue
                         if whole < taps:
-                            tail = load(x, corners, taps - lanes, lanes)
+                            tail = load(inside, corners, taps - lanes, lanes)
                             tail = where_greater(whole + lanes - taps, load(LANE_NUMBERS, 0, 0, lanes), 0, tail)
                             total = multiply_add(tail, load(own, taps - lanes, group, lanes), total)
                         total = add(sum_lanes(total), load(bias, slot * channels + channel, 0, _GROUP))

@@ -11,6 +11,7 @@ from hdm_kernels.keys import UNIT_STEP, dropout_threshold, scramble
 NEGLIGIBLE = np.float32(1e-25)
 """Smaller gradients become zero, before their products become denormal numbers, which are many times slower."""
 
+_SQUASH_COST = 80  # of a value, in multiply-adds
 _ZERO, _NO_FLOOR = np.float32(0), np.float32(-np.inf)
 
 # An activation's slope is a + b y + c y^2 where its output y is above its floor.
@@ -23,6 +24,11 @@ _scramble = inline(scramble)
 def floor(activation: Activation) -> np.float32:
     """Return the value below which an activation cuts off. Kernels apply that part, and `squash` the rest."""
     return _ZERO if activation == "relu" else _NO_FLOOR
+
+
+def squash_rows(cpu: Processor, activation: Activation, y: Array) -> None:
+    if activation in ("sigmoid", "tanh"):
+        cpu.divide(lambda first, last: squash(activation, y[first:last]), len(y), _SQUASH_COST * y.shape[1])
 
 
 def squash(activation: Activation, y: Array) -> None:

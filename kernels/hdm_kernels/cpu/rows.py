@@ -10,6 +10,8 @@ from hdm_kernels.contract import Array, Backward, Host, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import kernel
 
+_LOAD_COST = 16  # of a value, in multiply-adds
+
 
 def take(cpu: Processor, x: Array, rows: Index) -> Array:
     return np.take(x, rows, axis=0, out=cpu.empty(len(rows), x.shape[1]), mode="clip")  # "raise" would copy twice
@@ -32,7 +34,12 @@ def load_batch(cpu: Processor, data: Host, samples: Index, moves: Index, offset:
     batch = cpu.empty(len(samples), prod(data.shape[1:]))
     flat = data.reshape(len(data), -1)
     flat.flags.writeable = False  # one argument type, whether or not the caller's array can be written
-    _load_kernel(data.dtype.char)(flat, data.shape[1], samples, moves, offset, scale, batch)
+    compiled = _load_kernel(data.dtype.char)
+
+    def run(first: int, last: int) -> None:
+        compiled(flat, data.shape[1], samples[first:last], moves[first:last], offset, scale, batch[first:last])
+
+    cpu.divide(run, len(samples), _LOAD_COST * batch.shape[1])
     return batch
 
 
@@ -49,7 +56,7 @@ def _load_kernel(dtype: str) -> Callable[..., None]:
             shifts[i], factors[i] = offset[i % channels], scale[i % channels]
         for pair in range(len(samples)):
             down, right, mirrored = moves[pair, 0], moves[pair, 1], moves[pair, 2]
-            for column in range(width):
+            for column in range(width if right or mirrored else 0):
                 source = min(max(column - right, 0), width - 1)
                 for channel in range(channels):
                     columns[column * channels + channel] = (
@@ -58,8 +65,12 @@ def _load_kernel(dtype: str) -> Callable[..., None]:
             image = data[samples[pair]]
             for row in range(height):
                 start, target = np.uint64(min(max(row - down, 0), height - 1) * line), np.uint64(row * line)
-                for i in range(np.uint64(line)):
-                    moved[i] = image[start + columns[i]]
+                if right or mirrored:
+                    for i in range(np.uint64(line)):
+                        moved[i] = image[start + columns[i]]
+                else:
+                    for i in range(np.uint64(line)):
+                        moved[i] = image[start + i]
                 for i in range(np.uint64(line)):
                     batch[pair, target + i] = (moved[i] - shifts[i]) * factors[i]
 
