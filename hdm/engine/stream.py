@@ -1,13 +1,13 @@
 """Samples that stay on the disk. They are read in runs of adjacent rows, and shuffled so that this costs little."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from hdm_data.rows import Rows
-from hdm_kernels.contract import Host, Index, Keys
+from hdm_kernels.contract import Host, Index, Keys, Result, Task
 
 _RUN_ROWS, _RUN = 32, (2**15, 2**18)  # rows that are read together, as far as these least and most bytes allow
 _WINDOW = 2**25  # bytes that are shuffled together; two windows are in memory at a time
@@ -81,12 +81,23 @@ class Stream:
             samples = np.sort(np.concatenate([np.arange(0), *batches[start : start + step]]))
             return (samples, self.read(samples)) if len(samples) else None
 
-        with ThreadPoolExecutor(1, "hdm-reader") as reader:
-            coming = reader.submit(fetch, first // step * step)
-            try:
-                for start in range(first // step * step, len(batches), step):
-                    self._held = coming.result()
-                    coming = reader.submit(fetch, start + step)
-                    yield from range(max(first, start), min(len(batches), start + step))
-            finally:
-                self._held = None
+        starts = range(first // step * step, len(batches), step)
+        try:
+            for start, held in zip(starts, _one_ahead(fetch, starts), strict=True):
+                self._held = held
+                yield from range(max(first, start), min(len(batches), start + step))
+        finally:
+            self._held = None
+
+    def scan(self, blocks: Sequence[slice]) -> Iterator[Host]:
+        return _one_ahead(lambda block: self.read(np.arange(block.start, block.stop)), blocks)
+
+
+def _one_ahead(read: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """Yield `read` of each task, while a thread works on the next."""
+    with ThreadPoolExecutor(1, "hdm-reader") as reader:
+        coming = [reader.submit(read, task) for task in tasks[:1]]
+        for number in range(1, len(tasks) + 1):
+            result = coming[0].result()
+            coming = [reader.submit(read, task) for task in tasks[number : number + 1]]
+            yield result

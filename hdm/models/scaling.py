@@ -36,12 +36,12 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, data: Host | Stream, blocks: Sequence[slice]) -> "Summary":
-        return reduce(lambda *two: cls.merged(two), (cls._of_block(data, own) for own in blocks))
+        arrays = data.scan(blocks) if isinstance(data, Stream) else (data[own] for own in blocks)
+        return reduce(lambda *two: cls.merged(two), map(cls._of_block, arrays))
 
     @classmethod
-    def _of_block(cls, data: Host | Stream, part: slice) -> "Summary":
-        block = data.read(np.arange(part.start, part.stop)) if isinstance(data, Stream) else data[part]
-        rows = block.reshape(-1, data.shape[-1])
+    def _of_block(cls, block: Host) -> "Summary":
+        rows = block.reshape(-1, block.shape[-1])
         low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
         middle, reach = _span(low, high)
         within = rows - middle
