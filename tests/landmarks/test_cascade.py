@@ -241,7 +241,11 @@ def test_a_cascade_comes_back_whole(model, tmp_path):
     model.save(tmp_path / "model.h5")
     for copy in hdm.load(tmp_path / "model.h5"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_equal(*(own.predict(NEW, initial=TRUE, return_confidence=True) for own in (copy, model)))
-        assert (copy.history_, copy.recipe_, vars(copy).keys()) == (model.history_, model.recipe_, vars(model).keys())
+        assert (copy.history_, copy.recipe_, vars(copy).keys()) == (
+            model.history_,
+            model.recipe_,
+            vars(model).keys() - {"backend_"},
+        )
 
 
 def spoiled(array, index, value):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cache
 
 import numpy as np
 
@@ -14,7 +13,6 @@ _WORTH_A_THREAD = 1 << 22  # multiply-adds
 _ALIGNED = 32  # floats: whole tiles, and whole cache lines
 
 
-@cache
 def vector_unit() -> tuple[int, int]:
     """Return the float32 lanes in a vector register, and the number of those registers."""
     triple, _, features = target()
