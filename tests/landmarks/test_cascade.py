@@ -241,11 +241,8 @@ def test_a_cascade_comes_back_whole(model, tmp_path):
     model.save(tmp_path / "model.h5")
     for copy in hdm.load(tmp_path / "model.h5"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_equal(*(own.predict(NEW, initial=TRUE, return_confidence=True) for own in (copy, model)))
-        assert (copy.history_, copy.recipe_, vars(copy).keys()) == (
-            model.history_,
-            model.recipe_,
-            vars(model).keys() - {"backend_"},
-        )
+        assert (copy.history_, copy.recipe_) == (model.history_, model.recipe_)
+        assert vars(copy).keys() | {"backend_"} == vars(model).keys()
 
 
 def spoiled(array, index, value):
