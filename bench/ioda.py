@@ -63,7 +63,7 @@ def sharing_input_layers() -> Iterator[None]:
         if phase.name not in done:
             done[phase.name] = train(trainer, phase, *rest), phase.task.parameters.values
         history, phase.task.parameters.values[:] = done[phase.name]
-        trainer.mlp.settle(phase.task.parameters)
+        trainer.mlp.settle(phase.task.parameters.to_host())
         return history
 
     with mock.patch.object(IodaTrainer, "train", once):

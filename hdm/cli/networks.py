@@ -3,22 +3,23 @@
 from typing import Any
 
 from hdm.cli.output import Rows, count
-from hdm.models.machine import Machine
+from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.mlp import MLP
 
 
 def costs(machines: list[Machine], prune: float) -> tuple[dict[str, Any], tuple[str, str]]:
     decoding = sum(machine.decoder.n_multiplications for machine in machines if machine.decoder)
-    every, one = (
-        decoding + sum(machine.plan.full_cost[0] for machine in machines),
-        decoding + sum(machine.plan.path_cost[0] for machine in machines),
-    )
+    every, one = (decoding + sum(machine.most_multiplications(own) for machine in machines) for own in (0, ONE_PATH))
     text = f"{count(every)} on all paths, {count(one)} on the longest; prune is {prune:g}"
     return {"multiplications": {"all_paths": every, "longest_path": one}, "prune": prune}, ("multiplications", text)
 
 
+def _layers(model: Machine | MLP) -> dict[str, str]:
+    return {own.name: ", ".join(map(repr, own.layers)) for own in model.networks}
+
+
 def network(mlp: MLP) -> tuple[dict[str, Any], Rows]:
-    layers = {own.name: ", ".join(map(repr, own.layers)) for own in mlp.networks}
+    layers = _layers(mlp)
     result = {
         "networks": layers,
         "multiplications": dict.fromkeys(("all_paths", "longest_path"), mlp.n_multiplications),
@@ -28,7 +29,7 @@ def network(mlp: MLP) -> tuple[dict[str, Any], Rows]:
 
 def tree(model: Any) -> tuple[dict[str, Any], Rows]:
     machine, shape, used = model._fitted(), model.architecture_.tree, int((model.leaf_use_ > 0).sum())
-    layers = {own.name: ", ".join(map(repr, own.layers)) for own in machine.networks}
+    layers = _layers(machine)
     alike: dict[tuple[str, str], list[str]] = {}
     for name, text in layers.items():
         part = name.rstrip("0123456789")

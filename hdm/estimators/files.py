@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is not a whole, valid model.
     """
     description, arrays = store.read(path)
-    if isinstance(description, dict) and description.get("kind") == journal.KIND:
+    if description.get("kind") == journal.KIND:
         raise ModelFileError(f"{path} is a checkpoint, and not a finished model; resume the training")
     try:
         return _restore(description, arrays)

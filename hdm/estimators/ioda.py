@@ -59,7 +59,7 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         """
         with self._fitting() as run:
             trainer, corpus, validation = self._prepare(X, y, unpaired_X, unpaired_y, run)
-            self.history_ = trainer.run(corpus, validation, run.seed, run)
+            self.history_ = trainer.run(corpus, validation, run)
             self.recipe_, self._model = vars(trainer.design) | vars(trainer.recipe), trainer.mlp
         return self
 
@@ -175,7 +175,7 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
     _classifies = True
 
     def _read_targets(self, y: Any, n: int, unpaired: Any) -> Host:
-        y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        y = _dense(y)
         if y.shape[1:] in ((), (1,)):
             self.classes_, labels = np.unique(targets.read_labels(y, n), return_inverse=True)
             self._target_shape = ()
@@ -217,6 +217,10 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
         return tags
 
 
+def _dense(y: Any) -> Host:
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
 def _flat(y: Any) -> Host:
-    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    y = _dense(y)
     return y.reshape(len(y), -1)

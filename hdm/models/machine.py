@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from hdm.engine.batches import micro_batches
-from hdm.engine.parameters import Parameters
 from hdm.engine.stream import Stream
 from hdm.models.mlp import MLP
 from hdm.models.scaling import Scaling
@@ -57,8 +56,8 @@ class Machine(Weighted):
     def most_multiplications(self, prune: float) -> float:
         return self._most[prune >= ONE_PATH]
 
-    def settle(self, parameters: Parameters) -> None:
-        super().settle(parameters)
+    def settle(self, trained: dict[str, Host]) -> None:
+        super().settle(trained)
         self._idle.clear()
 
     def reached(self, walk: Walk) -> Reached:

@@ -38,9 +38,9 @@ class Weighted:
             self._loaded[ops.name] = Parameters(ops, self.networks, self.blocks)
         return self._loaded[ops.name]
 
-    def settle(self, parameters: Parameters) -> None:
-        """Make these parameters, which training has changed, the model's own."""
-        self.blocks |= {name: block for name, block in parameters.to_host().items() if name in self.blocks}
+    def settle(self, trained: dict[str, Host]) -> None:
+        """Take over the arrays that training has changed, as far as they are the model's."""
+        self.blocks |= {name: block for name, block in trained.items() if name in self.blocks}
         self._loaded.clear()
 
     def load(self, ops: Ops, data: Data, samples: Index, moves: Index | None = None) -> Array:

@@ -165,15 +165,13 @@ class IodaTrainer:
         except DivergenceError as error:
             option = "learning_rate" if phase.task.terms[0].wanted else "pretrain_learning_rate"
             raise DivergenceError(f"{phase.name}: {str(error).replace('learning_rate', option, 1)}") from None
-        self.mlp.settle(phase.task.parameters)
-        self.mirror_blocks |= {
-            name: block for name, block in phase.task.parameters.to_host().items() if "mirror" in name
-        }
+        self.mlp.settle(trained := phase.task.parameters.to_host())
+        self.mirror_blocks |= {name: block for name, block in trained.items() if name in self.mirror_blocks}
         return [{"phase": phase.name, **record} for record in history]
 
-    def run(self, corpus: Corpus, validation: Corpus | None, seed: int, run: Run) -> list[dict[str, Any]]:
+    def run(self, corpus: Corpus, validation: Corpus | None, run: Run) -> list[dict[str, Any]]:
         history = []
         for name in self.phase_names():
             with run.stage(f"Training: {name}") as progress:
-                history += self.train(self.phase(name, corpus, validation, run.team), seed, run, progress.report)
+                history += self.train(self.phase(name, corpus, validation, run.team), run.seed, run, progress.report)
         return history

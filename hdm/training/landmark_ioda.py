@@ -47,7 +47,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
 
     def fit(self, material: Material) -> list[Record]:
         corpus, validation = self.corpora(material)
-        history = self.ioda.run(corpus, validation, self.run.seed, self.run)
+        history = self.ioda.run(corpus, validation, self.run)
         self.cascade.stages.append(self.stage)
         with self.run.stage("Training: confidence") as progress:
             starts = self.training_starts(material, min(16, -(-_JUDGE_STARTS // int((~material.held).sum()))))

@@ -139,13 +139,12 @@ class ShapeTrainer:
         frames = Frames(*(np.full((len(canvases), 1), value, complex) for value in (0, 1)))
         if draws is not None:
             frames = frames.jittered(self.augmentation.jitter, self.augmentation.rotation, draws)
-        true, views = frames.inward(shapes), Views.of(levels, canvases, frames)
-        if flipped is not None and self.mirror is not None:
-            true[flipped], views = (
-                mirrored(true[flipped], self.mirror),
-                Views.of(levels, canvases, frames, flipped),
-            )
-        return Starts(views, true, np.broadcast_to(self.cascade.mean, true.shape))
+        true = frames.inward(shapes)
+        if flipped is None or self.mirror is None:
+            flipped = None
+        else:
+            true[flipped] = mirrored(true[flipped], self.mirror)
+        return Starts(Views.of(levels, canvases, frames, flipped), true, np.broadcast_to(self.cascade.mean, true.shape))
 
     def training_starts(self, material: Material, count: int) -> Starts:
         """Return `count` boxes for each training shape, every other one in a mirror."""

@@ -137,7 +137,7 @@ class TreeTask:
         """Hand the result to the machine. Running means are noisy, so constant values get one full pass at the end."""
         if self.rule and not self.machine.probabilities:
             self.update_leaves()
-        self.machine.settle(self.parameters)
+        self.machine.settle(self.parameters.to_host())
 
     def state(self) -> State:
         running = {"cost": self._cost, "leaf_use": self._leaf_use, "leaf_sums": self._leaf_sums}

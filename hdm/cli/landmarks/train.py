@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 
-from hdm.cli.common import check_output
 from hdm.cli.fitting import estimator, fit_and_save, report
 from hdm.cli.landmarks.common import open_photos, shapes_of, squares
 from hdm.cli.landmarks.inspect import training_in_words
@@ -16,7 +15,6 @@ def run(options: Namespace) -> None:
     with stage("Reading labels", not options.quiet):
         data = open_photos(options, "train")
     shapes = shapes_of(data)
-    check_output(options.out)
     boxes = squares(data).boxes() if data.boxes is None else data.boxes
     seconds = fit_and_save(model, options, data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
 
