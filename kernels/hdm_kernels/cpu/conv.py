@@ -1,6 +1,5 @@
 """A block: convolution, max-pool and activation in one pass, by whichever kernel suits its shape. Dense layers too."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from hdm_kernels.contract import Array, Call, ConvBackward, Index
 from hdm_kernels.cpu import conv_backward_first, conv_winograd, dense, pointwise
-from hdm_kernels.cpu.conv_backward import Saved, plan_backward
+from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
 from hdm_kernels.cpu.processor import Processor
@@ -24,8 +23,8 @@ class _Plan(NamedTuple):
 
     block: Block
     forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
-    backward: Callable[..., None] | None  # None if it is `dense.backward`
-    first_backward: Callable[..., None] | None = None  # a faster one, for when no dx is needed
+    backward: BackwardKernel
+    backward_with_dx: BackwardKernel
 
 
 class Packed(NamedTuple):
@@ -38,12 +37,13 @@ class Packed(NamedTuple):
 @cache
 def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if dense.is_wide(block):
-        return _Plan(block, dense.AcrossTaps(lanes, registers), None)
+        return _Plan(block, dense.AcrossTaps(lanes, registers), dense.backward, dense.backward)
     kinds: list[Any] = [AcrossChannels, *[conv_winograd.Winograd] * conv_winograd.suits(block)]
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
-    return _Plan(block, forward, plan_backward(block, lanes, registers), conv_backward_first.plan(block, lanes))
+    backward = conv_backward_first.plan(block, lanes) or plan_backward(block, lanes, registers, with_dx=False)
+    return _Plan(block, forward, backward, plan_backward(block, lanes, registers, with_dx=True))
 
 
 def pack_conv(cpu: Processor, block: Block, weights: Array, bias: Array) -> Packed:
@@ -71,16 +71,15 @@ def conv(
     x = pad(cpu, plan.block.window, x)
     y, winners, _ = outputs = new_outputs(cpu, plan.block, len(rows), training)
     compiled, arguments = launch = plan.forward.launch(Inputs(x, rows, slots), outputs, weights, bias, panels)
-    if plan.backward:
-        compiled(*arguments)
-    else:
+    if isinstance(plan.forward, dense.AcrossTaps):
         dense.forward(cpu, launch)
+    else:
+        compiled(*arguments)
     pointwise.squash_rows(cpu, plan.block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        return backpropagate(
-            cpu, packed, Saved(x, rows[live], slots[live], live, winners), y, dy, d_weights, d_bias, need_dx
-        )
+        saved = Saved(x, rows[live], slots[live], live, winners)
+        return backpropagate(cpu, packed, saved, y, dy, d_weights, d_bias, need_dx)
 
     return y, backward
 
@@ -101,9 +100,9 @@ def backpropagate(
 ) -> Array | None:
     block = packed.plan.block
     dz = pointwise.activation_backward(block.activation, y, dy, saved.live)
-    if packed.plan.first_backward and not need_dx:
-        packed.plan.first_backward(saved, dz, d_weights, d_bias)
+    if not need_dx:
+        packed.plan.backward(cpu, saved, dz, packed.weights, d_weights, d_bias, _NO_DX)
         return None
-    dx = cpu.zeros(len(dy), saved.x.shape[1]) if need_dx else _NO_DX
-    (packed.plan.backward or partial(dense.backward, cpu))(saved, dz, packed.weights, d_weights, d_bias, dx)
-    return crop(cpu, block.window, dx) if need_dx else None
+    dx = cpu.zeros(len(dy), saved.x.shape[1])
+    packed.plan.backward_with_dx(cpu, saved, dz, packed.weights, d_weights, d_bias, dx)
+    return crop(cpu, block.window, dx)

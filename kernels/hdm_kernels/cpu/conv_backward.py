@@ -6,12 +6,14 @@ the two gradients are matrix products, and the other computes them as such.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hdm_kernels.contract import Host, Index
+from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
     LANE_NUMBERS,
     accumulate,
@@ -30,6 +32,7 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
+_CACHED = 4096  # floats of the images and their gradients under such outputs; deep images make a chunk shorter
 _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
 
 
@@ -43,27 +46,33 @@ class Saved(NamedTuple):
     winners: Host
 
 
+BackwardKernel: TypeAlias = Callable[[Processor, Saved, Host, Host, Host, Host, Host], None]
+"""Takes (cpu, saved, dz, weights, d_weights, d_bias, dx), and adds to the last three; an empty dx is left out."""
+
+
 class _Tables(NamedTuple):
     places: Index  # (pooled pixels,)
     candidates: Index  # (pooling area,) the offset of each window in a pooling tile
     in_image: Index  # (vectors,) where each vector of the window starts in the image,
     in_weights: Index  # and in a channel's weights
     inside: Host  # (vectors, lanes) 1 in the lanes that lie in the window, and 0 in those that overhang it
+    chunk: int  # outputs that every channel visits in turn
 
 
-def plan_backward(block: Block, lanes: int, registers: int) -> Callable[[Saved, Host, Host, Host, Host, Host], None]:
-    """Return a function of (saved, dz, weights, d_weights, d_bias, dx) that adds to the last three; dx may be empty."""
+def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> BackwardKernel:
     window = block.window
     row_offsets = tap_offsets(window)
     height, row_taps = row_offsets.shape
     starts = np.arange(0, row_taps, lanes)
     vectors = height * len(starts)
     if block.pool == (1, 1) and block.channels > 3:
-        columns = 2
+        columns, chunk = 2, _CHUNK
         compiled = _product_kernel(min(8, registers * 3 // 4 // columns), columns, lanes)
     else:
         columns = min((3, 5, 6, 8), key=lambda size: -(-vectors // size) * (size + 2))  # a pass costs two vectors more
-        compiled = _winners_kernel(columns, lanes)
+        compiled = _winners_kernel(columns, lanes, with_dx, vectors <= columns <= 5 and not with_dx)
+        fresh = prod(block.pool) * prod(window.stride) * window.image[2]  # values of the image for each output
+        chunk = int(np.clip(_CACHED // (fresh * (1 + with_dx)), _CHUNK // 6, _CHUNK))
     inside = np.tile(starts[:, None] + np.arange(lanes) < row_taps, (height, 1))
     tables = _Tables(
         places=pooled_places(window, block.pool),
@@ -71,19 +80,9 @@ def plan_backward(block: Block, lanes: int, registers: int) -> Callable[[Saved, 
         in_image=row_offsets[:, starts].ravel(),
         in_weights=(np.arange(height)[:, None] * row_taps + starts).ravel(),
         inside=np.pad(inside, [(0, -vectors % columns), (0, 0)]).astype(np.float32),
+        chunk=chunk,
     )
-    return partial(compiled, tables)
-
-
-@inline
-def _list_nonzero(values: Host, first: int, step: int, count: int, listed: Host, nonzero: Host) -> Any:
-    """List, without branching, which of `count` evenly spaced values are not zero, and those values."""
-    found, cell = np.uint64(0), np.uint64(first)
-    for i in range(count):
-        listed[found], nonzero[found] = i, values[cell]
-        found += np.uint64(values[cell] != 0)
-        cell += np.uint64(step)
-    return found
+    return lambda cpu, *arrays: compiled(tables, *arrays)
 
 
 @inline
@@ -94,48 +93,58 @@ def _scatter(dx: Host, sinks: Index, columns: Any, gradients: Host, count: np.in
 
 
 @cache
-def _winners_kernel(columns: int, lanes: int) -> Callable[..., None]:
+def _winners_kernel(columns: int, lanes: int, with_dx: bool, one_pass: bool) -> Callable[..., None]:
+    """With `one_pass`, a window fits the registers and has no dx; multiplying zeros is then cheaper than a list."""
+
     @kernel
     def conv_backward_winners(
         tables: _Tables, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host
     ) -> None:
-        # For one channel at a time, list the windows that won and have a gradient. Then `columns` vectors of that
-        # channel's weight gradient, or of its weights, stay in registers for the whole list.
-        places, candidates, in_image, in_weights, inside = tables
+        # For one channel at a time, list the windows that won and have a gradient, without branching. Then `columns`
+        # vectors of that channel's weight gradient, or of its weights, stay in registers for the whole list.
+        places, candidates, in_image, in_weights, inside, chunk = tables
         x, rows, slots, live, winners = saved
         _, channels, taps = weights.shape
         flat_dz, flat_winners = dz.reshape(-1), winners.reshape(-1)
         own_rows, pixels = np.arange(len(rows)), np.arange(len(places)) * channels
-        origins, targets, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
-        sources, sinks = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
-        listed, gradients = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.float32)
+        origins, targets, cells = np.empty(chunk, np.int64), np.empty(chunk, np.int64), np.empty(chunk, np.int64)
+        sources, sinks, gradients = np.empty(chunk, np.int64), np.empty(chunk, np.int64), np.empty(chunk, np.float32)
         start = 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
-            for first in range(start * len(places), end * len(places), _CHUNK):
-                count = min(_CHUNK, end * len(places) - first)
+            for first in range(start * len(places), end * len(places), chunk):
+                count = min(chunk, end * len(places) - first)
                 locate(origins[:count], rows, x.shape[1], places, first)
-                locate(targets[:count], own_rows, x.shape[1], places, first)
                 locate(cells[:count], live, dz.shape[1], pixels, first)
+                if with_dx:
+                    locate(targets[:count], own_rows, x.shape[1], places, first)
                 for channel in range(channels):
-                    found = _list_nonzero(flat_dz, first * channels + channel, channels, count, listed, gradients)
-                    own, bias = (slot * channels + channel) * taps, np.float32(0)
-                    for left in range(0, len(in_image) if found else 0, columns):
-                        image_columns, total = offsets(in_image, left, columns), full(0, 1, columns, lanes)
-                        for entry in range(found):
-                            if left == 0:  # finding the windows here hides that work behind the multiplications
-                                at = listed[entry]
-                                shift = candidates[flat_winners[np.uint64(cells[at] + channel)]] if len(winners) else 0
-                                sources[entry], sinks[entry] = origins[at] + shift, targets[at] + shift
-                                bias += gradients[entry]
-                            total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
+                    found, cell, bias = np.uint64(0), np.uint64(first * channels + channel), np.float32(0)
+                    image_columns, total = offsets(in_image, 0, columns), full(0, 1, columns, lanes)
+                    for i in range(np.uint64(count)):
+                        shift = candidates[flat_winners[np.uint64(cells[i] + channel)]] if len(winners) else 0
+                        gradient, cell = flat_dz[cell], cell + np.uint64(channels)
+                        bias += gradient
+                        if one_pass:
+                            total = multiply_add(gradient, load(x, origins[i] + shift, image_columns, lanes), total)
+                        else:
+                            sources[found], gradients[found] = origins[i] + shift, gradient
+                            if with_dx:
+                                sinks[found] = targets[i] + shift
+                            found += np.uint64(gradient != 0)
+                    d_bias[slot, channel] += bias
+                    own = (slot * channels + channel) * taps
+                    for left in range(0, len(in_image) if one_pass or found else 0, columns):
+                        image_columns = offsets(in_image, left, columns)
                         weight_columns = offsets(in_weights, left, columns)
+                        for entry in range(found):
+                            total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
                         mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                         accumulate(d_weights, own, weight_columns, where_greater(mask, 0, total, 0), 1)
-                        if len(dx):
+                        total = full(0, 1, columns, lanes)
+                        if with_dx:
                             row = where_greater(mask, 0, load(weights, own, weight_columns, lanes), 0)
                             _scatter(dx, sinks, image_columns, gradients, np.int64(found), row)
-                    d_bias[slot, channel] += bias
             start = end
 
     return conv_backward_winners
@@ -169,7 +178,7 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
         # d_weights (channels, taps) += dz' (channels, outputs) @ windows (outputs, taps)
         # d_windows (outputs, taps) += dz (outputs, channels) @ weights (channels, taps)
         # The columns are the outer loop, so their strip of the right-hand matrix stays in the first cache.
-        places, _, in_image, in_weights, inside = tables
+        places, _, in_image, in_weights, inside, _ = tables
         x, rows, slots = saved.x, saved.rows, saved.slots
         channels, taps = weights.shape[1:]
         own_rows, each_channel, own = np.arange(len(rows)), np.arange(channels), np.empty(channels, np.int64)

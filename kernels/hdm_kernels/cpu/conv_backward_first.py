@@ -4,13 +4,13 @@ Lanes run over channels. Every window of a pooling tile is multiplied, by a grad
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from math import prod
 
 import numpy as np
 
 from hdm_kernels.contract import Host, Index
-from hdm_kernels.cpu.conv_backward import Saved, sum_rows
+from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, sum_rows
 from hdm_kernels.cpu.tiles import full, load, multiply_add, offsets, spaced, spread, store, where_equal
 from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
 from hdm_kernels.geometry import Block
@@ -21,14 +21,14 @@ _CHUNK = 512  # outputs that stay in cache while every tile visits them
 _WINNER_COST = 20  # of an output in the kernel that lists the winners, in multiply-adds; about half have a gradient
 
 
-def plan(block: Block, lanes: int) -> Callable[[Saved, Host, Host, Host], None] | None:
-    """Return a function of (saved, dz, d_weights, d_bias), unless listing the winners would be faster."""
+def plan(block: Block, lanes: int) -> BackwardKernel | None:
+    """Return None where visiting the winners alone is faster."""
     window = block.window
     cost = prod(block.pool) * -(-window.taps // _TAPS) * (_TAPS + 2) * -(-block.channels // lanes)
     if block.pool == (1, 1) or cost > _WINNER_COST * block.channels:
         return None
     tables = pooled_places(window, block.pool), lattice(window, block.pool, window.stride), tap_offsets(window).ravel()
-    return partial(_kernel(lanes), *tables)
+    return lambda cpu, saved, dz, weights, d_weights, d_bias, dx: _kernel(lanes)(*tables, saved, dz, d_weights, d_bias)
 
 
 @cache
@@ -39,12 +39,8 @@ def _kernel(lanes: int) -> Callable[..., None]:
     ) -> None:
         (x, rows, slots, live, winners), channels = saved, d_bias.shape[1]
         pixels, numbers = np.arange(len(places)) * channels, np.arange(len(candidates)).astype(np.float32)
-        origins, cells, sums = (
-            np.empty(_CHUNK, np.int64),
-            np.empty(_CHUNK, np.int64),
-            np.empty((_TAPS, lanes), np.float32),
-        )
-        start = 0
+        origins, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+        sums, start = np.empty((_TAPS, lanes), np.float32), 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
             for first in range(start * len(places), end * len(places), _CHUNK):

@@ -117,7 +117,7 @@ def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
 
 
 def backward(cpu: Processor, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host) -> None:
-    """Add to the last three arguments; `dx` may be empty."""
+    """A `BackwardKernel`."""
     compiled = _backward_kernel(min(8, cpu.registers * 3 // 8), cpu.lanes)
 
     def run(first: int, last: int) -> None:
