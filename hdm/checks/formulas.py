@@ -41,7 +41,7 @@ def _compare(
     machine = new_machine(plan, y.ndim == 1, Scaling.identity(_SAMPLES), rng)
     machine.table = leaves = rng.dirichlet(np.ones(_OUTPUTS), plan.tree.n_leaves)
     examples = Examples(np.eye(_SAMPLES)[:, None, None], y, np.ones(_SAMPLES))
-    engine = subjects.of_machine(TreeLoss(machine, loss, "blend"), examples, rng)(get_ops("numpy"))
+    engine = subjects.of_machine(TreeLoss(machine, loss, "blend"), examples, rng)(get_ops("numpy"), 0)
 
     def by_node(blocks: dict[str, Host], kind: str) -> Host:
         return np.concatenate([blocks[f"router{level}.0.{kind}"][:, 0] for level in range(_DEPTH)]).T

@@ -1,6 +1,7 @@
 """`hdm.gradcheck`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ from hdm_kernels.contract import Ops
 
 _FLOAT32_TOLERANCE = 1e-4
 _SAMPLES = 3
+_POINTS = 6
+_DIFFERENCES, _CPU = "finite differences", "cpu back end"
 
 
 def gradcheck(
@@ -85,21 +88,25 @@ def gradcheck(
     return GradientReport(tuple(comparisons))
 
 
-def _compare(case: suite.Case, tolerance: float, rng: np.random.Generator) -> Iterator[Comparison]:
-    found = _subject(case, rng)
-    reference = found(get_ops("numpy")) if callable(found) else found
-    for block, array in reference.arrays.items():
-        error = difference_error(reference.value, array, reference.gradients[block], tolerance, rng)
-        yield Comparison(case.name, block, "finite differences", error, tolerance)
-    if callable(found):
-        for block, gradient in found(get_ops("cpu")).gradients.items():
-            yield Comparison(
-                case.name,
-                block,
-                "cpu back end",
-                relative_error(gradient, reference.gradients[block]),
-                _FLOAT32_TOLERANCE,
-            )
+def _compare(case: suite.Case, tolerance: float, rng: np.random.Generator) -> list[Comparison]:
+    """A block that disagrees is compared again close by: a wrong gradient stays wrong there, and a kink is gone."""
+    found, rows = _subject(case, rng), dict[tuple[str, str], Comparison]()
+    for point in range(_POINTS if callable(found) else 1):
+        arrays, value, gradients = found(get_ops("numpy"), point) if callable(found) else found
+        cpu = found(get_ops("cpu"), point).gradients if callable(found) else {}
+        for key in list(rows) or [*product([_DIFFERENCES], arrays), *product([_CPU], cpu)]:
+            if key in rows and rows[key].passed:
+                continue
+            against, block = key
+            if against == _DIFFERENCES:
+                error, limit = difference_error(value, arrays[block], gradients[block], tolerance, rng), tolerance
+            else:
+                error, limit = relative_error(cpu[block], gradients[block]), _FLOAT32_TOLERANCE
+            if not point or error < limit:
+                rows[key] = Comparison(case.name, block, against, error, limit)
+        if all(row.passed for row in rows.values()):
+            break
+    return list(rows.values())
 
 
 def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | subjects.OnBackEnd:

@@ -17,6 +17,8 @@ from hdm.training.mlp_task import weights_name
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels.contract import Host, Ops
 
+_NUDGE = 1e-3  # of each parameter's size
+
 
 class Subject(NamedTuple):
     arrays: dict[str, Host]  # on the reference back end, `value` sees a change that is made to these in place
@@ -24,7 +26,14 @@ class Subject(NamedTuple):
     gradients: dict[str, Host]
 
 
-OnBackEnd: TypeAlias = Callable[[Ops], Subject]
+OnBackEnd: TypeAlias = Callable[[Ops, int], Subject]
+"""Takes a back end and the number of a point: 0 for the parameters as they are, and any other for some close by."""
+
+
+def _nudge(parameters: Parameters, point: int) -> None:
+    if point:
+        parameters.values *= 1 + _NUDGE * np.random.default_rng(point).standard_normal(len(parameters.values))
+        parameters.repack()
 
 
 def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Subject:
@@ -52,8 +61,9 @@ def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) 
     work = Work(pairs // n, pairs % n, pairs % n, rng.integers(2**63, size=n, dtype=np.uint64))
     weighting = rng.standard_normal((2 * n, prod(network.output_shape)))
 
-    def on(ops: Ops) -> Subject:
+    def on(ops: Ops, point: int) -> Subject:
         parameters, x = Parameters(ops, [network], blocks), ops.asarray(samples.reshape(n, -1))
+        _nudge(parameters, point)
         grads, dx = parameters.views(ops.zeros(len(parameters.values))), ops.zeros(*x.shape)
         by_pair = network.forward(parameters, x, work)[1](ops.asarray(weighting), pairs, grads, True)
         if by_pair is not None:
@@ -70,12 +80,11 @@ def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) 
 def of_machine(loss: TreeLoss, examples: Examples, rng: np.random.Generator, prune: float = 0.0) -> OnBackEnd:
     keys = rng.integers(2**63, size=len(examples.data), dtype=np.uint64)
 
-    def on(ops: Ops) -> Subject:
+    def on(ops: Ops, point: int) -> Subject:
         parameters = Parameters(ops, loss.machine.plan.networks, loss.machine.blocks)
-        x, grads = (
-            loss.machine.load(ops, examples.data, np.arange(len(keys))),
-            parameters.views(ops.zeros(len(parameters.values))),
-        )
+        _nudge(parameters, point)
+        x = loss.machine.load(ops, examples.data, np.arange(len(keys)))
+        grads = parameters.views(ops.zeros(len(parameters.values)))
         loss(parameters, x, examples.targets, examples.weights, keys, grads, prune=prune)
         return Subject(
             parameters.views(parameters.values),
@@ -90,19 +99,25 @@ def of_phases(phases: Callable[[Ops], list[Phase]], n: int, rng: np.random.Gener
     """The number is the sum of the phases' objectives, each on parameters of its own. A tied matrix counts once."""
     keys = rng.integers(2**63, size=n, dtype=np.uint64)
 
-    def of_phase(phase: Phase) -> Subject:
+    def of_phase(phase: Phase, point: int) -> Subject:
         task, parameters = phase.task, phase.task.parameters
         ops, values, samples = parameters.ops, parameters.views(parameters.values), np.arange(n) % task.n_samples
         ties = {weights_name(mirror): weights_name(layer) for layer, mirror in task.ties}
 
-        def value() -> float:
+        def tie() -> None:
             for mirror, layer in ties.items():
                 values[mirror][0] = values[layer][0].T
+            parameters.repack()
+
+        def value() -> float:
+            tie()
             norms = (
                 l1 * abs(values[name]).sum() + l2 * (values[name] ** 2).sum() / 2 for name, l1, l2 in task.penalized()
             )
             return task.gradient(samples, keys, 1, None)["loss"] + sum(norms)
 
+        _nudge(parameters, point)
+        tie()
         grads = parameters.views(ops.zeros(len(parameters.values)))
         task.gradient(samples, keys, 1, grads)
         task.before_step(grads)
@@ -110,8 +125,8 @@ def of_phases(phases: Callable[[Ops], list[Phase]], n: int, rng: np.random.Gener
         gradients = {title: ops.to_host(grads[name]) for title, name in names.items()}
         return Subject({title: values[name] for title, name in names.items()}, value, gradients)
 
-    def on(ops: Ops) -> Subject:
-        parts = [of_phase(phase) for phase in phases(ops)]
+    def on(ops: Ops, point: int) -> Subject:
+        parts = [of_phase(phase, point) for phase in phases(ops)]
         arrays = {name: array for part in parts for name, array in part.arrays.items()}
         gradients = {name: array for part in parts for name, array in part.gradients.items()}
         return Subject(arrays, lambda: sum(part.value() for part in parts), gradients)

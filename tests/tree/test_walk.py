@@ -72,7 +72,7 @@ def test_gradients_match_finite_differences(setup, objective, custom, prune, tol
     machine, examples, rng = setup
     loss = TreeLoss(machine, Quartic() if custom else paper_loss(machine), objective, tolerance)
     loss.negligible = 0  # skipping small gradients is the one part of bounded training that is no exact gradient
-    subject = subjects.of_machine(loss, examples, rng, prune)(reference)
+    subject = subjects.of_machine(loss, examples, rng, prune)(reference, 0)
     for name, array in subject.arrays.items():
         assert difference_error(subject.value, array, subject.gradients[name], 1e-6, rng) < 1e-6, name
 
@@ -81,7 +81,7 @@ def test_gradients_match_finite_differences(setup, objective, custom, prune, tol
 def test_the_cpu_back_end_gives_the_reference_gradient(setup, objective):
     machine, examples, rng = setup
     on = subjects.of_machine(TreeLoss(machine, paper_loss(machine), objective), examples, rng)
-    fast, exact = on(cpu), on(reference)
+    fast, exact = on(cpu, 0), on(reference, 0)
     assert fast.value() == pytest.approx(exact.value(), rel=1e-5)
     for name, gradient in exact.gradients.items():
         np.testing.assert_allclose(fast.gradients[name], gradient, atol=1e-7 + 1e-4 * np.abs(gradient).max())
