@@ -1,5 +1,6 @@
 """The `hdm` command. Each subcommand is a module with a `run`, imported only when it is chosen."""
 
+import gc
 import importlib
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from hdm.cli.parser import build_parser
@@ -20,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            status = importlib.import_module(f"hdm.cli.{options.command}").run(options)
+            status = _import_command(options.command).run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `hdm predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -34,6 +36,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, earlier)
     return status or 0
+
+
+def _import_command(name: str) -> ModuleType:
+    """Imports make many objects and little garbage, so the collector would search them in vain: now, and at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"hdm.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _alone(status: int) -> int:
