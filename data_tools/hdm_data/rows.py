@@ -118,14 +118,14 @@ class Disk:
             raw = values.ravel("K").view(np.uint8)
             if header.fortran and 0 < len(values) < count:
                 for column, run in enumerate(raw.reshape(-1, len(values) * size)):
-                    self._fill(run.data, header.size + (column * count + start) * size)
+                    self.fill(run.data, header.size + (column * count + start) * size)
             else:
-                self._fill(raw.data, header.size + start * math.prod(sides) * size)
+                self.fill(raw.data, header.size + start * math.prod(sides) * size)
             return native(values)
 
         return Rows(header.shape, header.dtype.newbyteorder("="), read)
 
-    def _fill(self, buffer: memoryview, offset: int) -> None:
+    def fill(self, buffer: memoryview, offset: int) -> None:
         while len(buffer):
             if hasattr(os, "preadv"):  # which shares no position with a forked process
                 count = os.preadv(self._file.fileno(), [buffer[: 2**30]], offset)

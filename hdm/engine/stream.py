@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,11 +38,12 @@ class Stream:
         if len(rows) and (np.diff(rows) == 1).all():
             return self.source[rows[0] : rows[-1] + 1]
         order = np.argsort(rows, kind="stable")
-        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        for places in np.split(order, 1 + np.flatnonzero(np.diff(rows[order]) > self._run)) if len(rows) else ():
-            first = rows[places[0]]
-            run = self.source[first : rows[places[-1]] + 1]
-            values[places] = run if np.array_equal(rows[places] - first, range(len(run))) else run[rows[places] - first]
+        rows, values = rows[order], np.empty((len(rows), *self.shape[1:]), self.dtype)
+        edges = np.flatnonzero(np.diff(rows, prepend=-1 - self._run) > self._run).tolist()
+        for start, stop in pairwise([*edges, len(rows)]):
+            wanted = rows[start:stop] - rows[start]
+            run = self.source[rows[start] : rows[stop - 1] + 1]
+            values[order[start:stop]] = run if np.array_equal(wanted, np.arange(len(run))) else run[wanted]
         return values
 
     def locate(self, samples: Index) -> tuple[Host, Index]:
