@@ -51,6 +51,7 @@ _TRAINING: dict[str, dict[str, Any]] = {
     "objective": {"choices": ["blend", "each"], "help": "take the loss of the leaves' blend, or of each leaf"},
     "leaf_update": {"choices": ["running", "full", "least_squares", "gradient"], "help": "how constant leaves learn"},
     "tolerance": {"type": float, "help": "skip subtrees with a smaller share of a sample's result; 0 trains exactly"},
+    "final_tolerance": {"type": float, "help": "raise the tolerance tenfold every 600 steps, up to this"},
     "balance": {"type": float, "help": "weight of a bonus for even use of the leaves"},
     "shift": {"type": int, "help": "move images by up to this many pixels"},
     "flip": {**_SWITCH, "help": "mirror half of the images"},

@@ -61,6 +61,8 @@ class BaseDHM(Estimator[Machine]):
         squares (regression only); or by gradient descent.
     tolerance : float
         Training skips a subtree whose possible share of a sample's result is below this; 0 trains exactly.
+    final_tolerance : float
+        `tolerance` rises tenfold every 600 steps, up to this. Setting `tolerance` alone keeps it constant.
     balance : float
         The weight of a bonus for using the leaves evenly.
     shift : int
@@ -109,6 +111,7 @@ class BaseDHM(Estimator[Machine]):
     objective: str | None = None
     leaf_update: str | None = None
     tolerance: float | None = None
+    final_tolerance: float | None = None
     balance: float | None = None
     shift: int | None = None
     flip: bool | None = None

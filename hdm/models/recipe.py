@@ -7,6 +7,7 @@ from hdm.errors import check_choice, check_real, check_whole
 from hdm.tree.objective import OBJECTIVES
 
 LEAF_UPDATES = ("running", "full", "least_squares", "gradient")
+_TENFOLD_STEPS = 600
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class TreeRecipe(Recipe):
     objective: str = "blend"
     leaf_update: str = "running"
     tolerance: float = 1e-4
+    final_tolerance: float | None = None
     balance: float = 0.0
     shift: int = 0
     flip: bool = False
@@ -53,6 +55,14 @@ class TreeRecipe(Recipe):
         check_choice("objective", self.objective, OBJECTIVES)
         check_choice("leaf_update", self.leaf_update, LEAF_UPDATES)
         check_real("tolerance", self.tolerance, 0, 1)
+        if self.final_tolerance is not None:
+            check_real("final_tolerance", self.final_tolerance, self.tolerance, 1)
+            if not self.tolerance:
+                raise ValueError("final_tolerance needs a tolerance above 0 to rise from")
         check_real("balance", self.balance, 0)
         check_whole("shift", self.shift, 0)
         check_choice("flip", self.flip, (False, True))
+
+    def tolerance_after(self, steps: int) -> float:
+        """It rises by steps and not by shares of the run, since a short run never outgrows its young subtrees."""
+        return min(self.final_tolerance or self.tolerance, self.tolerance * 10 ** min(steps / _TENFOLD_STEPS, 30))

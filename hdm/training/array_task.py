@@ -58,7 +58,7 @@ class ArrayTask(TreeTask):
 
     def after_step(self, tally: Tally, step: int) -> None:
         super().after_step(tally, step)
-        self.steps = step
+        self.steps, self.loss.tolerance = step, self.recipe.tolerance_after(step)
         if step in _HISTOGRAM_STEPS:
             self._record_histogram()
 
@@ -88,6 +88,7 @@ class ArrayTask(TreeTask):
     def restore(self, state: State) -> None:
         super().restore(state)
         self.steps, self.histograms = state["steps"], dict(state["histograms"])
+        self.loss.tolerance = self.recipe.tolerance_after(self.steps)
 
     def finish(self) -> None:
         self._record_histogram()

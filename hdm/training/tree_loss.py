@@ -30,9 +30,6 @@ class TreeLoss:
         self.leaf_costs: Host | None = None
         # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
         self.bounds_likelihood = machine.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
-        self.negligible = (
-            tolerance / 10 if self.bounds_likelihood else 0.0
-        )  # a logit gradient not worth a backward pass
         self._best = np.ones((machine.plan.tree.n_nodes, 1))
         self.refresh()
 
@@ -82,7 +79,8 @@ class TreeLoss:
             if self.machine.probabilities and not plan.has_table:
                 d_outputs = softmax_backward(reached.prediction, d_outputs)
             factor = scale * entry_weights
+            negligible = self.bounds_likelihood * self.tolerance / 10  # a logit gradient not worth a backward pass
             tally["backward_passes"] = walk.backward(
-                factor * d_log_weight, factor[:, None] * d_outputs, grads, self.negligible * scale / n_trees
+                factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible * scale / n_trees
             )
         return tally

@@ -125,6 +125,16 @@ def test_bounded_training_does_less_work_for_the_same_accuracy():
     assert bounded.score(*bars(90, seed=1)) >= exact.score(*bars(90, seed=1)) - 0.03
 
 
+def test_the_tolerance_rises_with_the_steps_unless_it_is_given(monkeypatch):
+    monkeypatch.setattr("hdm.models.recipe._TENFOLD_STEPS", 10)
+    rising, constant = (
+        hdm.DHMClassifier("separated", **QUICK | {"depth": 5}, tolerance=own).fit(*bars(300)) for own in (None, 1e-4)
+    )
+    assert (rising.recipe_["final_tolerance"], constant.recipe_["final_tolerance"]) == (0.01, None)
+    assert rising.history_[-1]["nodes"] < constant.history_[-1]["nodes"]
+    assert constant.history_[-1]["dropped"] < rising.history_[-1]["dropped"] < 0.05
+
+
 def test_looking_inside(separated):
     X, tree = bars(40)[0], separated.architecture_.tree
     leaves, paths = separated.apply(X), separated.decision_path(X).toarray()

@@ -51,6 +51,7 @@ CHANGES = {
     "objective": "each",
     "leaf_update": "full",
     "tolerance": 0.3,
+    "final_tolerance": 0.9,
     "balance": 0.5,
     "shift": 1,
     "flip": True,
@@ -61,6 +62,7 @@ CHANGES = {
 }
 NEEDS = {
     "density": {"preset": "sparse"},
+    "final_tolerance": {"tolerance": 0.4, "batch_size": 2},
     "momentum": {"optimizer": "sgd"},
     "architecture": {"depth": None, "epochs": 1},
 }
