@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hdm_data import hdf5, idx, npy
 from hdm_data.dataset import DataError, Dataset, some
-from hdm_data.files import Source
+from hdm_data.names import Source
 from hdm_data.rows import Array, Rows, loaded
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
@@ -58,9 +58,8 @@ def _shape(source: Source) -> tuple[int, ...]:
     if source.format == "HDF5":
         with hdf5.guarded(source.path):
             return tuple(hdf5.open_file(source.path)[source.member].shape or ())
-    return (
-        idx.read_header(source.path) if source.format == "IDX" else npy.read_header(source.path, source.member)
-    ).shape
+    header = idx.read_header(source.path) if source.format == "IDX" else npy.read_header(source.path, source.member)
+    return header.shape
 
 
 def _open(source: Source, lazy: bool) -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 from hdm_data import converted
 from hdm_data.dataset import DataError, Dataset
 from hdm_data.discovery import read_splits
-from hdm_data.files import SPLITS, AnyPath, Paths, check_writable, existing, replacing
+from hdm_data.files import AnyPath, Paths, check_writable, existing, replacing
 from hdm_data.landmarks import LandmarkSet, holds_landmarks, landmark_splits, read_landmarks
 from hdm_data.landmarks import converted as converted_landmarks
+from hdm_data.names import SPLITS
 from hdm_data.rows import Array, blocks
 from hdm_data.tables.roles import Target
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hdm_data import hdf5, limits
 from hdm_data.dataset import Column, DataError, Dataset
-from hdm_data.files import SPLITS
+from hdm_data.names import SPLITS
 from hdm_data.rows import Array, Rows, loaded
 from hdm_data.tables.encoding import columns_from_json
 from hdm_data.tables.frames import Names, TableRows, narrowed, table_of

@@ -8,8 +8,9 @@ from hdm_data import converted
 from hdm_data.arrays import named_as_labels, read_arrays
 from hdm_data.cifar import read_cifar
 from hdm_data.dataset import DataError, Dataset, some
-from hdm_data.files import SPLITS, AnyPath, Paths, Source, existing, reported
+from hdm_data.files import AnyPath, Paths, existing, reported
 from hdm_data.image_folders import read_images
+from hdm_data.names import SPLITS, Source, notes_on_split, standing_for
 from hdm_data.rows import loaded
 from hdm_data.sources import sources_at
 from hdm_data.tables.reader import read_table
@@ -54,9 +55,9 @@ def read(
         data = _read(sources, target, features, image_shape, lazy)
         if target not in (None, "") and features is None and data.columns is None:
             raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
-        return replace(
-            data, split=sources[0].split, samples=data.samples if lazy else loaded(data.samples, data.source)
-        )
+        samples = data.samples if lazy else loaded(data.samples, data.source)
+        notes = *data.notes, *notes_on_split(split, [source.split for source in sources], found)
+        return replace(data, split=sources[0].split, samples=samples, notes=notes)
 
 
 def read_splits(
@@ -81,7 +82,7 @@ def _chosen(path: Path, split: str | None) -> list[Source]:
     held = {source.split for source in sources}
     if len(held) == 1:
         return sources
-    wanted = "validation" if split == "test" and split not in held else split
+    wanted = standing_for(split, held)
     if wanted not in held:
         cause = f"none is named as the {split} split" if split else "no split was chosen"
         raise DataError(f"{path} has several data sets, and {cause}; name the files. It has {some(sources)}")
@@ -91,7 +92,7 @@ def _chosen(path: Path, split: str | None) -> list[Source]:
 def _of_split(sources: list[Source], split: str | None) -> list[Source]:
     """Choose among paths that each have samples of another split, such as train.csv and test.csv."""
     held = {source.split for source in sources if not named_as_labels(source)}
-    if split and split in held and len(held - {None}) > 1:
+    if (split := standing_for(split, held)) and split in held and len(held - {None}) > 1:
         return [source for source in sources if source.split == split]
     return sources
 

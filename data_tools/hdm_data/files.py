@@ -1,55 +1,17 @@
-"""The file system: walking folders, the splits that names stand for, and writing a file whole or not at all."""
+"""The file system: walking folders, and writing a file whole or not at all."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
 
 AnyPath = str | os.PathLike[str]
 Paths = Sequence[AnyPath]
-
-SPLITS = ("train", "validation", "test", None)
-_SPLIT_WORDS = {
-    "train": re.compile(r"train(ing)?(set)?"),
-    "test": re.compile(r"test(ing)?(set)?|t10k"),
-    "validation": re.compile(r"val(id(ation)?)?(set)?"),
-}
-
-
-class Source(NamedTuple):
-    """A file, an array or a split within one, or a folder of images."""
-
-    format: str
-    path: Path
-    split: str | None
-    member: str = ""
-    photos: tuple[Path, ...] = ()  # every file below a folder of images
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.member}" if self.member else str(self.path)
-
-    @property
-    def words(self) -> set[str]:
-        return set(words_of(self.member or self.path.stem))
-
-
-def words_of(name: str) -> list[str]:
-    """Split a name at punctuation, digits and capitals: `trainX_2.npy` is train, x, npy."""
-    return re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def split_of(*names: str) -> str | None:
-    """Return the split that the first of these names stands for, of those that stand for one."""
-    found = (
-        split for name in names for split, word in _SPLIT_WORDS.items() if any(map(word.fullmatch, words_of(name)))
-    )
-    return next(found, None)
 
 
 def existing(paths: Paths | AnyPath) -> list[Path]:
@@ -63,7 +25,7 @@ def existing(paths: Paths | AnyPath) -> list[Path]:
 
 
 def files_below(folder: Path) -> Iterator[Path]:
-    """Yield a folder's files at any depth, through links, but for hidden ones and the tools that 300W-LP ships."""
+    """Yield the files at any depth, through links, but for hidden ones and the tools of 300W-LP and AFLW2000."""
     seen = set()
 
     def refuse(error: OSError) -> None:
@@ -72,7 +34,8 @@ def files_below(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         limits.NESTING.check(len(Path(parent).parts) - len(folder.parts), folder)
         seen.add(Path(parent).resolve())
-        skipped = {"__MACOSX", "Code"} if "landmarks" in folders else {"__MACOSX"}
+        has_tools = "landmarks" in folders or any(name.endswith(".mat") for name in names)
+        skipped = {"__MACOSX", "Code"} if has_tools else {"__MACOSX"}
         folders[:] = sorted(
             name for name in set(folders) - skipped if name[0] != "." and Path(parent, name).resolve() not in seen
         )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError, Dataset, some
-from hdm_data.files import Source, split_of
+from hdm_data.names import Source, split_of
 from hdm_data.photos import SUFFIXES, has_colour, is_photo, photo_size, read_resized
 from hdm_data.rows import Rows
 

@@ -100,9 +100,9 @@ def read_resized(path: Path, shape: Sequence[int]) -> NDArray[np.uint8]:
 def has_colour(path: Path) -> bool:
     """Go by the pixels, since grey pictures are often saved with a palette or three channels."""
     with _opened(path) as image:
-        return image.mode not in ("1", "L") and bool(
-            np.ptp(np.asarray(_upright(image, "RGB", 64)), axis=2).max() > _TINT
-        )
+        if image.mode in ("1", "L"):
+            return False
+        return bool(np.ptp(np.asarray(_upright(image, "RGB", 64)), axis=2).max() > _TINT)
 
 
 def _upright(image: Image.Image, mode: str, enough: int | None = None) -> Image.Image:
@@ -115,7 +115,7 @@ def _upright(image: Image.Image, mode: str, enough: int | None = None) -> Image.
 def _opaque_bytes(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
-        white = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
+        white = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 255 if values.max() > 1 else 1
         return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -160,8 +160,3 @@ class Photos(Sequence[NDArray[np.uint8]]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} photos>"
-
-    def select(self, indices: Sequence[int] | NDArray[np.integer] | NDArray[np.bool_]) -> "Photos":
-        """Return the photos at some positions, or where a mask is true."""
-        positions = np.arange(len(self))[np.asarray(indices)] if len(indices) else []
-        return Photos((self.paths[position] for position in positions), self.stored)

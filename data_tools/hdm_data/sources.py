@@ -6,9 +6,10 @@ from pathlib import Path
 from hdm_data import converted, hdf5, npy
 from hdm_data.cifar import is_cifar
 from hdm_data.dataset import DataError
-from hdm_data.files import Source, files_below, read_bytes, split_of
+from hdm_data.files import files_below, read_bytes
 from hdm_data.idx import is_idx
 from hdm_data.image_folders import classes_of, image_sets
+from hdm_data.names import Source, split_of
 from hdm_data.photos import SUFFIXES, is_photo
 from hdm_data.text import decode
 
@@ -97,9 +98,9 @@ def _in_folder(folder: Path) -> list[Source]:
             f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz, "
             "and no tables, images, or CIFAR-10, NumPy or HDF5 files"
         )
-    found = [
-        source for file, split in _chosen(folder, list(formats)) for source in _in_file(formats[file], file, split)
-    ]
+    chosen = _chosen(folder, list(formats))
+    own = None if any(split for _, split in chosen) else split_of(folder.name)
+    found = [source for file, split in chosen for source in _in_file(formats[file], file, split or own)]
     both = {"train", "test"} <= {source.split for source in found}  # Kaggle adds a sample_submission.csv
     return [source for source in found if source.split or not both]
 

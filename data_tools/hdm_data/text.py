@@ -1,4 +1,4 @@
-"""Text files as people save them, and text that is safe to show in a terminal or a spreadsheet."""
+"""Text files as people save them."""
 
 import codecs
 import csv
@@ -53,6 +53,16 @@ class Sheet:
             return f"{cell!r} has a point, and other numbers have a decimal comma; use one of them"
         hint = "; write it with a decimal point and no thousands separator" if "," in cell else ""
         return f"{cell[:40]!r} is not a number{hint}"
+
+    def doubts(self) -> list[str]:
+        """Return a note for each way of writing numbers that could mean something else."""
+        cells = [cell for row in self.rows for cell in row.cells]
+        if self.decimal_comma and self.delimiter == ",":
+            return [f"{next(filter(_WITH_COMMA.fullmatch, cells))!r} is read as a number with a decimal comma"]
+        dotted = [cell for cell in cells if "." in cell and parse_number(cell) is not None]
+        if self.delimiter == ";" and dotted and all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in dotted):
+            return [f"the point in {dotted[0]!r} is read as a decimal point, and not as a thousands separator"]
+        return []
 
     def header(self, first: int) -> Row | None:
         """Return the header of the data that start at `rows[first]`: the nearest row above that is no title."""
@@ -121,6 +131,8 @@ def parse_sheet(path: Path, text: str) -> Sheet:
         raise DataError(f"{path} is not a readable table: {error}; is a quotation mark left open?") from None
     commas = [cell for row in rows for cell in row.cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
     certain = delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas))
+    if commas and delimiter == ",":  # a quoted "1,2" may well be a list
+        certain &= not any("." in cell and parse_number(cell) is not None for row in rows for cell in row.cells)
     return Sheet(path, rows, bool(commas) and certain, delimiter, wrapper)
 
 
@@ -131,12 +143,14 @@ def _rows(text: str, delimiter: str) -> list[Row]:
 
 
 def _delimiter(text: str) -> str:
-    """Return the delimiter that splits the last lines most evenly; titles are at the top."""
-    sample = "\n".join(line.strip(" ") for line in text.rstrip().rsplit("\n", 30)[-30:])
+    """Return the delimiter that splits the last lines most evenly. The first may be titles, and only break a tie."""
+    ends = text.rstrip().rsplit("\n", 30)[-30:], text.split("\n", 30)[:30]
+    sample, head = ("\n".join(line.strip(" ") for line in lines) for lines in ends)
     evenness = {delimiter: _evenness(sample, delimiter) for delimiter in _DELIMITERS}
     if evenness[" "] < 1:  # spaces are in any text, so they must be the last hope or a perfect fit
         evenness[" "] /= 1000
-    return max(evenness, key=evenness.__getitem__) if any(evenness.values()) else ","
+    best = [delimiter for delimiter, own in evenness.items() if own == max(evenness.values()) > 0]
+    return max(best, key=lambda delimiter: _evenness(head, delimiter) == 1, default=",")
 
 
 def _evenness(sample: str, delimiter: str) -> float:
@@ -149,16 +163,3 @@ def _evenness(sample: str, delimiter: str) -> float:
     if not split or (widths[-1] == 1 and 2 * len(split) <= len(widths)):
         return 0
     return max(Counter(split).values()) / len(widths)
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would act on or could not show."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def safe_cell(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula; a signed number is not one."""
-    if not isinstance(value, str):
-        return value
-    formula = value.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]*", value)
-    return "'" * formula + printable(value)

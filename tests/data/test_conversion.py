@@ -93,7 +93,7 @@ def test_a_landmark_file_gives_the_same_faces(folder, way):
         copy = read_landmarks([path], split)
         for name in "shapes", "boxes", "groups", "yaw", "point_names", "formats":
             assert_array_equal(getattr(copy, name), getattr(data, name))
-        for photo, original in zip(copy.photos.select(range(len(copy)))[:], photos[split], strict=True):
+        for photo, original in zip(copy.photos[:], photos[split], strict=True):
             assert_array_equal(photo, original)
     alone = read_landmarks([path], "train", photos_only=True)
     assert [photo.name for photo in alone.photos.paths] == ["a.png", "b.png"] and alone.shapes is None

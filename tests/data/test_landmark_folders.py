@@ -141,3 +141,37 @@ def test_real_t7_files(samples):
     assert_array_equal(read_t7(samples / "t7" / "doubletensor.t7"), [[1, 2, 3], [4, 5, 6.9]])
     assert read_t7(samples / "t7" / "floattensor.t7").shape == (2, 3, 4)
     assert read_t7(samples / "t7" / "list_table.t7")[2] == read_t7(samples / "t7" / "map_table1.t7")[2] == "world"
+
+
+@pytest.mark.parametrize("second", ["testset", "val", "facesTest"])
+def test_splits_that_are_named_one_by_one_stay_apart(tmp_path, second):
+    for name in ("trainset/a", "trainset/b", f"{second}/c"):
+        write(tmp_path, name)
+    for paths in [tmp_path], [tmp_path / "trainset", tmp_path / second]:
+        assert [len(read_landmarks(paths, split)) for split in ("train", "test")] == [2, 1]
+
+
+def test_testing_on_the_training_split_is_noted(tmp_path):
+    write(tmp_path, "faces/trainset/a")
+    assert "the training split is read" in read_landmarks([tmp_path / "faces"], "test").notes[0]
+    assert read_landmarks([tmp_path / "faces/trainset"], "test").notes == ()
+
+
+def test_the_tools_of_aflw2000_are_passed_over(tmp_path):
+    savemat(write(tmp_path, "image00002", None).with_suffix(".mat"), {"pt3d_68": np.tile(SHAPE.T[[0, 1, 1]], 17)})
+    (tmp_path / "Code").mkdir()
+    savemat(tmp_path / "Code" / "Model_Exp.mat", {"mu_exp": SHAPE})
+    assert read_landmarks([tmp_path]).shapes.shape == (1, 68, 2)
+
+
+def test_a_matlab_file_beside_classes_is_no_label(tmp_path):
+    write(tmp_path, "cat/a", None), write(tmp_path, "dog/a", None)
+    savemat(tmp_path / "meta.mat", {"classes": [1, 2]})
+    assert not holds_landmarks([tmp_path])
+
+
+def test_the_corner_of_a_box_is_no_point(tmp_path):
+    write(tmp_path, "a", None)
+    (tmp_path / "a.csv").write_text("image,bbox_x,bbox_y,bbox_w,bbox_h,x0,y0,x1,y1\na.jpg,0,0,9,9,1,2,3,4")
+    faces = read_landmarks([tmp_path])
+    assert faces.shapes.tolist() == [[[1, 2], [3, 4]]] and "bbox_x" in faces.notes[0]

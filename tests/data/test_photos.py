@@ -69,7 +69,6 @@ def test_photos_are_lazy_and_keep_only_the_last(tmp_path):
         Image.new("L", (3, 2), int(path.stem)).save(path)
     first = photos[0]
     assert photos[1] is first and photos[-1][0, 0] == 2 and photos[0] is not first
-    assert photos.select([2, 3]).paths == photos.select(np.arange(4) > 1).paths == photos[2:].paths
-    assert len(photos.select([])) == 0
+    assert photos[2:].paths == photos.paths[2:] and len(photos[:0]) == 0
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda index: photos[index % 4][0, 0], range(200))) == [0, 0, 1, 2] * 50

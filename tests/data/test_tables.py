@@ -248,3 +248,37 @@ def test_real_tables(root, name, shape, target, gaps):
     data = read(path)
     assert (data.samples.shape, data.target, sum(column.gaps for column in data.columns)) == (shape, target, gaps)
     assert not holds_landmarks([path])
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ('tags,label\n"1,2",a\n3,b\n"2,4",a\n', "'1,2' is read as a number with a decimal comma"),
+        ("price;label\n1.200;a\n950;b\n2.500;a\n", "not as a thousands separator"),
+        ("0,1\n0.5,1.65\n1.5,4.48\n2.5,12.2\n", "line 1 is taken as the header"),
+    ],
+)
+def test_a_reading_that_could_be_wrong_is_noted(tmp_path, content, note):
+    assert note in str(table(tmp_path, content).notes)
+
+
+def test_quoted_lists_beside_decimal_points_are_text(tmp_path):
+    data = table(tmp_path, 'tags,size,label\n"1,2",20.5,a\n"3,4",1,b\n"2,4",2,a\n')
+    assert [column.kind for column in data.columns] == ["text", "number"]
+
+
+def test_the_header_breaks_a_tie_between_delimiters(tmp_path):
+    data = table(tmp_path, "age,tags,label\n" + "20,a;b,0\n21,b;c,1\n" * 30)
+    assert [column.name for column in data.columns] == ["age", "tags"]
+
+
+def test_splits_by_file_and_by_folder(tmp_path):
+    for name, rows in ("train", 3), ("val", 2):
+        (tmp_path / name).mkdir()
+        for file in tmp_path / f"{name}.csv", tmp_path / name / "rows.csv":
+            file.write_text("size,label\n" + "1.5,a\n" * rows)
+    for ending in "", ".csv":
+        paths = [tmp_path / f"{name}{ending}" for name in ("train", "val")]
+        assert [len(read(paths, split).samples) for split in ("train", "test")] == [3, 2]
+    (tmp_path / "val.csv").unlink()
+    assert "the training split is read" in str(read(tmp_path, "test").notes)

@@ -3,7 +3,8 @@ import math
 import pytest
 
 from hdm_data import DataError
-from hdm_data.text import parse_number, printable, read_sheet, read_text, safe_cell
+from hdm_data.escaping import printable, safe_cell
+from hdm_data.text import parse_number, read_sheet, read_text
 
 
 def sheet_of(tmp_path, text):

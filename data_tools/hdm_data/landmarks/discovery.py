@@ -1,7 +1,7 @@
 """Finding the labels, photos and splits among the paths that a user gives."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hdm_data.landmarks import imglab, keypoint_csv, matlab, pts, torch7
 from hdm_data.landmarks.converted import read_converted
 from hdm_data.landmarks.faces import Face, Reading
 from hdm_data.landmarks.joining import LandmarkSet, identity, join
+from hdm_data.names import SPLITS, notes_on_split, split_of, standing_for
 from hdm_data.photos import SUFFIXES, is_photo
 from hdm_data.sources import sources_at
 from hdm_data.text import decode
@@ -26,10 +27,6 @@ _ONE_FACE: dict[str, Reader] = {".pts": pts.read_faces, ".mat": matlab.read_face
 _TEXT_SUFFIXES = (".xml", ".csv", ".tsv", ".txt")
 _PHOTO_CELL = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})([,;|\s\"]|$)", re.IGNORECASE)
 _NUMBER_CELL = re.compile(r"(?<![^,;|\s\"])[-+]?\d[-+\d.eE]*(?![^,;|\s\"])")
-_SPLITS = {
-    "train": re.compile(r"(?<![a-z])train(ing)?(set)?(?![a-z])"),
-    "test": re.compile(r"(?<![a-z])test(ing)?(set)?(?![a-z])"),
-}
 
 
 def holds_landmarks(paths: Paths) -> bool:
@@ -48,7 +45,7 @@ def holds_landmarks(paths: Paths) -> bool:
 def _folder_holds_landmarks(folder: Path) -> bool:
     """A picture that was saved beside other data does not make them a set of photos."""
     for file in files_below(folder):
-        if _is_label(file):
+        if _is_label(file) and not _is_stray(file):
             return True
         if file.suffix.lower() not in SUFFIXES and is_idx(file):
             return False
@@ -56,20 +53,28 @@ def _folder_holds_landmarks(folder: Path) -> bool:
     return all(source.format == "images" and len(classes_of(source)) < 2 for source in sources)
 
 
+def _is_stray(file: Path) -> bool:
+    """MATLAB and Torch files of any kind come with data sets, such as meta.mat beside the folders of classes."""
+    if file.suffix.lower() not in (".mat", ".t7") or file.stem.endswith("_pts"):
+        return False
+    beside = list(file.parent.iterdir())
+    return any(map(Path.is_dir, beside)) and not any(own.suffix.lower() in SUFFIXES for own in beside)
+
+
 def landmark_splits(paths: Paths) -> list[str | None]:
-    """Return the splits that the paths hold: "train", "test", or None for files whose names do not say."""
+    """Return the splits that the paths hold: "train", "validation", "test", or None where names do not say."""
     found: set[str | None] = set()
     for path in existing(paths):
         if hdf5_kind(path) == "landmarks":
             found |= set(splits_in(path, "hdm_landmarks"))
             continue
-        labels, photos = _contents(path)
-        found |= {_split_of(file, path) or _named_split([Path(identity(path)).name]) for file in labels or photos}
-    return [split for split in ("train", "test", None) if split in found]
+        labels, photos = _splits(path)
+        found |= set((labels or photos).values())
+    return [split for split in SPLITS if split in found]
 
 
 def read_landmarks(paths: Paths | Path, split: str | None = None, *, photos_only: bool = False) -> LandmarkSet:
-    """Read files and folders as one set. A folder that has several splits gives `split`; a file is always read.
+    """Read files and folders as one set. Where they hold several splits, `split` says which to take.
 
     With `photos_only`, the set has each photo once, labelled or not, and no shapes or boxes.
     """
@@ -83,11 +88,8 @@ def read_landmarks(paths: Paths | Path, split: str | None = None, *, photos_only
 
 
 def _read_files(paths: Paths, split: str | None, photos_only: bool) -> LandmarkSet:
-    reading, labels, photos = Reading(), [], []
-    for path in map(Path, paths):
-        more_labels, more_photos = _select(path, split, reading)
-        labels += more_labels
-        photos += more_photos
+    reading = Reading()
+    labels, photos = _select_among(paths, split, reading)
     faces = _read_labels(_distinct(_points_files(labels, photos, paths, reading)), reading)
     labelled = {identity(face.photo) for face in faces}
     unlabelled = [photo for photo in _distinct(photos) if identity(photo) not in labelled]
@@ -136,31 +138,46 @@ def _contents(path: Path) -> tuple[list[Path], list[Path]]:
     return labels, photos
 
 
-def _named_split(names: Iterable[str]) -> str | None:
-    return next((split for name in names for split, word in _SPLITS.items() if word.search(name.lower())), None)
-
-
 def _split_of(file: Path, root: Path) -> str | None:
-    """Subfolders and lists name a split. One face's own name does not: 300W-LP trains on LFPW_image_test_0001."""
-    parts = file.relative_to(root).parts
-    return _named_split(parts if file.suffix.lower() in _TEXT_SUFFIXES else parts[:-1])
+    """Folders and lists name a split. One face's own name does not: 300W-LP trains on LFPW_image_test_0001."""
+    parts = file.relative_to(root).parts or (file.name,)
+    return split_of(*(parts if file.suffix.lower() in _TEXT_SUFFIXES else parts[:-1]))
 
 
-def _select(path: Path, split: str | None, reading: Reading) -> tuple[list[Path], list[Path]]:
-    """Return the label files of one split, and the photos that they are expected to cover."""
-    labels, photos = _contents(path)
-    splits = {file: _split_of(file, path) for file in labels + photos}
-    present = {splits[file] for file in labels or photos}
-    if len(present) == 1:
-        return labels, photos
-    if split not in present:
+def _splits(path: Path) -> tuple[dict[Path, str | None], dict[Path, str | None]]:
+    """Return the split of each label file and of each photo at a path. A folder's own name counts last."""
+    labels, photos = ({file: _split_of(file, path) for file in files} for files in _contents(path))
+    if path.is_dir() and not any((labels or photos).values()):
+        own = split_of(Path(identity(path)).name)
+        return dict.fromkeys(labels, own), dict.fromkeys(photos, own)
+    return labels, photos
+
+
+def _select(path: Path, split: str | None, reading: Reading) -> tuple[str | None, list[Path], list[Path]]:
+    """Return the one split that is taken from a path, its label files, and the photos that they should cover."""
+    labels, photos = _splits(path)
+    splits = labels or photos
+    if len(present := set(splits.values())) == 1:
+        return present.pop(), list(labels), list(photos)
+    if (split := standing_for(split, present)) not in present:
         wanted = f"none is named as the {split} split" if split else "no split was chosen"
-        examples = {splits[file]: path / file.relative_to(path).parts[0] for file in labels or photos}
+        examples = {own: path / file.relative_to(path).parts[0] for file, own in splits.items()}
         raise DataError(f"{path} has several data sets, and {wanted}; name one, such as {some(examples.values())}")
-    for file in labels or photos:
-        if splits[file] != split and None in (split, splits[file]):
+    for file, own in splits.items():
+        if own != split and None in (split, own):
             reading.note(f"files outside the {split or 'unnamed'} split, left out", file)
-    return [file for file in labels if splits[file] == split], [file for file in photos if splits[file] == split]
+    return split, [file for file in labels if labels[file] == split], [file for file in photos if photos[file] == split]
+
+
+def _select_among(paths: Paths, split: str | None, reading: Reading) -> tuple[list[Path], list[Path]]:
+    """Of paths that each hold another split, such as trainset/ and testset/, keep the one that is asked for."""
+    parts = [_select(Path(path), split, reading) for path in paths]
+    held = {own for own, _, _ in parts}
+    for note in notes_on_split(split, held, map(Path, paths)):
+        reading.note(note, paths[0])
+    if (split := standing_for(split, held)) and split in held:
+        parts = [part for part in parts if part[0] in (split, None)]
+    return [file for _, labels, _ in parts for file in labels], [file for _, _, photos in parts for file in photos]
 
 
 def _points_files(labels: list[Path], photos: list[Path], paths: Paths, reading: Reading) -> list[Path]:

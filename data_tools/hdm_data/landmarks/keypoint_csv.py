@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdm_data.dataset import DataError, some
+from hdm_data.escaping import safe_cell
 from hdm_data.landmarks.faces import Face, Reading, natural_order, point_name
 from hdm_data.photos import SUFFIXES
-from hdm_data.text import Row, Sheet, parse_sheet, read_sheet, safe_cell
+from hdm_data.text import Row, Sheet, parse_sheet, read_sheet
 
 _BOXES = (("left", "top", "right", "bottom"), ("xmin", "ymin", "xmax", "ymax"), ("x_min", "y_min", "x_max", "y_max"))
 _COORDINATE = (
@@ -75,6 +76,10 @@ def _first_photo(sheet: Sheet) -> tuple[int, int]:
     raise DataError(f"{sheet.path} has no row with an image's name, such as face.jpg, and its points")
 
 
+def _names_a_box(name: str, header: list[str]) -> bool:
+    return f"{name}_w" in header or f"{name}_width" in header
+
+
 def _named_layout(path: Path, header: Row, image: int, reading: Reading) -> _Layout | None:
     """Find the columns by their names, if the header names a box or any coordinates."""
     lowered = [cell.lower() for cell in header.cells]
@@ -82,7 +87,7 @@ def _named_layout(path: Path, header: Row, image: int, reading: Reading) -> _Lay
     columns: dict[str, dict[str, int]] = {}
     for column, cell in enumerate(header.cells):
         match = next(filter(None, (pattern.fullmatch(cell.removeprefix("'")) for pattern in _COORDINATE)), None)
-        if match and column not in box:
+        if match and column not in box and not _names_a_box(match["name"].lower(), lowered):
             axes = columns.setdefault(point_name(match["name"]), {})
             if axes.setdefault(match["axis"].lower(), column) != column:
                 raise DataError(f"{path}, line {header.line}: there are two columns for {cell}")

@@ -57,9 +57,8 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
 
 def _name(variable: memoryview, order: str) -> str:
     parts = _elements(variable, order)
-    if struct.unpack_from(f"{order}I", next(parts)[1])[0] & 0xFF > max(
-        _NUMERIC_CLASSES
-    ):  # an object, laid out its own way
+    kind = struct.unpack_from(f"{order}I", next(parts)[1])[0] & 0xFF
+    if kind > max(_NUMERIC_CLASSES):  # an object, laid out its own way
         return ""
     next(parts)
     return bytes(next(parts)[1]).decode("latin-1")

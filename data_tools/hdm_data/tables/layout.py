@@ -36,18 +36,20 @@ def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
     limits.COLUMNS.check(usual, path)
     numeric = _numeric_columns(sheet, rows, usual)
     top = _top(sheet, rows, usual, numeric)
-    titled = [f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}"] if top else []
+    notes = [f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}"] if top else []
+    notes += sheet.doubts()
     first, below = rows[top], rows[top + 1 :]
     if not (set(first.cells) & set(known) or _is_header(sheet, first, below, numeric)):
         note = f"line {first.line} is read as data: there is no header, and columns are named by position, from 0"
-        return Layout(sheet, None, usual, rows[top - 1].line if top else 0, [*titled, note])
+        return Layout(sheet, None, usual, rows[top - 1].line if top else 0, [*notes, note])
     if not below:
         raise DataError(f"{path} has a header and no rows")
     header = _header(sheet, first, below, usual)
     limits.COLUMNS.check(len(header), path)
-    if any(_is_number(sheet, cell) for cell in header) and not _counts(sheet, first, below):
-        titled.append(f"line {first.line} is taken as the header, though it has numbers")
-    return Layout(sheet, header, len(header), first.line, titled)
+    beyond_doubt = _counts(sheet, first, below) and (len(header) > 4 or not header[0])
+    if any(_is_number(sheet, cell) for cell in header) and not beyond_doubt:
+        notes.append(f"line {first.line} is taken as the header, though it has numbers")
+    return Layout(sheet, header, len(header), first.line, notes)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

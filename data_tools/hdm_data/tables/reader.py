@@ -68,10 +68,8 @@ class _Table:
 
     def matrix(self, places: list[int]) -> Rows:
         """Return some columns, with each text as the position of its category and each date in seconds."""
-        codes, lookups = (
-            self._codes,
-            {k: self._lookups[place] for k, place in enumerate(places) if place in self._lookups},
-        )
+        codes = self._codes
+        lookups = {k: self._lookups[place] for k, place in enumerate(places) if place in self._lookups}
         dtype = np.result_type(codes.dtype, *{narrowed(lookup[:-1]).dtype for lookup in lookups.values()})
 
         def read(start: int, stop: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import Column, DataError, some
-from hdm_data.files import words_of
+from hdm_data.names import words_of
 from hdm_data.tables.frames import Names, folded
 from hdm_data.tables.layout import Layout
 
