@@ -3,23 +3,22 @@
 The regressor draws the lower half of a digit from its upper half. WORK gets decoder.jsonl.
 """
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 from sklearn.metrics import r2_score
 
 import hdm
-from bench.faces import SETS, Test
+from bench.command import command_line
+from bench.data import SETS, Test, images
 from bench.markdown import header, row
 from bench.results import Results, spread
-from hdm_data import read
 
 _DIGITS = 10_000
 
 
 def halves(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
-    train, test = (read([folder], split).samples[:_DIGITS] for split in ("train", "test"))
+    train, test = (images(folder, split)[0][:_DIGITS] for split in ("train", "test"))
     inner = slice(14, 24), slice(6, 22)  # the margin is nearly always blank, and every output counts equally
     model = hdm.DHMRegressor(epochs=10, **options).fit(train[:, :14], train[:, *inner].reshape(_DIGITS, -1))
     score = r2_score(test[:, *inner].reshape(_DIGITS, -1), model.predict(test[:, :14]), multioutput="variance_weighted")
@@ -27,10 +26,8 @@ def halves(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def faces(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
-    data, tests = (
-        hdm.read_landmarks([folder / name for name in SETS], "train"),
-        [Test.read(folder / name) for name in SETS],
-    )
+    data = hdm.read_landmarks([folder / name for name in SETS], "train")
+    tests = [Test.read(folder / name) for name in SETS]
     model = hdm.LandmarkCascade(**options).fit(data.photos, data.shapes)
     return {
         "figures": [100 * test.errors(model.predict(test.photos, test.boxes)).mean() for test in tests],
@@ -39,10 +36,7 @@ def faces(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in "mnist", "faces", "work":
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--threads", type=int, default=2)
+    parser = command_line(__doc__, "mnist", "faces", "work")
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     results = Results(options.work / "decoder.jsonl")

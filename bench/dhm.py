@@ -4,44 +4,44 @@ WORK gets the models, the figures and dhm.jsonl. A second run goes on from the l
 and runs with different --rows can share WORK.
 """
 
-import argparse
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import hdm
+from bench.command import command_line
+from bench.data import images
 from bench.markdown import header, row
-from bench.results import Results
+from bench.results import Results, fitted
 from hdm import plots
-from hdm_data import read
 
 
 class Row(NamedTuple):
     options: dict[str, Any]
     accuracy: tuple[str, str]  # the paper's, on all paths and on one
     multiplications: tuple[str, str]
+    seeds: int = 3
 
 
+_RISING = {"final_tolerance": 0.01}  # for the sparse trees, whose nine runs are half of the work even so
 ROWS = {
     "ndf": Row({"preset": "ndf"}, ("98.96 ± 0.23", ""), ("3.08M", "")),
-    "separated": Row({"preset": "separated"}, ("98.60 ± 0.10", "98.53 ± 0.10"), ("20.9M", "1.14M")),
+    "separated": Row({"preset": "separated"}, ("98.60 ± 0.10", "98.53 ± 0.10"), ("20.9M", "1.14M"), seeds=10),
+    "separated-rising": Row({"preset": "separated", **_RISING}, ("", ""), ("", ""), seeds=2),
     "connected": Row({"preset": "connected"}, ("98.61 ± 0.19", "98.56 ± 0.20"), ("15.1M", "1.25M")),
-    "sparse-0.3": Row({"preset": "sparse", "density": 0.3}, ("97.19 ± 0.11", ""), ("8.05M", "")),
-    "sparse-0.5": Row({"preset": "sparse", "density": 0.5}, ("97.25 ± 0.21", ""), ("8.05M", "")),
-    "sparse-0.7": Row({"preset": "sparse", "density": 0.7}, ("97.09 ± 0.24", ""), ("8.05M", "")),
+    "sparse-0.3": Row({"preset": "sparse", "density": 0.3, **_RISING}, ("97.19 ± 0.11", ""), ("8.05M", "")),
+    "sparse-0.5": Row({"preset": "sparse", "density": 0.5, **_RISING}, ("97.25 ± 0.21", ""), ("8.05M", "")),
+    "sparse-0.7": Row({"preset": "sparse", "density": 0.7, **_RISING}, ("97.09 ± 0.24", ""), ("8.05M", "")),
 }
 _PRUNE = {"all": 0.0, "one": 0.5}
 
 
 def measure(folder: Path, path: Path, options: dict[str, Any]) -> dict[str, Any]:
-    train, test, checkpoint = read([folder], "train"), read([folder], "test"), path.with_suffix(".checkpoint")
-    model = hdm.DHMClassifier(**options, checkpoint=checkpoint, resume=checkpoint.exists())
-    model.fit(train.samples, train.labels).save(path)
-    result = {"nodes": fmean(record["nodes"] for record in model.history_)}
+    model = fitted(hdm.DHMClassifier(**options), path, *images(folder, "train"))
+    (new, truth), result = images(folder, "test"), {"nodes": fmean(record["nodes"] for record in model.history_)}
     for paths, prune in _PRUNE.items():
-        result[f"{paths}_accuracy"] = model.set_params(prune=prune).score(test.samples, test.labels)
-        result[f"{paths}_multiplications"] = model.multiplications(test.samples[:100])
-    checkpoint.unlink(missing_ok=True)
+        result[f"{paths}_accuracy"] = model.set_params(prune=prune).score(new, truth)
+        result[f"{paths}_multiplications"] = model.multiplications(new[:100])
     return result
 
 
@@ -55,26 +55,24 @@ def report(name: str, runs: list[dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("mnist", type=Path)
-    parser.add_argument("work", type=Path)
+    parser = command_line(__doc__, "mnist", "work")
     parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
-    parser.add_argument("--seeds", type=int, help="of each row; by default 10 for the separated tree, and otherwise 3")
-    parser.add_argument("--threads", type=int, help="the results do not depend on it")
+    parser.add_argument("--seeds", type=int, help="of each row, in place of its own number")
     options = parser.parse_args()
     results, paper = Results(options.work / "dhm.jsonl"), "The paper's"
     header("Model", "Seeds", "All paths", paper, "One path", paper, "Multiplications", paper)
     for name in options.rows:
         runs = []
-        for seed in range(options.seeds or (10 if name == "separated" else 3)):
+        for seed in range(options.seeds or ROWS[name].seeds):
             settings = ROWS[name].options | {"random_state": seed, "n_jobs": options.threads}
             path = options.work / f"{name}_{seed}.h5"
             runs.append(results.get(f"{name} {seed}", measure, options.mnist, path, settings))
         report(name, runs)
     for name in {"ndf", "separated"} & set(options.rows):
-        model, test = hdm.load(options.work / f"{name}_0.h5"), read([options.mnist], "test")
-        with plots.style():
-            plots.scores(model, test.samples).savefig(options.work / f"scores_{name}.png")
+        if (path := options.work / f"{name}_0.h5").exists():
+            with plots.style():
+                figure = plots.scores(hdm.load(path), images(options.mnist, "test")[0])
+                figure.savefig(options.work / f"scores_{name}.png")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """dlib's shape predictor, as a peer: its defaults, with the mirrored faces and jittered boxes that it needs."""
 
-import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,27 +16,24 @@ def rectangles(boxes: Host) -> list[Any]:
     return [dlib.rectangle(*box) for box in np.rint(boxes).astype(int).tolist()]
 
 
-def train(photos: Sequence[Host], shapes: Host, boxes: Host, threads: int, path: Path) -> float:
-    """Save a predictor, and return the seconds that training took. One that is there already is kept."""
-    note = path.with_suffix(".json")
-    if not note.exists():
-        images = [np.array(photo) for photo in photos]
-        last = np.array([[image.shape[1] - 1, 0] for image in images])
-        images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
-        shapes = np.concatenate([shapes, last[:, None] + shapes[:, FACE_MIRROR] * [-1, 1]])
-        boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
-        faces = [
-            [dlib.full_object_detection(box, [dlib.point(*point) for point in shape])]
-            for box, shape in zip(rectangles(boxes), np.rint(shapes).astype(int).tolist(), strict=True)
-        ]
-        options = dlib.shape_predictor_training_options()
-        options.oversampling_translation_jitter, options.num_threads = 0.1, threads
-        start = time.perf_counter()
-        predictor = dlib.train_shape_predictor(images, faces, options)
-        seconds = time.perf_counter() - start
-        predictor.save(str(path))
-        note.write_text(json.dumps({"seconds": seconds}))
-    return json.loads(note.read_text())["seconds"]
+def train(photos: Sequence[Host], shapes: Host, boxes: Host, threads: int, path: Path) -> dict[str, float]:
+    """Save a predictor. dlib wants every photo and its mirror in memory, which takes 25 GB on the whole of 300W-LP."""
+    images = [np.array(photo) for photo in photos]
+    last = np.array([[image.shape[1] - 1, 0] for image in images])
+    images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
+    shapes = np.concatenate([shapes, last[:, None] + shapes[:, FACE_MIRROR] * [-1, 1]])
+    boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
+    faces = [
+        [dlib.full_object_detection(box, [dlib.point(*point) for point in shape])]
+        for box, shape in zip(rectangles(boxes), np.rint(shapes).astype(int).tolist(), strict=True)
+    ]
+    options = dlib.shape_predictor_training_options()
+    options.oversampling_translation_jitter, options.num_threads = 0.1, threads
+    start = time.perf_counter()
+    predictor = dlib.train_shape_predictor(images, faces, options)
+    seconds = time.perf_counter() - start
+    predictor.save(str(path))
+    return {"seconds": seconds}
 
 
 def load(path: Path) -> Any:

@@ -1,13 +1,11 @@
 """The default cascade beside dlib, on LFPW and HELEN: python -m bench.faces FOLDER WORK
 
-FOLDER holds lfpw/ and helen/, each with trainset/ and testset/. Models are kept in WORK with their training
-times, and a second run reuses both; so compare training times only from a run on an empty WORK.
+FOLDER holds lfpw/ and helen/, each with trainset/ and testset/. WORK gets the models and faces.jsonl, from which a
+second run goes on.
 """
 
-import argparse
-import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,92 +14,77 @@ from sklearn.metrics import roc_auc_score
 
 import hdm
 from bench import hardware
+from bench.command import command_line
+from bench.data import SETS, Test
 from bench.markdown import header, row
+from bench.results import Results, spread
 from bench.timing import alone, interleaved, seconds
-from hdm.cli.landmarks import finding
-from hdm.cli.landmarks.common import boxes_of, shapes_of, squares
+from hdm.cli.landmarks.common import shapes_of, squares
+from hdm.estimators import detection
 from hdm.models.shapes import Frames, as_complex
 from hdm_data.landmarks import read_landmarks
-from hdm_kernels.contract import Host
-
-SETS = "lfpw", "helen"
 
 
-class Test(NamedTuple):
-    photos: list[Host]
-    shapes: Host
-    boxes: Host
-
-    @classmethod
-    def read(cls, *folders: Path) -> "Test":
-        parts = [read_landmarks([folder], "test") for folder in folders]
-        photos = [np.array(photo) for part in parts for photo in part.photos]
-        return cls(
-            photos,
-            np.concatenate([shapes_of(part) for part in parts]),
-            np.concatenate([boxes_of(part)[0] for part in parts]),
-        )
-
-    def errors(self, predicted: Host) -> Host:
-        return hdm.landmark_scores(self.shapes, predicted, "outer_corners")["errors"]
-
-
-def train(folder: Path, path: Path, options: dict[str, Any]) -> dict[str, float]:
+def train(folder: Path, path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """Train from the files, as `hdm train` does, once the kernels are compiled."""
-    note = path.with_suffix(".json")
-    if not note.exists():
-        data, model = read_landmarks([folder / name for name in SETS], "train"), hdm.LandmarkCascade(**options)
-        hdm.LandmarkCascade(**options, starts=2).fit(data.photos[:8], shapes_of(data)[:8])
-        cost = {"seconds": seconds(model.fit, data.photos, data.shapes), "megabytes": hardware.peak_megabytes()}
-        model.save(path)
-        note.write_text(json.dumps(cost))
-    return json.loads(note.read_text())
+    data, model = read_landmarks([folder / name for name in SETS], "train"), hdm.LandmarkCascade(**options)
+    hdm.LandmarkCascade(**options, starts=2).fit(data.photos[:8], shapes_of(data)[:8])
+    cost = {"seconds": seconds(model.fit, data.photos, data.shapes), "megabytes": hardware.peak_megabytes()}
+    model.save(path)
+    tests = [Test.read(folder / name) for name in SETS]
+    return cost | {"errors": [100 * test.errors(model.predict(test.photos, test.boxes)).mean() for test in tests]}
 
 
 def accuracy(folder: Path, work: Path, threads: int, seeds: int) -> None:
     from bench import dlib_peer  # here, to stay out of the processes whose memory is measured
 
-    tests = [Test.read(folder / name) for name in SETS]
+    results, tests = Results(work / "faces.jsonl"), [Test.read(folder / name) for name in SETS]
     header("Model", "LFPW", "HELEN", "Training", "File")
     for name, depth in ("auto", None), ("auto at depth 0", 0):
         paths = [work / f"{name.replace(' ', '_')}_{seed}.h5" for seed in range(seeds)]
-        costs = [
-            alone(train, folder, path, {"depth": depth, "n_jobs": threads, "random_state": seed})
+        runs = [
+            results.get(
+                path.stem, alone, train, folder, path, {"depth": depth, "n_jobs": threads, "random_state": seed}
+            )
             for seed, path in enumerate(paths)
         ]
-        models = [hdm.load(path) for path in paths]
-        errors = [
-            [100 * test.errors(model.predict(test.photos, test.boxes)).mean() for model in models] for test in tests
-        ]
-        cells = [f"{np.mean(own):.2f} ({min(own):.2f}-{max(own):.2f})" for own in errors]
-        cost = f"{np.median([own['seconds'] for own in costs]):.0f} s, {max(own['megabytes'] for own in costs):.0f} MB"
+        cells = map(spread, zip(*(run["errors"] for run in runs), strict=True))
+        cost = f"{np.median([run['seconds'] for run in runs]):.0f} s, {max(run['megabytes'] for run in runs):.0f} MB"
         row(name, *cells, cost, f"{paths[0].stat().st_size / 1e6:.1f} MB")
-    means = [test.errors(models[0].predict_stages(test.photos, test.boxes)[0]).mean() for test in tests]
+    means = [test.errors(hdm.load(paths[0]).predict_stages(test.photos, test.boxes)[0]).mean() for test in tests]
     row("Mean shape", *(f"{100 * own:.2f}" for own in means), "", "")
 
     data, path = read_landmarks([folder / name for name in SETS], "train"), work / "dlib.dat"
-    taken = dlib_peer.train(data.photos, shapes_of(data), squares(data).boxes(), threads, path)
+    taken = results.get("dlib", dlib_peer.train, data.photos, shapes_of(data), squares(data).boxes(), threads, path)
     means = [test.errors(dlib_peer.predict(dlib_peer.load(path), test.photos, test.boxes)).mean() for test in tests]
-    row("dlib", *(f"{100 * own:.2f}" for own in means), f"{taken:.0f} s", f"{path.stat().st_size / 1e6:.1f} MB")
+    row(
+        "dlib",
+        *(f"{100 * own:.2f}" for own in means),
+        f"{taken['seconds']:.0f} s",
+        f"{path.stat().st_size / 1e6:.1f} MB",
+    )
 
 
-def in_video_frames(test: Test, count: int = 40, zoom: int = 3) -> Test:
-    """Return some faces enlarged, in colour frames of 1920x1080."""
-    frames = []
-    for photo in test.photos[:count]:
-        frame = Image.new("RGB", (1920, 1080))
-        frame.paste(Image.fromarray(photo).resize((zoom * photo.shape[1], zoom * len(photo))))
-        frames.append(np.array(frame))
-    return Test(frames, test.shapes[:count] * zoom + zoom // 2, test.boxes[:count] * zoom + zoom // 2)
+def in_video_frames(test: Test, count: int = 40) -> Test:
+    """Return some faces in the middle of colour frames of 1920x1080: three times larger, but 450 pixels at most."""
+    faces = []
+    for photo, shape, box in zip(test.photos[:count], test.shapes, test.boxes.reshape(-1, 2, 2), strict=False):
+        zoom = min(3, 450 / (box[1, 0] - box[0, 0]))
+        left, top = corner = box.mean(axis=0) - np.array([960, 540]) / zoom
+        mapping = 1 / zoom, 0, left, 0, 1 / zoom, top
+        frame = Image.fromarray(photo).transform(
+            (1920, 1080), Image.Transform.AFFINE, mapping, Image.Resampling.BICUBIC
+        )
+        faces.append((np.array(frame.convert("RGB")), (shape - corner) * zoom, ((box - corner) * zoom).ravel()))
+    frames, shapes, boxes = zip(*faces, strict=True)
+    return Test(list(frames), np.array(shapes), np.array(boxes))
 
 
 def speed(title: str, model: hdm.LandmarkCascade, work: Path, test: Test) -> None:
     from bench import dlib_peer
 
-    predictor, faces = (
-        dlib_peer.load(work / "dlib.dat"),
-        list(zip(test.photos, dlib_peer.rectangles(test.boxes), strict=True)),
-    )
+    predictor = dlib_peer.load(work / "dlib.dat")
+    faces = list(zip(test.photos, dlib_peer.rectangles(test.boxes), strict=True))
     calls = {
         "dlib": lambda: [predictor(*face) for face in faces],
         "auto, in a batch": lambda: model.predict(test.photos, test.boxes),
@@ -137,15 +120,12 @@ def robustness(model: hdm.LandmarkCascade, test: Test) -> None:
         print(f"\nMedian confidence on {name}: {np.median(confidence):.2f}")
 
 
-def detection(model: hdm.LandmarkCascade, test: Test) -> None:
+def detected(model: hdm.LandmarkCascade, test: Test) -> None:
     """A face counts as found if a shape's centre lies within a quarter of its side."""
-    found, centres, sides = (
-        {},
-        as_complex(test.shapes).mean(axis=1),
-        np.abs(Frames.around(as_complex(test.shapes)).unit),
-    )
+    points, found = as_complex(test.shapes), {}
+    centres, sides = points.mean(axis=1), np.abs(Frames.around(points).unit)
     for index, photo in enumerate(test.photos):
-        for shape, _ in reversed(finding.faces(model, photo)):
+        for shape, _ in reversed(detection.faces(model, photo)):
             if abs(as_complex(shape).mean() - centres[index]) < sides[index, 0] / 4:
                 found[index] = shape
     errors = hdm.landmark_scores(test.shapes[list(found)], np.array(list(found.values())), "outer_corners")["errors"]
@@ -156,20 +136,16 @@ def detection(model: hdm.LandmarkCascade, test: Test) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--threads", type=int, default=2)
+    parser = command_line(__doc__, "folder", "work")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    options.work.mkdir(exist_ok=True)
     print(hardware.describe(options.threads, "dlib"))
     accuracy(options.folder, options.work, options.threads, options.seeds)
     model, test = hdm.load(options.work / "auto_0.h5"), Test.read(*(options.folder / name for name in SETS))
     speed("Test photos", model, options.work, test)
     speed("Colour frames", model, options.work, in_video_frames(test))
     robustness(model, test)
-    detection(model, test)
+    detected(model, test)
 
 
 if __name__ == "__main__":

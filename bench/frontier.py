@@ -3,7 +3,6 @@
 It draws the models that bench.default and bench.mnist have left in WORK, and trains two smaller ones.
 """
 
-import argparse
 import copy
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter, ScalarFormatter
 
 import hdm
 from bench import default
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import interleaved
 from hdm import Architecture, Conv, Dense, MaxPool, ReLU, Tree, plots
@@ -27,7 +27,7 @@ SMALLER = {
 
 
 def models(folder: Path, work: Path, threads: int) -> dict[str, hdm.DHMClassifier]:
-    paths = {name: default.model_path(work, folder, name, 0) for name in [*default.OURS, *SMALLER]}
+    paths = {name: default.model_path(work, "mnist", name, 0) for name in [*default.OURS, *SMALLER]}
     for name, stem in SMALLER.items():
         if not paths[name].exists():
             architecture = Architecture(Tree.full(2), stem=stem, leaf=[Dense(32), ReLU()])
@@ -39,7 +39,7 @@ def models(folder: Path, work: Path, threads: int) -> dict[str, hdm.DHMClassifie
 
 
 def report(folder: Path, work: Path, threads: int) -> None:
-    test, peer = read([folder], "test"), default.model_path(work, folder, "LeNet-5", 0)
+    test, peer = read([folder], "test"), default.model_path(work, "mnist", "LeNet-5", 0)
     settings, _ = default.lenet_settings(peer, test.samples, threads)
     calls = {("LeNet-5, ONNX Runtime", 1.0): settings[np.argmin(interleaved(settings, 3, rest=0.1))]}
     for name, model in models(folder, work, threads).items():
@@ -75,8 +75,5 @@ def draw(curves: dict[str, list[tuple[float, float]]], path: Path, threads: int)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--threads", type=int, default=2)
+    parser = command_line(__doc__, "folder", "work")
     report(**vars(parser.parse_args()))

@@ -5,10 +5,8 @@ epoch, the paper's whole recipe, prediction) and an epoch of IODA's network. PyT
 With `--device cpu --tiny` it needs no GPU and little time, and its figures mean nothing.
 """
 
-import argparse
 import warnings
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -16,17 +14,16 @@ import numpy as np
 import torch
 
 import hdm
-from bench import hardware, ioda_speed
+from bench import data, hardware, ioda_speed, parity
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, interleaved, seconds
 from bench.torch_steps import PLAIN, Form, time_steps, tune_gpu
 from hdm.models.machine import Machine
-from hdm.training.tree_loss import TreeLoss
-from hdm_data import read
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Host
 
-BATCH, CHECKED = 500, np.arange(50).reshape(5, 10)
+BATCH = 500
 GROUPS = [(1, 0), (8, 0), (64, 0), (128, 1), (128, 4), (32, 2)]  # (nodes in a convolution, paired nodes): see `Form`
 
 
@@ -54,41 +51,12 @@ class Setup(NamedTuple):
         return machine, machine.inputs.apply(images[..., None]), labels.astype(np.int64)
 
 
-def _gradients(backend: str, machine: Machine, images: Host, labels: Host) -> dict[str, Any]:
-    ops, n = get_ops(backend), len(images)
-    parameters, loss = machine.parameters(ops), TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend")
-    flat, x = ops.zeros(len(parameters.values)), ops.asarray(images.reshape(n, -1))
-    tally = loss(parameters, x, labels, np.ones(n), np.zeros(n, np.uint64), parameters.views(flat))
-    return {"loss": tally["loss"]} | parameters.views(ops.to_host(flat))
-
-
-def _peers_gradients(device: str, form: Form, machine: Machine, images: Host, labels: Host) -> dict[str, Any]:
-    peer, x = form.build(machine, device), torch.tensor(images, dtype=torch.float32, device=device)
-    return {"loss": peer.add_gradients(x, torch.tensor(labels, device=device), 1.0)} | peer.gradients()
-
-
-def _difference(actual: dict[str, Any], expected: dict[str, Any]) -> float:
-    return float(np.max([np.linalg.norm(actual[name] - own) / np.linalg.norm(own) for name, own in expected.items()]))
-
-
-def _differences(device: str, forms: list[Form], *case: Any) -> tuple[float, float]:
-    expected = _gradients("numpy", *case)
-    theirs = np.max([_difference(_peers_gradients(device, form, *case), expected) for form in forms])
-    return _difference(_gradients(device, *case), expected), float(theirs)
-
-
 def check_parity(setup: Setup) -> None:
-    """The median of some batches counts: in float32 a pool's near tie may go the other way, which spoils its batch."""
     header("Loss and gradients: largest relative difference from float64", "hdm", "PyTorch")
     tune_gpu(exact=True)
     for preset in "separated", "connected", "sparse", "ndf":
-        machine, images, labels = setup.first_batch(preset)
         forms = setup.forms() if preset == "separated" else [PLAIN]
-        batches = [_differences(setup.device, forms, machine, images[own], labels[own]) for own in CHECKED]
-        ours, theirs = np.median(batches, axis=0)
-        row(preset, f"{ours:.0e}", f"{theirs:.0e}")
-        if not (ours < 2e-3 and theirs < 2e-3):
-            raise SystemExit(f"the gradients of {preset} differ from the reference's")
+        row(preset, *parity.check(preset, setup.device, forms, *setup.first_batch(preset)))
     tune_gpu(exact=False)
 
 
@@ -149,22 +117,14 @@ def _compare(title: str, ours: float, theirs: float) -> None:
     row(title, f"{ours:.3g} s", f"{theirs:.3g} s", f"{theirs / ours:.1f}x")
 
 
-def _split(folder: Path, name: str, most: int | None) -> tuple[Host, Host]:
-    data = read([folder], name)
-    assert data.labels is not None
-    return np.array(data.samples[:most]), data.labels[:most]
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="MNIST's four files")
+    parser = command_line(__doc__, "folder")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="for both sides")
-    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--tiny", action="store_true", help="a tree of depth 2, on 100 images")
     options = parser.parse_args()
     warnings.simplefilter("ignore", hdm.CollapseWarning)
     depth, epochs, rounds, most = (2, 2, 1, 100) if options.tiny else (7, 50, 5, None)
-    splits = (_split(options.folder, name, most) for name in ("train", "test"))
+    splits = ((X[:most], y[:most]) for X, y in (data.images(options.folder, name) for name in ("train", "test")))
     setup = Setup(options.device, options.threads, depth, epochs, rounds, *splits)
     torch.set_num_threads(setup.threads)
     print(hardware.describe(setup.threads, "torch"))

@@ -1,6 +1,5 @@
 """How cost grows with samples, depth and threads, and how long a start takes: python -m bench.growth MNIST"""
 
-import argparse
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import numpy as np
 
 import hdm
 from bench import hardware
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import interleaved, seconds
 from hdm_data import read
@@ -80,8 +80,7 @@ def report(folder: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--threads", type=int, default=2)
-    print(hardware.describe((options := parser.parse_args()).threads))
+    parser = command_line(__doc__, "folder")
+    options = parser.parse_args()
+    print(hardware.describe(options.threads))
     report(options.folder, options.threads)

@@ -21,9 +21,6 @@ def peak_megabytes() -> float:
     """Return this process's peak resident memory. Linux's `ru_maxrss` would include its parent's."""
     status = Path("/proc/self/status")
     if status.exists():
-        return (
-            next(int(line.split()[1]) for line in status.read_text().splitlines() if line.startswith("VmHWM"))
-            * 1024
-            / 1e6
-        )
+        (peak,) = (line for line in status.read_text().splitlines() if line.startswith("VmHWM"))
+        return int(peak.split()[1]) * 1024 / 1e6
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

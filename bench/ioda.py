@@ -15,7 +15,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import hdm
-from bench.faces import SETS, Test
+from bench.command import command_line
+from bench.data import SETS, Test
 from bench.markdown import header, row
 from bench.results import Results, spread
 from bench.timing import seconds
@@ -120,11 +121,8 @@ def draw(errors: list[dict[str, list[list[float]]]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("work", type=Path)
+    parser = command_line(__doc__, "folder", "work")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     results = Results(options.work / "ioda.jsonl")
     errors = [run_all(results, options.folder / name, 1, options) for name in SETS]

@@ -3,7 +3,6 @@
 All three get the same random data, in float32. Each runs in a process of its own, and they take turns.
 """
 
-import argparse
 import time
 import warnings
 from collections.abc import Callable
@@ -15,8 +14,10 @@ from threadpoolctl import threadpool_limits
 
 import hdm
 from bench import hardware
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, seconds
+from hdm.training.ioda import Part
 from hdm.training.run import Run
 from hdm_kernels.contract import Host
 
@@ -29,7 +30,7 @@ def ours(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]
     trainer, corpus, _ = model._prepare(X, y, None, None, run := Run(0))
     ends: list[float] = []
     trainer.train(
-        trainer.phase("supervised", corpus, None),
+        trainer.phase(Part("supervised"), corpus, None),
         0,
         run,
         lambda *step: ends.append(time.perf_counter()) if step[2] else None,
@@ -71,8 +72,7 @@ def epoch(trainer: Callable[..., list[float]], batch: int, threads: int, device:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--threads", type=int, default=2)
+    parser = command_line(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print(hardware.describe(options.threads, "torch", "scikit-learn"))

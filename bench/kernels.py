@@ -36,12 +36,8 @@ def multiplications(block: Block) -> int:
 
 
 def batch_size(block: Block) -> int:
-    return max(
-        1,
-        int(
-            min(_WORK / multiplications(block), _FLOATS / max(block.size * prod(block.pool), prod(block.window.image)))
-        ),
-    )
+    floats = max(block.size * prod(block.pool), prod(block.window.image))
+    return max(1, int(min(_WORK / multiplications(block), _FLOATS / floats)))
 
 
 def ours(block: Block, training: bool) -> Callable[[], object]:
@@ -66,11 +62,8 @@ def theirs(block: Block, training: bool, layout: torch.memory_format) -> Callabl
         *[torch.nn.MaxPool2d(2)] * (block.pool != (1, 1)),
     )
     network = torch.nn.Sequential(*layers, torch.nn.ReLU(inplace=True)).to(memory_format=layout)
-    x = (
-        torch.randn(batch_size(block), depth, side, side)
-        .to(memory_format=layout)
-        .requires_grad_(training and depth > 3)
-    )
+    x = torch.randn(batch_size(block), depth, side, side).to(memory_format=layout)
+    x.requires_grad_(training and depth > 3)
     dy = torch.randn_like(network(x))
 
     def run() -> None:

@@ -28,10 +28,8 @@ def train(folder: Path, path: Path, threads: int, seed: int) -> dict[str, float]
     torch.set_num_threads(threads)
     torch.manual_seed(seed)
     data = read([folder], "train")
-    images, labels = (
-        nn.functional.pad(torch.from_numpy(scaled(data.samples))[:, 0], [SHIFT] * 4),
-        torch.tensor(data.labels).long(),
-    )
+    images = nn.functional.pad(torch.from_numpy(scaled(data.samples))[:, 0], [SHIFT] * 4)
+    labels = torch.tensor(data.labels).long()
     moved = images.unfold(1, 28, 1).unfold(2, 28, 1)  # every shift, as a view
     features = (
         nn.Conv2d(1, 6, 5, padding=2),
@@ -78,8 +76,7 @@ def predictor(path: Path, threads: int, batch: int) -> Callable[[Host], Host]:
     def some(images: Host) -> Host:
         return session.run(None, {"x": scaled(images)})[0].argmax(axis=1)
 
-    return (
-        some
-        if batch == 1
-        else lambda images: np.concatenate([some(images[i : i + batch]) for i in range(0, len(images), batch)])
-    )
+    def in_batches(images: Host) -> Host:
+        return np.concatenate([some(images[i : i + batch]) for i in range(0, len(images), batch)])
+
+    return some if batch == 1 else in_batches

@@ -4,26 +4,18 @@ For each preset it checks that PyTorch computes our loss and gradients, finds Py
 times exact training on both sides in alternation, and then runs the paper's whole recipe.
 """
 
-import argparse
 import warnings
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import hdm
 from bench import hardware, recipe
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone
-from hdm.models.machine import Machine
-from hdm.training.tree_loss import TreeLoss
 from hdm_data import read
-from hdm_kernels import get_ops
-from hdm_kernels.contract import Host
-
-if TYPE_CHECKING:
-    from bench.torch_steps import Form
 
 BATCH = 500
 
@@ -36,29 +28,15 @@ FORMS = {
 }
 
 
-def disagreement(form: "Form", machine: Machine, images: Host, labels: Host) -> float:
-    """Return the largest relative difference between the peer and us, over the loss and every block of the gradient."""
-    import torch
-
-    ops, peer = get_ops("cpu"), form.build(machine)
-    parameters = machine.parameters(ops)
-    grads, x = parameters.views(ops.zeros(len(parameters.values))), ops.asarray(images.reshape(len(images), -1))
-    loss = TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend")
-    ours = loss(parameters, x, labels, np.ones(len(x)), np.zeros(len(x), np.uint64), grads)["loss"]
-    theirs = peer.add_gradients(torch.tensor(images, dtype=torch.float32), torch.tensor(labels), 1.0)
-    errors = [np.linalg.norm(block - grads[name]) / np.linalg.norm(block) for name, block in peer.gradients().items()]
-    return float(np.max([abs(ours / theirs - 1), *errors]))
-
-
 def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches: int) -> float:
     """Print the rows on exact training, and return the seconds of PyTorch's fastest epoch."""
+    from bench import parity
     from bench.torch_steps import PLAIN, Form, time_steps
 
     train = read([folder], "train")
     assert train.labels is not None
-    machine = (
-        hdm.DHMClassifier(preset, epochs=1, random_state=0).fit(train.samples[:BATCH], train.labels[:BATCH])._model
-    )
+    model = hdm.DHMClassifier(preset, epochs=1, random_state=0)
+    machine = model.fit(train.samples[:BATCH], train.labels[:BATCH])._model
     assert machine.inputs
     images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
 
@@ -66,10 +44,8 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
         return median(time_steps(form, machine, images, labels, threads, steps)) * len(train.samples) / BATCH
 
     forms = [Form(*settings) for settings in FORMS[preset]]
-    worst = np.max([disagreement(form, machine, images[:50], labels[:50]) for form in (PLAIN, *forms)])
-    if not worst < 2e-3:  # float32, where a pool's near tie may go either way
-        raise SystemExit(f"PyTorch and hdm disagree on {preset}: {worst:.1e}")
-    row("Loss and gradients against PyTorch, largest relative difference", f"{worst:.0e}")
+    errors = parity.check(preset, "cpu", [PLAIN, *forms], machine, images, labels)
+    row("Loss and gradients against float64, largest relative difference", "hdm {}, PyTorch {}".format(*errors))
     tried = {form: epoch(form, 2) for form in (PLAIN, *forms)}
     best = min(tried, key=tried.__getitem__)
     runs = [(epoch(best, 5), alone(recipe.exact_epoch, folder, preset, threads, batches)) for _ in range(rounds)]
@@ -99,15 +75,15 @@ def report_recipe(folder: Path, preset: str, threads: int, peer_epoch: float, wo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="MNIST's four files")
+    parser = command_line(__doc__, "folder")
     parser.add_argument("--preset", nargs="+", choices=list(FORMS), default=["separated"])
-    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="of exact training on each side; the median counts")
     parser.add_argument("--batches", type=int, default=20, help="in each of our rounds; 120 is a whole epoch")
     parser.add_argument("--exact-only", action="store_true", help="leave out the 50-epoch recipe")
     parser.add_argument("--work", type=Path, help="a folder to keep the models in")
     options = parser.parse_args()
+    if options.work:
+        options.work.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", hdm.CollapseWarning)
     print(hardware.describe(options.threads, "torch"))
     for preset in options.preset:

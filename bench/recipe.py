@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 import hdm
+from bench.data import images
 from bench.hardware import peak_megabytes
 from bench.timing import seconds
 from hdm_data import read
@@ -29,18 +30,18 @@ def exact_epoch(folder: Path, preset: str, threads: int, batches: int) -> dict[s
 
 def whole_recipe(folder: Path, preset: str, threads: int, work: Path | None) -> dict[str, float]:
     model, train = _warmed_up(folder, preset, threads)
-    test, result = read([folder], "test"), {"seconds": seconds(model.fit, train.samples, train.labels)}
+    (new, truth), result = images(folder, "test"), {"seconds": seconds(model.fit, train.samples, train.labels)}
     if work:
         model.save(work / f"paper_{preset}.h5")
     result["nodes"] = model.history_[-1]["nodes"]
     rounds: dict[str, list[float]] = {}
     for name, prune in [("one", 0.5), ("all", 0.0)] * 3:
         model.set_params(prune=prune)
-        rounds.setdefault(f"{name}_batch", []).append(seconds(model.predict, test.samples) / len(test.samples))
+        rounds.setdefault(f"{name}_batch", []).append(seconds(model.predict, new) / len(new))
         rounds.setdefault(f"{name}_single", []).append(
-            median(seconds(model.predict, image[None]) for image in test.samples[:100])
+            median(seconds(model.predict, image[None]) for image in new[:100])
         )
         if f"{name}_accuracy" not in result:
-            result[f"{name}_accuracy"] = model.score(test.samples, test.labels)
-            result[f"{name}_multiplications"] = model.multiplications(test.samples[:100])
+            result[f"{name}_accuracy"] = model.score(new, truth)
+            result[f"{name}_multiplications"] = model.multiplications(new[:100])
     return result | {name: median(times) for name, times in rounds.items()} | {"megabytes": peak_megabytes()}

@@ -5,16 +5,15 @@ Each tree is set beside a plain network of the same kind, whose last hidden laye
 
 import argparse
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import hdm
+from bench.command import command_line
+from bench.data import images, letter
 from bench.markdown import header, row
 from bench.results import Results
-from bench.tables import letter
 from hdm import Architecture, Conv, Dense, MaxPool, ReLU, Tree
 from hdm.tree.architecture import Plan
-from hdm_data import read
 
 
 class Regime(NamedTuple):
@@ -45,8 +44,7 @@ REGIMES = {
 def arrays(name: str, options: argparse.Namespace) -> tuple[Any, ...]:
     if name == "letter":
         return letter(options.tables)
-    train, test = (read([getattr(options, name)], split) for split in ("train", "test"))
-    return train.samples, train.labels, test.samples, test.labels
+    return *images(getattr(options, name), "train"), *images(getattr(options, name), "test")
 
 
 def measure(regime: Regime, depth: int, options: argparse.Namespace) -> dict[str, Any]:
@@ -67,10 +65,7 @@ def measure(regime: Regime, depth: int, options: argparse.Namespace) -> dict[str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in "mnist", "fashion", "tables", "work":
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--threads", type=int, default=2)
+    parser = command_line(__doc__, "mnist", "fashion", "tables", "work")
     options = parser.parse_args()
     results = Results(options.work / "regimes.jsonl")
     header("Regime", "Depth", "Accuracy", "Multiplications", "Parameters")

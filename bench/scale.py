@@ -4,7 +4,6 @@ WORK gets a file of 4 GB. The cap is on the process's data segment, which Linux 
 file, so its pages are dropped from the cache before the run. The second part needs mpiexec and the mpi extra.
 """
 
-import argparse
 import json
 import os
 import resource
@@ -18,6 +17,7 @@ import numpy as np
 
 import hdm
 from bench import hardware
+from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, seconds
 from hdm.training.team import everyone
@@ -114,14 +114,10 @@ def ranks(folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--threads", type=int, default=2, help="for streaming")
+    parser = command_line(__doc__, "folder", "work")
     parser.add_argument("--rounds", type=int, default=3, help="over MPI; the median counts")
     options = parser.parse_args()
-    options.work.mkdir(exist_ok=True)
-    print(hardware.describe(options.threads, "h5py", "mpi4py"))
+    print(hardware.describe(options.threads, "h5py"))
     streaming(options.folder, options.work, options.threads)
     ranks(options.folder, options.rounds)
 

@@ -3,7 +3,6 @@
 It runs bench.mnist, bench.default, bench.kernels, bench.growth and bench.frontier, and also writes WORK/speed.md.
 """
 
-import argparse
 import subprocess
 import sys
 
@@ -11,10 +10,7 @@ from bench import default
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    default.add_arguments(parser)
-    options = parser.parse_args()
-    options.work.mkdir(exist_ok=True)
+    options = default.parse(__doc__)
     threads, seeds = ["--threads", options.threads], ["--seeds", options.seeds, "--other-seeds", options.other_seeds]
     commands = {
         "mnist": [options.mnist, "--work", options.work, *threads],

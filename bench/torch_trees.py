@@ -32,11 +32,8 @@ class Peer(nn.Module):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__()
-        self.plan, self.blocks, self.leaves = (
-            machine.plan,
-            machine.blocks,
-            torch.tensor(machine.table, dtype=torch.float32),
-        )
+        self.plan, self.blocks = machine.plan, machine.blocks
+        self.leaves = torch.tensor(machine.table, dtype=torch.float32)
 
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
         """Add to every parameter's `grad`, and return the summed loss; images are (n, height, width, 1)."""
@@ -185,9 +182,8 @@ class TunedSeparated(Peer):
             np.concatenate([self.blocks[f"router{level}.{name}"] for level in (*range(self.depth), 0)])
             for name in self.BLOCKS
         ]
-        self.stacks = nn.ParameterList(
-            nn.Parameter(torch.tensor(stack, dtype=torch.float32)) for stack in stacks
-        )  # the last node is a spare
+        # The last node is a spare.
+        self.stacks = nn.ParameterList(nn.Parameter(torch.tensor(stack, dtype=torch.float32)) for stack in stacks)
 
     def _arrange(self) -> list[tuple[Tensor, ...]]:
         first, first_bias, second, second_bias, gate, gate_bias = self.stacks

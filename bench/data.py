@@ -1,0 +1,56 @@
+"""The public data sets, in their official layouts. docs/reproducing.md says where to get them."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import hdm
+from hdm.cli.landmarks.common import boxes_of, shapes_of
+from hdm_data import read
+from hdm_data.landmarks import read_landmarks
+from hdm_kernels.contract import Host
+
+SETS = "lfpw", "helen"
+
+
+class Test(NamedTuple):
+    photos: list[Host]
+    shapes: Host
+    boxes: Host
+
+    @classmethod
+    def read(cls, *folders: Path) -> "Test":
+        parts = [read_landmarks([folder / "testset"]) for folder in folders]
+        photos = [np.array(photo) for part in parts for photo in part.photos]
+        return cls(
+            photos,
+            np.concatenate([shapes_of(part) for part in parts]),
+            np.concatenate([boxes_of(part)[0] for part in parts]),
+        )
+
+    def errors(self, predicted: Host) -> Host:
+        return hdm.landmark_scores(self.shapes, predicted, "outer_corners")["errors"]
+
+
+def images(folder: Path, split: str) -> tuple[Host, Host]:
+    """Return the samples and labels of exactly this split."""
+    data = read([folder], split)
+    if data.split != split or data.labels is None:
+        raise SystemExit(f"{folder} has no labelled {split} split")
+    return data.samples, data.labels
+
+
+def letter(folder: Path) -> tuple[Any, ...]:
+    """The first 16,000 rows train. The file may have a header."""
+    table = pd.read_csv(folder / "letter-recognition.data", header=None, dtype=str).tail(20_000)
+    X, y = table.iloc[:, 1:].to_numpy(float), table[0].to_numpy(str)
+    return X[:16_000], y[:16_000], X[16_000:], y[16_000:]
+
+
+def wine(folder: Path) -> tuple[Any, ...]:
+    """Without its repeated rows; every fifth tests."""
+    table = pd.read_csv(folder / "winequality-white.csv", sep=None, engine="python").drop_duplicates().to_numpy(float)
+    train, test = np.delete(table, np.s_[::5], axis=0), table[::5]
+    return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
