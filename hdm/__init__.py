@@ -12,6 +12,7 @@ _EXPORTS = {
     "hdm.estimators.ioda": ["IODAClassifier", "IODARegressor"],
     "hdm.estimators.landmark_ioda": ["LandmarkIODA"],
     "hdm_data.landmarks": ["read_landmarks"],
+    "hdm_data.dataset": ["DataError"],
     "hdm.metrics": ["landmark_scores"],
     "hdm.estimators.files": ["load"],
     "hdm.checks.gradcheck": ["gradcheck"],
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from hdm.tree.architecture import Architecture  # noqa: F401
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
     from hdm.tree.topology import Tree  # noqa: F401
+    from hdm_data.dataset import DataError  # noqa: F401
     from hdm_data.landmarks import read_landmarks  # noqa: F401
 
 

@@ -19,14 +19,14 @@ _FIGURES = {
 }
 
 
-class Stage:
+class Activity:
     """One piece of work. This one shows nothing."""
 
     def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
         """Say how far the work is, with the record of an epoch or stage that has just ended; its number comes first."""
 
 
-class _ShownStage(Stage):
+class _ShownActivity(Activity):
     def __init__(self, bar: Progress, title: str) -> None:
         self.bar, self.title, self.start = bar, title, time.perf_counter()
         self.task = bar.add_task(title, total=None, note="")
@@ -46,26 +46,28 @@ class _ShownStage(Stage):
             self.bar.console.print("Compiling kernels for this processor; later runs load them from the cache.")
 
 
+def _console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(text: str) -> None:
+    _console().print(text)
+
+
 @contextmanager
-def stage(title: str, show: bool = True) -> Iterator[Stage]:
+def activity(title: str, show: bool = True) -> Iterator[Activity]:
     """Show that work is going on, and any compiling that it causes."""
     if not show:
-        yield Stage()
+        yield Activity()
         return
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = _console()
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-    texts = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
+    name, note = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
     bar = Progress(
-        next(texts),
-        *columns,
-        next(texts),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
+        name, *columns, note, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     )
     if not console.is_terminal:
         console.print(title)
-    shown = _ShownStage(bar, title)
+    shown = _ShownActivity(bar, title)
     with bar, on_compile(shown.compiling):
         yield shown

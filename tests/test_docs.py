@@ -1,11 +1,13 @@
 """The Python examples in the docs run as they stand, and the names that the docs cite exist."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import hdm
+from hdm.cli.parser import build_parser
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,6 +30,13 @@ def test_links_and_cited_tests_exist(page):
     )
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_in_the_examples_parse(page):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    for command in re.findall(r"(?<![\w./])hdm ([a-z][^&|#\n]*)", lines):
+        assert build_parser().parse_args(shlex.split(command)).command == command.split()[0]
 
 
 def test_the_reference_has_every_export_and_option():

@@ -5,10 +5,15 @@ After adding to them, write the file again: python tests/test_public_surface.py
 
 import argparse
 import inspect
+import re
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
 
 import hdm
+from drawn import blobs, faces
 from hdm.cli.parser import build_parser
+from hdm_data.landmarks import LandmarkSet
 
 LISTED = Path(__file__).with_name("public_surface.txt")
 
@@ -53,8 +58,32 @@ def command_surface():
                 yield from (f"hdm {command} {flag} {choice}".strip() for choice in action.choices or [""])
 
 
+def attribute_surface():
+    """Yield the attributes that the reference names, of each object that has them."""
+    reference = (LISTED.parents[1] / "docs" / "reference.md").read_text("utf-8")
+    rows, labels, values = blobs(40)
+    options = {"epochs": 1, "backend": "numpy", "random_state": 0}
+    examples = {
+        "DHMClassifier": hdm.DHMClassifier(depth=0, n_trees=1, **options).fit(rows, labels),
+        "DHMRegressor": hdm.DHMRegressor(depth=0, n_trees=1, **options).fit(rows, values),
+        "IODAClassifier": hdm.IODAClassifier(**options).fit(rows, labels),
+        "IODARegressor": hdm.IODARegressor(**options).fit(rows, values),
+        "LandmarkCascade": hdm.LandmarkCascade(stages=1, starts=1, **options).fit(*faces(3)),
+        "LandmarkIODA": hdm.LandmarkIODA(hidden_layer_sizes=(2,), **options).fit(*faces(3)),
+        "Tree": hdm.Tree.full(1),
+        "gradcheck()": hdm.gradcheck(lambda x: (x.sum(), 1 + 0 * x), rows[0]),
+    }
+    for title, example in examples.items():
+        for name in sorted(set(re.findall(r"`([a-z]\w*)`", reference)) & set(dir(example))):
+            if name.endswith("_") or not hasattr(example, "fit"):
+                yield f"{title}.{name}"
+    yield from (f"read_landmarks().{own.name}" for own in fields(LandmarkSet) if f"`{own.name}`" in reference)
+    yield from parameters("Loss.__call__", hdm.Loss.__call__)
+
+
+@cache
 def surface():
-    return [*python_surface(), *command_surface()]
+    return [*python_surface(), *attribute_surface(), *command_surface()]
 
 
 def test_nothing_is_gone():

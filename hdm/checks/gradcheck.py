@@ -20,7 +20,7 @@ from hdm.estimators.landmark_inputs import count_images
 from hdm.estimators.landmark_ioda import LandmarkIODA
 from hdm.estimators.landmarks import LandmarkEstimator, Unpaired
 from hdm.estimators.trees import BaseDHM
-from hdm.progress import stage
+from hdm.progress import activity
 from hdm.training.array_task import Examples
 from hdm.training.ioda import Phase
 from hdm.training.run import Run
@@ -77,7 +77,7 @@ def gradcheck(
     name = "layers" if isinstance(subject, list | tuple) else getattr(subject, "__name__", type(subject).__name__)
     cases = suite.cases(rng) if subject is None else [suite.Case(name, subject, X, y)]
     comparisons: list[Comparison] = []
-    with stage("Checking gradients", bool(verbose)) as progress:
+    with activity("Checking gradients", bool(verbose)) as progress:
         for done, case in enumerate(cases):
             progress.report(done, len(cases))
             comparisons += _compare(case, tolerance, rng)
@@ -173,6 +173,6 @@ def _phases(model: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Callab
             trainer, (corpus, _) = faces.ioda, faces.corpora(material)
         else:
             trainer, corpus, _ = own._prepare(X, y, None, None, Run(seed))
-        return [trainer.phase(name, corpus, None) for name in trainer.phase_names()]
+        return [trainer.phase(part, corpus, None) for part in trainer.parts()]
 
     return on

@@ -63,6 +63,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: object) -> None:
-    from hdm_data.text import printable  # which brings NumPy, and --help does without
+    from hdm_data.escaping import printable  # which brings NumPy, and --help does without
 
     print(f"hdm: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)

@@ -1,28 +1,18 @@
-"""What several commands do: open a model and its data, and score it."""
+"""What several commands do: open a model, and check the flags and the output."""
 
-import math
-import time
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import r2_score
 
-from hdm.cli.data import labels_of
-from hdm.cli.output import count
-from hdm.errors import DataWarning
 from hdm.estimators.files import load
 from hdm.estimators.landmarks import LandmarkEstimator
-from hdm_data import DataError, Dataset
 from hdm_data.files import check_writable
 
 _TREE_FLAGS, _CASCADE_FLAGS = ("probabilities", "target"), ("normaliser", "box", "detect", "format")
-_COUNTED = 2**24  # values, in the samples whose multiplications are averaged
-_SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror none give False too
+_SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror off give False too
 
 
 def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None:
@@ -51,42 +41,6 @@ def pruning(model: Any) -> dict[str, float]:
     return {"prune": model.prune} if hasattr(model, "prune") else {}
 
 
-def measure(model: Any, data: Dataset) -> dict[str, Any]:
-    """Return the score, the cost and the time of predicting, at the model's `prune`."""
-    labels = labels_of(data)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
-        multiplications = model.multiplications(data.samples[: 1 + _COUNTED // math.prod(data.samples.shape[1:])])
-        model.predict(data.samples[:8])  # compile first
-    start = time.perf_counter()
-    predicted = model.predict(data.samples)
-    seconds = time.perf_counter() - start
-    if predicted.size != labels.size:
-        raise DataError(f"{data.files[-1]} has {labels[0].size} targets a sample, and the model {predicted[0].size}")
-    if predicted.ndim > 1:
-        predicted, labels = predicted.reshape(len(labels), -1), labels.reshape(len(labels), -1)
-    if is_classifier(model) and predicted.ndim > 1:
-        score = {"accuracy": (predicted == labels).all(axis=1).mean(), "output_accuracy": np.mean(predicted == labels)}
-    elif is_classifier(model):
-        if not (
-            known := np.isin(labels, model.classes_.astype(object) if labels.dtype == object else model.classes_)
-        ).any():
-            raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
-        score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
-    else:
-        score = {"r2": r2_score(labels, predicted)}
-    return {
-        "n_samples": len(labels),
-        **score,
-        **pruning(model),
-        "multiplications": multiplications,
-        "seconds": seconds,
-    }
-
-
-def describe(result: dict[str, Any]) -> dict[str, str]:
-    """Return the figures of `measure` in words."""
-    score = {"accuracy": f"{result['accuracy']:.2%}"} if "accuracy" in result else {"R2": f"{result['r2']:.4f}"}
-    return score | {
-        "multiplications": count(result["multiplications"]),
-        "time a sample": f"{result['seconds'] / result['n_samples'] * 1e6:.1f} us",
-    }
+def gives_labels(model: Any) -> bool:
+    """Whether a sample gets one of `classes_`, and not values or many binary outputs."""
+    return is_classifier(model) and not getattr(model, "_target_shape", ())

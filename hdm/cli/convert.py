@@ -4,22 +4,20 @@ from argparse import Namespace
 from pathlib import Path
 
 from hdm.cli.output import show, table
-from hdm.progress import stage
+from hdm.progress import activity
 from hdm_data import Dataset, convert
 
 
 def run(options: Namespace) -> None:
-    with stage("Converting", not options.quiet) as progress:
+    with activity("Converting", not options.quiet) as progress:
         sets = convert(
             options.data, options.out, target=options.target, image_shape=options.image_shape, report=progress.report
         )
     counts = {
         split or "all": len(data.samples if isinstance(data, Dataset) else data.photos) for split, data in sets.items()
     }
-    notes, size = (
-        list(dict.fromkeys(note for data in sets.values() for note in data.notes)),
-        Path(options.out).stat().st_size,
-    )
+    notes = list(dict.fromkeys(note for data in sets.values() for note in data.notes))
+    size = Path(options.out).stat().st_size
     rows = [*((split, f"{count:,} samples") for split, count in counts.items()), *(("note", note) for note in notes)]
     result = {"file": options.out, "bytes": size, "n_samples": sum(counts.values()), "splits": counts, "notes": notes}
     show(options.json, result, table([*rows, ("saved", f"{options.out}, {size / 1e6:,.1f} MB")]))

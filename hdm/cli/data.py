@@ -12,19 +12,22 @@ from sklearn.base import is_classifier
 from hdm.cli.output import sides
 from hdm.errors import DataWarning
 from hdm.estimators.samples import is_large
+from hdm.progress import activity
 from hdm_data import DataError, Dataset, Rows, read
 from hdm_data.tables.frames import clean
 from hdm_kernels.contract import Host
 
 
-def _opened(data: Dataset) -> Dataset:
-    for note in data.notes:
-        warnings.warn(note, DataWarning, stacklevel=1)
-    return data if is_large(data.samples) else replace(data, samples=data.samples[:])
+def _opened(options: Namespace, split: str, **wanted: Any) -> Dataset:
+    with activity("Reading", not options.quiet):
+        data = read(options.data, split, lazy=True, **wanted)
+        for note in data.notes:
+            warnings.warn(note, DataWarning, stacklevel=1)
+        return data if is_large(data.samples) else replace(data, samples=data.samples[:])
 
 
 def training_data(options: Namespace) -> Dataset:
-    data = _opened(read(options.data, "train", target=options.target, image_shape=options.image_shape, lazy=True))
+    data = _opened(options, "train", target=options.target, image_shape=options.image_shape)
     return _as_arrays(data, options.image_shape) if options.image_shape and data.columns else data
 
 
@@ -34,7 +37,9 @@ def open_data(options: Namespace, model: Any, labelled: bool = True) -> Dataset:
     target = (vars(options).get("target") or model._target_name) if labelled else None
     features = encoding.columns if encoding else math.prod(shape)
     image_shape = shape if shape[2:] in ((1,), (3,)) else None
-    data = _opened(read(options.data, "test", target=target, features=features, image_shape=image_shape, lazy=True))
+    data = _opened(options, "test", target=target, features=features, image_shape=image_shape)
+    if vars(options).get("target") and not data.columns:
+        raise DataError(f"{data.source} is not a table, so it has no column {options.target!r}")
     if data.columns and not encoding:
         data = _as_arrays(data, shape)
     given = data.samples.shape[1:]
@@ -67,6 +72,11 @@ def _like(labels: Host, classes: Host) -> Host:
     known = {clean(label): label for label in classes.tolist()}
     distinct, places = np.unique(labels, return_inverse=True)
     return np.array([known.get(clean(label), label) for label in distinct.tolist()], object)[places]
+
+
+def is_binary(labels: Host) -> bool:
+    """Whether each sample has many outputs of 0 or 1, which IODA classifies."""
+    return labels.ndim > 1 and bool(np.isin(labels, (0, 1)).all())
 
 
 def labels_of(data: Dataset) -> Host:

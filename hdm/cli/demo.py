@@ -3,11 +3,11 @@
 import time
 from argparse import Namespace
 
-from hdm.cli.common import describe, measure
 from hdm.cli.data import labels_of
 from hdm.cli.output import show, table
+from hdm.cli.scoring import describe, measure
 from hdm.estimators.dhm import DHMClassifier
-from hdm.progress import stage
+from hdm.progress import activity
 from hdm_data import mnist_sample, read
 from hdm_data.files import check_writable
 
@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     start = time.perf_counter()
     model.fit(train.samples, labels_of(train))
     seconds = time.perf_counter() - start
-    with stage("Scoring", not options.quiet):
+    with activity("Scoring", not options.quiet):
         every, one = (measure(model.set_params(prune=prune), test) for prune in (0.0, 0.5))
     if options.out:
         model.save(options.out)
@@ -38,4 +38,8 @@ def run(options: Namespace) -> None:
         f"and 1/{every['seconds'] / one['seconds']:.0f} of the time.\n"
         f"Digits: {mnist_sample.CREDIT}."
     )
-    show(options.json, one | {"training_seconds": seconds, "one_path": one, "all_paths": every}, text)
+    show(
+        options.json,
+        one | {"training_seconds": seconds, "one_path": one, "all_paths": every, "file": options.out},
+        text,
+    )

@@ -2,12 +2,13 @@
 
 from argparse import Namespace
 
-from hdm.cli.common import describe, measure, open_model, pruning
+from hdm.cli.common import open_model, pruning
 from hdm.cli.data import open_data
 from hdm.cli.landmarks import eval as landmarks
 from hdm.cli.output import paths, show, table
+from hdm.cli.scoring import describe, measure
 from hdm.estimators.landmarks import LandmarkEstimator
-from hdm.progress import stage
+from hdm.progress import activity
 
 
 def run(options: Namespace) -> None:
@@ -16,7 +17,7 @@ def run(options: Namespace) -> None:
         landmarks.run(options, model)
         return
     data = open_data(options, model)
-    with stage("Scoring", not options.quiet):
+    with activity("Scoring", not options.quiet):
         result = measure(model, data)
     rows = {
         "data": f"{result['n_samples']:,} samples from {data.source}",

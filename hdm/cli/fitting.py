@@ -7,7 +7,7 @@ from typing import Any
 
 from hdm.cli.common import refuse_flags
 from hdm.cli.flags import FLAGS
-from hdm.cli.output import Rows, show, table
+from hdm.cli.output import Lines, show, table
 from hdm.training.team import everyone
 
 
@@ -36,7 +36,7 @@ def fit_and_save(model: Any, options: Namespace, *data: Any, **more: Any) -> flo
     return seconds
 
 
-def report(model: Any, options: Namespace, result: dict[str, Any], rows: Rows) -> None:
+def report(model: Any, options: Namespace, result: dict[str, Any], rows: Lines) -> None:
     if not everyone().rank:
-        result = {"model": options.out, "backend": model.backend_} | result | {"history": model.history_}
+        result = {"file": options.out, "backend": model.backend_} | result | {"history": model.history_}
         show(options.json, result, table([*rows, ("saved", options.out)]))

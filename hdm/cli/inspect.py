@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from hdm.cli import inspect_data, networks
+from hdm.cli.common import gives_labels, refuse_flags
 from hdm.cli.landmarks import inspect as landmarks
-from hdm.cli.output import Rows, epochs_in_words, listed, settings_in_words, show, sides, table
+from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words, show, sides, table
 from hdm.estimators.files import load
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.estimators.trees import BaseDHM
+from hdm.progress import activity
 from hdm_data import hdf5_kind, read_splits
 from hdm_data.landmarks import holds_landmarks
 
@@ -21,27 +22,27 @@ from hdm_data.landmarks import holds_landmarks
 def run(options: Namespace) -> None:
     paths = options.paths
     if len(paths) == 1 and _is_model(Path(paths[0])):
+        refuse_flags(options, ["target", "image_shape"], "a model")
         model = load(paths[0])
         result, rows = landmarks.model(model) if isinstance(model, LandmarkEstimator) else _model(model)
         show(options.json, result, table(rows))
         return
-    if options.target is None and holds_landmarks(paths):
-        parts = landmarks.data(paths)
-    else:
-        sets = read_splits(paths, target=options.target, image_shape=options.image_shape, lazy=True)
-        parts = [inspect_data.describe(data) for data in sets.values()]
-    show(
-        options.json,
-        {"kind": "data", "splits": [result for result, _ in parts]},
-        "\n\n".join(table(rows) for _, rows in parts),
-    )
+    with activity("Reading", not options.quiet):
+        if options.target is None and holds_landmarks(paths):
+            refuse_flags(options, ["image_shape"], "landmarks")
+            parts = landmarks.data(paths)
+        else:
+            sets = read_splits(paths, target=options.target, image_shape=options.image_shape, lazy=True)
+            parts = [inspect_data.describe(data) for data in sets.values()]
+    text = "\n\n".join(table(rows) for _, rows in parts)
+    show(options.json, {"kind": "data", "splits": [result for result, _ in parts]}, text)
 
 
-def _model(model: Any) -> tuple[dict[str, Any], Rows]:
+def _model(model: Any) -> tuple[dict[str, Any], Lines]:
     own, own_rows = networks.tree(model) if isinstance(model, BaseDHM) else networks.network(model._fitted())
     outputs = getattr(model, "_target_shape", ())
     names = getattr(model, "feature_names_in_", np.array([])).tolist()
-    labelled = is_classifier(model) and not outputs
+    labelled = gives_labels(model)
     result = {
         "kind": type(model).__name__,
         "preset": model.preset if getattr(model, "architecture", None) is None else None,

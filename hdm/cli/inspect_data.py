@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hdm.cli.output import Rows, listed, sides
+from hdm.cli.data import is_binary
+from hdm.cli.output import Lines, listed, sides
 from hdm_data import Column, Dataset
 from hdm_data.rows import blocks
 
 _LISTED_COLUMNS = 30
 
 
-def describe(data: Dataset) -> tuple[dict[str, Any], Rows]:
+def describe(data: Dataset) -> tuple[dict[str, Any], Lines]:
     result: dict[str, Any] = {
         "split": data.split,
         "format": data.format,
@@ -39,7 +40,7 @@ def _survey(array: Any) -> tuple[float, float, int, int]:
     return min(lows), max(highs), int(sum(blanks)), len(array) - len(np.unique(np.concatenate(hashes)))
 
 
-def _arrays(data: Dataset) -> tuple[dict[str, Any], Rows, list[str]]:
+def _arrays(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
     samples, (low, high, blank, repeats) = data.samples, _survey(data.samples)
     text = f"{len(samples):,} of {sides(samples.shape[1:])}, {samples.dtype.name} from {low:g} to {high:g}"
     notes = [
@@ -50,35 +51,32 @@ def _arrays(data: Dataset) -> tuple[dict[str, Any], Rows, list[str]]:
     return {"dtype": samples.dtype.name, "range": [low, high]}, [("samples", text)], notes
 
 
-def _columns(data: Dataset, columns: tuple[Column, ...]) -> tuple[dict[str, Any], Rows, list[str]]:
+def _columns(data: Dataset, columns: tuple[Column, ...]) -> tuple[dict[str, Any], Lines, list[str]]:
     kinds = ", ".join(f"{number:,} {kind}" for kind, number in Counter(column.kind for column in columns).items())
     rows = [("rows", f"{len(data.samples):,}"), ("columns", f"{len(columns):,} besides the target: {kinds}")]
     shown = columns if len(columns) <= _LISTED_COLUMNS else [own for own in columns if own.kind != "number" or own.gaps]
     for column in shown[:_LISTED_COLUMNS]:
-        details = f": {listed(column.categories)}" * bool(column.categories) + f"; {column.gaps:,} gaps" * bool(
-            column.gaps
-        )
+        details = f": {listed(column.categories)}" if column.categories else ""
+        details += f"; {column.gaps:,} gaps" if column.gaps else ""
         rows.append((f"  {column.name}", column.kind + details))
     repeats = _survey(data.samples.matrix)[3]
-    return (
-        {"columns": [column._asdict() for column in columns]},
-        rows,
-        [f"{repeats:,} rows repeat another"] * bool(repeats),
-    )
+    notes = [f"{repeats:,} rows repeat another"] * bool(repeats)
+    return {"columns": [column._asdict() for column in columns]}, rows, notes
 
 
-def _labels(data: Dataset) -> tuple[dict[str, Any], Rows, list[str]]:
+def _labels(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
     if data.labels is None:
         return {}, [], ["there are no labels"]
     rows = [("task", f"{data.task}" + f" of {data.target!r}" * bool(data.target))]
     if data.task == "regression":
-        return {}, [*rows, ("targets", f"numbers from {data.labels.min():g} to {data.labels.max():g}")], []
+        notes = ["the targets are 0 or 1, so --model ioda classifies them"] * is_binary(data.labels)
+        return {}, [*rows, ("targets", f"numbers from {data.labels.min():g} to {data.labels.max():g}")], notes
     classes, counts = np.unique(data.labels, return_counts=True)
     sizes = dict(zip(classes.tolist(), counts, strict=True))
+    uneven = counts.max() > 10 * counts.min()
     odd = {
         "there is only one class": len(classes) == 1,
-        "the largest class is over 10 times the smallest; consider --class-weight balanced": counts.max()
-        > 10 * counts.min(),
+        "the largest class is over 10 times the smallest; consider --class-weight balanced": uneven,
     }
     rows.append(("classes", listed([f"{label} ({number:,})" for label, number in sizes.items()])))
     return {"classes": sizes}, rows, [note for note, holds in odd.items() if holds]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hdm.cli.output import Rows, count
+from hdm.cli.output import Lines, count
 from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.mlp import MLP
 
@@ -11,23 +11,26 @@ def costs(machines: list[Machine], prune: float) -> tuple[dict[str, Any], tuple[
     decoding = sum(machine.decoder.n_multiplications for machine in machines if machine.decoder)
     every, one = (decoding + sum(machine.most_multiplications(own) for machine in machines) for own in (0, ONE_PATH))
     text = f"{count(every)} on all paths, {count(one)} on the longest; prune is {prune:g}"
-    return {"multiplications": {"all_paths": every, "longest_path": one}, "prune": prune}, ("multiplications", text)
+    return {"most_multiplications": {"all_paths": every, "longest_path": one}, "prune": prune}, (
+        "multiplications",
+        text,
+    )
 
 
 def _layers(model: Machine | MLP) -> dict[str, str]:
     return {own.name: ", ".join(map(repr, own.layers)) for own in model.networks}
 
 
-def network(mlp: MLP) -> tuple[dict[str, Any], Rows]:
+def network(mlp: MLP) -> tuple[dict[str, Any], Lines]:
     layers = _layers(mlp)
     result = {
         "networks": layers,
-        "multiplications": dict.fromkeys(("all_paths", "longest_path"), mlp.n_multiplications),
+        "most_multiplications": dict.fromkeys(("all_paths", "longest_path"), mlp.n_multiplications),
     }
     return result, [*layers.items(), ("multiplications", count(mlp.n_multiplications))]
 
 
-def tree(model: Any) -> tuple[dict[str, Any], Rows]:
+def tree(model: Any) -> tuple[dict[str, Any], Lines]:
     machine, shape, used = model._fitted(), model.architecture_.tree, int((model.leaf_use_ > 0).sum())
     layers = _layers(machine)
     alike: dict[tuple[str, str], list[str]] = {}

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from hdm_data.text import printable
+from hdm_data.escaping import printable
 
-Rows: TypeAlias = list[tuple[str, str]]
+Lines: TypeAlias = list[tuple[str, str]]
 _LISTED = 30
 
 
@@ -17,8 +17,12 @@ def table(rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def show(as_json: bool, result: Mapping[str, Any], text: str) -> None:
-    print(json.dumps(_plain(result)) if as_json else text)
+def show(wants_json: bool, result: Mapping[str, Any], text: str) -> None:
+    print(as_json(result) if wants_json else text)
+
+
+def as_json(result: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(result))
 
 
 def _plain(value: Any) -> Any:
@@ -62,4 +66,6 @@ def epochs_in_words(history: list[dict[str, Any]]) -> str:
 
 
 def settings_in_words(recipe: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in recipe.items() if value)
+    """Leave out what is off or unused, but not the tolerance of 0 that marks an exact run."""
+    used = {name: value for name, value in recipe.items() if name != "momentum" or recipe["optimizer"] == "sgd"}
+    return ", ".join(f"{name} {value}" for name, value in used.items() if value or name == "tolerance")

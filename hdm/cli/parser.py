@@ -4,14 +4,14 @@ import argparse
 from typing import NoReturn
 
 from hdm import __version__
-from hdm.cli.flags import FLAGS, count
+from hdm.cli.flags import FLAGS, positive
 
 _DATA = "a table, arrays (IDX, CIFAR, NumPy, HDF5), images by class, or photos with landmarks; files or folders"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        from hdm_data.text import printable  # which brings NumPy
+        from hdm_data.escaping import printable  # which brings NumPy
 
         self.exit(2, f"hdm: error: {printable(message)} (see {self.prog} --help)\n")
 
@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--quiet", action="store_true", help="show no progress")
         if computes:
             own.add_argument(
-                "--threads", type=count, metavar="N", help="default: all cores; results do not depend on it"
+                "--threads", type=positive, metavar="N", help="default: all cores; results do not depend on it"
             )
             own.add_argument(
                 "--backend",
@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
     _normaliser_flag(evaluate)
     predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
-    predict.add_argument("--out", metavar="FILE", help="default: standard output")
+    predict.add_argument("--out", metavar="FILE", help="CSV, or JSON if it ends in .json; default: standard output")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
     predict.add_argument(
         "--format",
@@ -89,7 +89,7 @@ def _seed(text: str) -> int:
 def _image_shape(text: str) -> tuple[int, ...]:
     if len(sides := text.lower().split("x")) not in (2, 3):
         raise argparse.ArgumentTypeError(f"must be HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28; got {text!r}")
-    return tuple(map(count, sides))
+    return tuple(map(positive, sides))
 
 
 def _reading_flags(parser: argparse.ArgumentParser) -> None:
@@ -119,7 +119,7 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
     parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint, if it exists")
     for title, flags in FLAGS.items():
-        group = parser.add_argument_group(f"{title} (defaults come from the preset)")
+        group = parser.add_argument_group(f"for {title} (defaults come from the preset)")
         for name, settings in flags.items():
             if "type" in settings:
                 settings = {"metavar": "N" if settings["type"] is int else "X"} | settings
@@ -148,7 +148,8 @@ def _normaliser_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--normaliser",
         choices=["outer_corners", "pupils", "box"],
-        help="for landmarks: the unit of errors; default: outer_corners for 68 points without poses, or else box",
+        help="for landmarks: the unit of errors; default: outer_corners for 68 points, "
+        "but box for 300W-LP, .t7 files and other sets with poses",
     )
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from hdm.cli.common import open_model, refuse_flags
 from hdm.cli.data import labels_of, open_data
 from hdm.cli.output import show, table
+from hdm.errors import DataWarning
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.estimators.samples import is_large
 from hdm.estimators.trees import BaseDHM
-from hdm.progress import stage
+from hdm.progress import activity
 from hdm_data.files import check_writable, replacing
 
 _PLOTTED = 10_000
@@ -23,6 +24,7 @@ _FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("sample", "tree"): ("tree",),
     ("box", "detect"): ("points",),
     ("normaliser",): ("cases", "cdf"),
+    ("prune",): ("tree", "scores", "points", "cases", "cdf"),
 }
 
 
@@ -62,12 +64,12 @@ def _draw(options: Namespace, model: Any) -> Any:
 
     data = open_data(options, model) if options.data else None
     if data and is_large(data.samples):
-        warnings.warn(f"the plot shows the first {_PLOTTED:,} samples", stacklevel=1)
+        warnings.warn(f"the plot shows the first {_PLOTTED:,} samples", DataWarning, stacklevel=1)
         data = replace(
             data, samples=data.samples[:_PLOTTED], labels=None if data.labels is None else data.labels[:_PLOTTED]
         )
     samples, labels = (data.samples, data.labels) if data else (None, None)
-    with stage("Drawing", not options.quiet):
+    with activity("Drawing", not options.quiet):
         if options.kind == "tree":
             return plots.tree(model, samples, labels, options.sample, options.tree or 0)
         if options.kind == "pruning" and data:

@@ -4,19 +4,20 @@ import csv
 import io
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from hdm.cli.common import check_output, open_model
+from hdm.cli.common import check_output, gives_labels, open_model
 from hdm.cli.data import open_data
 from hdm.cli.landmarks import predict as landmarks
-from hdm.cli.output import show, table
+from hdm.cli.output import as_json, show, table
 from hdm.estimators.landmarks import LandmarkEstimator
-from hdm.progress import stage
+from hdm.progress import activity
+from hdm_data.escaping import safe_cell
 from hdm_data.files import replacing
-from hdm_data.text import safe_cell
 from hdm_kernels.contract import Host
 
 
@@ -25,10 +26,13 @@ def run(options: Namespace) -> None:
     if isinstance(model, LandmarkEstimator):
         landmarks.run(options, model)
         return
+    suffix = Path(options.out or "").suffix.lower()
+    if suffix == ".pts":
+        raise ValueError(f"--out {options.out}: a .pts file holds landmarks, and {options.model} gives none")
     data = open_data(options, model, labelled=False)
     if options.out:
         check_output(options.out, options.model, *data.files)
-    with stage("Predicting", not options.quiet):
+    with activity("Predicting", not options.quiet):
         columns = _columns(model, data.samples, options.probabilities)
     if data.names:
         columns["file"] = np.array(data.names)
@@ -36,12 +40,9 @@ def run(options: Namespace) -> None:
     result = {"n_samples": len(data.samples)}
     if options.out:
         with replacing(options.out) as file:
-            file.write(_as_csv(columns).encode())
-        show(
-            options.json,
-            result | {"file": options.out},
-            table([("saved", f"{len(data.samples):,} predictions in {options.out}")]),
-        )
+            file.write((as_json(result | columns) + "\n" if suffix == ".json" else _as_csv(columns)).encode())
+        saved = f"{len(data.samples):,} predictions in {options.out}"
+        show(options.json, result | {"file": options.out}, table([("saved", saved)]))
     elif options.json:
         show(True, result | columns, "")
     else:
@@ -51,10 +52,10 @@ def run(options: Namespace) -> None:
 def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
     if probabilities and not is_classifier(model):
         raise ValueError("--probabilities applies to classifiers only")
-    if not is_classifier(model) or getattr(model, "_target_shape", None):
-        parts = {"prediction": model.predict(samples)} | (
-            {"probability": model.predict_proba(samples).round(6)} if probabilities else {}
-        )
+    if not gives_labels(model):
+        parts = {"prediction": model.predict(samples)}
+        if probabilities:
+            parts["probability"] = model.predict_proba(samples).round(6)
         if parts["prediction"].ndim == 1:
             return parts
         return {

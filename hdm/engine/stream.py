@@ -33,18 +33,22 @@ class Stream:
     def _in_source(self, samples: Index) -> Index:
         return samples if self.rows is None else self.rows[samples]
 
-    def read(self, samples: Index) -> Host:
+    def read(self, samples: Index, room: Host | None = None) -> Host:
+        """Return these samples, perhaps in the first rows of `room`."""
         rows = self._in_source(samples)
         if len(rows) and (np.diff(rows) == 1).all():
             return self.source[rows[0] : rows[-1] + 1]
         order = np.argsort(rows, kind="stable")
-        rows, values = rows[order], np.empty((len(rows), *self.shape[1:]), self.dtype)
+        rows, values = rows[order], self._empty(len(rows)) if room is None else room[: len(rows)]
         edges = np.flatnonzero(np.diff(rows, prepend=-1 - self._run) > self._run).tolist()
         for start, stop in pairwise([*edges, len(rows)]):
             wanted = rows[start:stop] - rows[start]
             run = self.source[rows[start] : rows[stop - 1] + 1]
             values[order[start:stop]] = run if np.array_equal(wanted, np.arange(len(run))) else run[wanted]
         return values
+
+    def _empty(self, n: int) -> Host:
+        return np.empty((n, *self.shape[1:]), self.dtype)
 
     def locate(self, samples: Index) -> tuple[Host, Index]:
         """Return an array that has these samples, and their places in it."""
@@ -78,10 +82,11 @@ class Stream:
     def ahead(self, batches: Sequence[Index], first: int, batch_size: int) -> Iterator[int]:
         """Yield the number of each batch from `first` on, once it is in memory; a thread reads the next window."""
         step = self._window(batch_size)
+        rooms = [self._empty(min(len(self), step * batch_size)) for _ in range(2)]  # new memory would cost page faults
 
         def fetch(start: int) -> tuple[Index, Host] | None:
             samples = np.sort(np.concatenate([np.arange(0), *batches[start : start + step]]))
-            return (samples, self.read(samples)) if len(samples) else None
+            return (samples, self.read(samples, rooms[start // step % 2])) if len(samples) else None
 
         starts = range(first // step * step, len(batches), step)
         try:

@@ -36,7 +36,7 @@ RUN_OPTIONS = """backend : {"auto", "cpu", "cuda", "numpy"}
     verbose : int
         Show progress on standard error.
     checkpoint : path, optional
-        A file that `fit` keeps its state in: after an epoch, once a second at most, and on Ctrl-C or SIGTERM.
+        A file that `fit` keeps its state in: after an epoch (once a second at most), at its end, and when stopped.
     resume : bool
         Go on from that file, if it exists. It must come from the same data and options.
     distributed : bool
@@ -77,6 +77,8 @@ class Estimator(BaseEstimator, Generic[Model]):
         try:
             with run.deferring_signals():
                 yield run
+            if run.journal:
+                run.journal.write()
         except BaseException:
             self.__dict__ = earlier
             raise

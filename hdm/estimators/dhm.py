@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators import targets
 from hdm.estimators.trees import BaseDHM
+from hdm.estimators.values import ValuesMixin
 from hdm.models.scaling import Scaling, Summary
 from hdm.training.array_task import Examples
 from hdm_kernels.contract import Host
@@ -62,7 +63,7 @@ class DHMClassifier(ClassifierMixin, BaseDHM):
 
 
 @dataclass(repr=False, eq=False)
-class DHMRegressor(RegressorMixin, BaseDHM):
+class DHMRegressor(ValuesMixin, BaseDHM):
     __doc__ = f"""A neural regression tree for one or many outputs, which computes only the path that a sample takes.
 
     Each output is scaled to mean 0 and deviation 1 for training, so all count equally.
@@ -86,13 +87,3 @@ class DHMRegressor(RegressorMixin, BaseDHM):
 
     def _encode(self, y: Any) -> Host:
         return self._targets.apply(np.reshape(y, (len(y), -1)))
-
-    def predict(self, X: Any) -> Host:
-        """Return (n,) or (n, outputs), as `y` was in `fit`, from the paths that `prune` keeps."""
-        prediction = self._predict(X)
-        return self._targets.undo(prediction).reshape(len(prediction), *self._target_shape)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags

@@ -49,11 +49,18 @@ def read_weights(sample_weight: Any, n: int) -> Host:
     return weights
 
 
-def hold_out(
-    n: int, fraction: float, patience: int | None, rng: np.random.Generator, classes: Index | None = None
-) -> tuple[Index, Index]:
+def held_share(fraction: float | None, patience: int | None, default: float = 0.0) -> float:
+    """Return the share to validate on, given the options `validation_fraction` and `patience`."""
+    if fraction is None:
+        return default or (0.1 if patience else 0.0)
+    if not check_real("validation_fraction", fraction, 0, 1) and patience is not None:
+        raise ValueError("patience needs a validation_fraction above 0")
+    return fraction
+
+
+def hold_out(n: int, fraction: float, rng: np.random.Generator, classes: Index | None = None) -> tuple[Index, Index]:
     """Return the samples to train on and those to validate on; with `classes`, each class is split alike."""
-    if not check_real("validation_fraction", fraction, 0, 1) and patience is None:
+    if not fraction:
         return np.arange(n), np.arange(0)
     count = round(fraction * n)
     if not 2 <= count < n:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, log_expit, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from hdm.engine.layers import Sigmoid
 from hdm.engine.stream import Stream
@@ -15,12 +14,13 @@ from hdm.estimators import inputs, targets
 from hdm.estimators.base import RUN_OPTIONS, Estimator
 from hdm.estimators.ioda_options import IODA_OPTIONS, IodaOptions
 from hdm.estimators.samples import Samples, concatenated, read_samples
+from hdm.estimators.values import ValuesMixin
 from hdm.models import ioda_presets
 from hdm.models.ioda_presets import IodaPreset
 from hdm.models.mlp import MLP
 from hdm.models.scaling import Scaling, Summary
 from hdm.training.ioda import Corpus, IodaTrainer, new_mlp
-from hdm.training.mlp_task import Rows
+from hdm.training.mlp_task import Feed
 from hdm.training.run import Run
 from hdm_kernels.contract import Host, Index
 
@@ -73,7 +73,7 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         if unpaired_X is not None:
             data = concatenated(data, read_samples(self, unpaired_X, shape, "unpaired_X")[0])
         preset = self._resolve(ioda_presets.auto(n), len(data) > n, len(outputs) > n)
-        kept, held = inputs.hold_out(n, self._held_share(), preset.recipe.patience, np.random.default_rng(run.seed))
+        kept, held = inputs.hold_out(n, self._held_share(), np.random.default_rng(run.seed))
         run.trains_on(data, outputs, n, *(summary := run.survey(data)))
         scaling = Scaling.onto(summary, 0, 1) if preset.bounded else Scaling.standard(summary)
         mlp = new_mlp(
@@ -81,11 +81,11 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         )
         ops = self._training_ops(run, n * preset.recipe.epochs, mlp.n_multiplications)
 
-        def rows(values: Samples, own: Scaling, chosen: Index) -> Rows:
+        def rows(values: Samples, own: Scaling, chosen: Index) -> Feed:
             if isinstance(values, Stream):
                 stream = values[chosen]
-                return Rows(len(chosen), lambda samples, _: own.load(ops, stream, samples), stream)
-            return Rows(len(chosen), lambda samples, _: own.load(ops, values, chosen[samples]))
+                return Feed(len(chosen), lambda samples, _: own.load(ops, stream, samples), stream)
+            return Feed(len(chosen), lambda samples, _: own.load(ops, values, chosen[samples]))
 
         def corpus(pairs: Index, unpaired: bool) -> Corpus:
             sides = (data, scaling), (outputs[:, None, None], self._targets)
@@ -141,7 +141,7 @@ class BaseIODA(IodaOptions, Estimator[MLP]):
         return float(self._model.n_multiplications)
 
 
-class IODARegressor(RegressorMixin, BaseIODA):
+class IODARegressor(ValuesMixin, BaseIODA):
     __doc__ = f"""A dense network for outputs that depend on each other, which can be pre-trained from both ends.
 
     The outputs of a sample may have any shape. Each is scaled for training, so all count equally.
@@ -149,20 +149,6 @@ class IODARegressor(RegressorMixin, BaseIODA):
     {BaseIODA.__doc__}"""
 
     _classifies = False
-
-    def predict(self, X: Any) -> Host:
-        """Return (n, ...), as `y` was in `fit`."""
-        prediction = self._predict(X)
-        return self._targets.undo(prediction).reshape(len(prediction), *self._target_shape)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R2, as a mean over the outputs."""
-        return r2_score(_flat(y), _flat(self.predict(X)), sample_weight=sample_weight)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 class IODAClassifier(ClassifierMixin, BaseIODA):
@@ -175,7 +161,7 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
     _classifies = True
 
     def _read_targets(self, y: Any, n: int, unpaired: Any) -> Host:
-        y = _dense(y)
+        y = targets.dense(y)
         if y.shape[1:] in ((), (1,)):
             self.classes_, labels = np.unique(targets.read_labels(y, n), return_inverse=True)
             self._target_shape = ()
@@ -208,19 +194,10 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
         """Return the share of the samples whose outputs are all right."""
         predicted = self.predict(X)
         return accuracy_score(
-            *(map(_flat, (y, predicted)) if self._target_shape else (y, predicted)), sample_weight=sample_weight
+            *(map(targets.flat, (y, predicted)) if self._target_shape else (y, predicted)), sample_weight=sample_weight
         )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _dense(y: Any) -> Host:
-    return y.toarray() if sparse.issparse(y) else np.asarray(y)
-
-
-def _flat(y: Any) -> Host:
-    y = _dense(y)
-    return y.reshape(len(y), -1)

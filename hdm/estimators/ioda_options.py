@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
 from hdm.errors import check_choice
+from hdm.estimators.inputs import held_share
 from hdm.estimators.options import given, refuse
 from hdm.models.ioda_presets import PAPER, IodaDesign, IodaPreset
 from hdm.models.recipe import Recipe
@@ -70,8 +71,7 @@ class IodaOptions:
 
     def _held_share(self) -> float:
         """The authors held out 135 of 811 faces."""
-        default = 1 / 6 if self.preset == "paper" else 0.1 if self.patience else 0.0
-        return default if self.validation_fraction is None else self.validation_fraction
+        return held_share(self.validation_fraction, self.patience, 1 / 6 if self.preset == "paper" else 0.0)
 
     def _resolve(self, auto: IodaPreset, lone_inputs: bool, lone_outputs: bool) -> IodaPreset:
         """Fill in every option that is None, given which kinds of unpaired data there are."""

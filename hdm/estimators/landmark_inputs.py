@@ -118,12 +118,16 @@ def _require_overlap(name: str, image: Host, centre: complex, side: float) -> No
         )
 
 
+def leaves_to_preset(mirror: Any) -> bool:
+    return mirror is None or (isinstance(mirror, str) and mirror == "auto")
+
+
 def read_mirror(mirror: Any, shapes: Host) -> Index | None:
     """Return the order of the points in a mirror, or None. "auto" takes iBUG's, if it fits the mean of `shapes`."""
     points = shapes.shape[1]
-    if mirror is None or mirror is False:
+    if mirror is False:
         return None
-    if isinstance(mirror, str) and mirror == "auto":
+    if leaves_to_preset(mirror):
         mean = centred(np.nanmean(shapes, axis=0))
         fits = points == FACE_POINTS and np.abs(mirrored(mean, FACE_MIRROR) - mean).mean() < 0.4 * np.abs(mean).mean()
         return FACE_MIRROR if fits else None

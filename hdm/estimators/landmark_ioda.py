@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
 from hdm.estimators import landmark_inputs as inputs
 from hdm.estimators.base import RUN_OPTIONS
 from hdm.estimators.ioda_options import IODA_OPTIONS, IodaOptions
@@ -62,5 +60,5 @@ class LandmarkIODA(IodaOptions, LandmarkEstimator):
         preset = self._resolve(auto_faces(len(true)), unpaired.images is not None, unpaired.shapes is not None)
         paper = self.preset == "paper"  # which neither turns nor mirrors; its boxes only vary as those of the test do
         augmentation = overridden(Augmentation() if paper else Augmentation(0.07, 12.0), vars(self))
-        mirror = inputs.read_mirror(False if paper and np.array_equal(self.mirror, "auto") else self.mirror, true)
+        mirror = inputs.read_mirror(False if paper and inputs.leaves_to_preset(self.mirror) else self.mirror, true)
         return LandmarkIodaTrainer(partial(self._training_ops, run), run, preset, augmentation, true, mirror)

@@ -191,7 +191,7 @@ def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) ->
     canvas, total = trainer.cascade.canvas, sum(len(reader.frames.unit) for reader in readers)
     levels = [scratch((total, canvas.side >> level, canvas.side >> level), np.uint8) for level in range(canvas.levels)]
     digests, done, step = np.empty(total, np.uint32), 0, _CHUNK * run.team.size
-    with run.stage("Cropping photos") as progress:
+    with run.activity("Cropping photos") as progress:
         for reader in readers:
             for first in range(0, len(reader.frames.unit), step):
                 share = run.team.share(min(step, len(reader.frames.unit) - first))

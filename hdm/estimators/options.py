@@ -41,8 +41,6 @@ def resolve(options: Mapping[str, Any], problem: Problem, n_outputs: int) -> tup
         # Constant distributions cannot cancel each other, and least squares is about the blend by definition.
         blends = problem.classifies or training.get("leaf_update") == "least_squares"
         training["objective"] = "blend" if blends else recipe.objective
-    if "tolerance" in training or architecture.leaf is not None:
-        training.setdefault("final_tolerance", None)
     recipe = replace(recipe, **training)
 
     least_squares = recipe.leaf_update == "least_squares"

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
@@ -45,3 +46,12 @@ def read_values(name: str, y: Any, n: int | None) -> Host:
     require_length(name, y, len(y) if n is None else n)
     require_finite(name, y)
     return y
+
+
+def dense(y: Any) -> Host:
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
+def flat(y: Any) -> Host:
+    y = dense(y)
+    return y.reshape(len(y), -1)

@@ -62,7 +62,7 @@ class BaseDHM(Estimator[Machine]):
     tolerance : float
         Training skips a subtree whose possible share of a sample's result is below this; 0 trains exactly.
     final_tolerance : float
-        `tolerance` rises tenfold every 600 steps, up to this. Setting `tolerance` alone keeps it constant.
+        `tolerance` rises tenfold every 600 steps, up to this. That saves time, and may cost a little accuracy.
     balance : float
         The weight of a bonus for using the leaves evenly.
     shift : int
@@ -129,7 +129,7 @@ class BaseDHM(Estimator[Machine]):
         X : array of shape (n, features), (n, height, width) or (n, height, width, channels)
             Of any real type and scale; the model learns its own scaling. A pandas frame may have text, dates and gaps.
             A large memory-mapped array or HDF5 dataset is streamed.
-        y : array of shape (n,), or for regression also (n, outputs)
+        y : array of shape (n,), or for regression (n, ...)
         sample_weight : array of shape (n,), optional
         """
         with self._fitting() as run:
@@ -142,7 +142,7 @@ class BaseDHM(Estimator[Machine]):
         rng = np.random.default_rng(run.seed)
         machine, recipe, examples, validation = self._prepare(X, y, sample_weight, rng, run)
         ops = self._training_ops(run, recipe.epochs * len(examples.data), training_cost(machine.plan, recipe))
-        with run.stage("Training") as progress:
+        with run.activity("Training") as progress:
             task = ArrayTask(machine, ops, run.team, self._loss(), recipe, examples, validation)
             self.history_ = train(task, recipe, run.seed, run, progress.report)
             task.finish()
@@ -188,8 +188,8 @@ class BaseDHM(Estimator[Machine]):
             examples = examples.select(np.flatnonzero(examples.weights))
         relative = examples.weights / examples.weights.max()
         examples, n = examples._replace(weights=relative / relative.mean()), len(relative)
-        fraction = (0.1 if self.patience else 0.0) if self.validation_fraction is None else self.validation_fraction
-        kept, held = inputs.hold_out(n, fraction, self.patience, rng, examples.targets if self._classifies else None)
+        fraction = inputs.held_share(self.validation_fraction, self.patience)
+        kept, held = inputs.hold_out(n, fraction, rng, examples.targets if self._classifies else None)
         return (examples.select(kept), examples.select(held)) if len(held) else (examples, None)
 
     def _warn_of_collapse(self, enough: int) -> None:

@@ -114,11 +114,6 @@ def _auto_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
     return Design(depth=3, leaves="linear", dropout=0.1), recipe
 
 
-def _maturing_defaults(problem: Problem) -> tuple[Design, TreeRecipe]:
-    """On a validation split of MNIST the rise saves over a quarter of the time, at the same accuracy."""
-    return Design(), TreeRecipe(final_tolerance=1e-2 if problem.is_image and problem.classifies else None)
-
-
 class Preset(NamedTuple):
     architecture: Callable[[Problem, Design], Architecture]
     defaults: Callable[[Problem], tuple[Design, TreeRecipe]] = lambda problem: (Design(), TreeRecipe())
@@ -126,9 +121,9 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "auto": Preset(_auto, _auto_defaults),
-    "separated": Preset(_separated, _maturing_defaults),
+    "separated": Preset(_separated),
     # Without the bonus its gates saturate before the deep nodes have learned anything, and classes stay merged.
     "connected": Preset(_connected, lambda problem: (Design(), TreeRecipe(balance=0.1))),
-    "sparse": Preset(_sparse, _maturing_defaults),
+    "sparse": Preset(_sparse),
     "ndf": Preset(_ndf),
 }

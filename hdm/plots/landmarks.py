@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hdm.metrics import NORMALISERS
+from hdm_data.escaping import printable
 from hdm_data.photos import Photos
-from hdm_data.text import printable
 from hdm_kernels.contract import Host
 
 _COLUMNS = 6

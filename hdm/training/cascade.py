@@ -82,7 +82,7 @@ class CascadeTrainer(ShapeTrainer):
             return lambda done, total, _: progress.report(number * total + done, (len(self.plans) + 1) * total, None)
 
         history = [record(0)]
-        with self.run.stage("Training") as progress:
+        with self.run.activity("Training") as progress:
             for number in range(len(self.plans)):
                 task = self.task(number, starts)
                 self.train(task, part_of_all(number))

@@ -5,20 +5,20 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hdm.engine.layers import Dense, Layer, Shape, Sigmoid
 from hdm.engine.network import Network
 from hdm.engine.parameters import Parameters
-from hdm.errors import DivergenceError, check_memory
+from hdm.errors import check_memory
 from hdm.models.ioda_presets import IodaDesign
 from hdm.models.mlp import MLP, stack
 from hdm.models.recipe import Recipe
 from hdm.models.scaling import Scaling
-from hdm.training.loop import Report, train
-from hdm.training.mlp_task import MlpTask, Rows, Term, weights_name
+from hdm.training.loop import Blame, Report, train
+from hdm.training.mlp_task import Feed, MlpTask, Term, weights_name
 from hdm.training.run import Run
 from hdm.training.team import ALONE, Team
 from hdm_kernels.contract import Host, Ops
@@ -30,16 +30,28 @@ _DECODER_STEPS = 1500
 class Corpus(NamedTuple):
     """Pairs; and all the inputs and all the outputs, of which those of the pairs come first."""
 
-    inputs: Rows
-    targets: Rows  # NaN where one is missing
-    all_inputs: Rows
-    all_outputs: Rows
+    inputs: Feed
+    targets: Feed  # NaN where one is missing
+    all_inputs: Feed
+    all_outputs: Feed
+
+
+class Part(NamedTuple):
+    """What a phase trains."""
+
+    kind: Literal["input", "output", "link", "supervised", "joint"]
+    layer: int | None = None  # that an autoencoder pre-trains, from 0
+
+    @property
+    def name(self) -> str:
+        return self.kind if self.layer is None else f"{self.kind} layer {self.layer + 1}"
 
 
 class Phase(NamedTuple):
     name: str
     task: MlpTask
     recipe: Recipe
+    rate_option: str  # that sets the recipe's learning rate
 
 
 def new_mlp(
@@ -60,15 +72,14 @@ def new_mlp(
 
 def pretrain_decoder(ops: Ops, targets: Host, sizes: Sequence[int], seed: int, run: Run) -> MLP:
     """Return a network from a code of `sizes[0]` numbers to rows like `targets`: Algorithm 1's output layers, alone."""
-    outputs, width = Rows(len(targets), lambda samples, _: ops.asarray(targets[samples])), targets.shape[1]
+    outputs, width = Feed(len(targets), lambda samples, _: ops.asarray(targets[samples])), targets.shape[1]
     design = IodaDesign(sizes[1:], "tanh", 0, False, len(sizes), l1=0.0, pretrain_learning_rate=3e-3)
     recipe = Recipe(batch_size=64, schedule="cosine")
     design = replace(design, pretrain_epochs=math.ceil(_DECODER_STEPS / replace(recipe, epochs=1).steps(outputs.n)))
     mlp = new_mlp((sizes[0],), (), design.layers(width, "identity"), Scaling.identity(sizes[0]), seed)
     trainer, corpus = IodaTrainer(ops, mlp, design, recipe, (), False), Corpus(outputs, outputs, outputs, outputs)
-    for name in trainer.phase_names()[:-1]:
-        phase = trainer.phase(name, corpus, None)
-        trainer.train(phase, seed, run, lambda *_: None)
+    for part in trainer.parts()[:-1]:
+        trainer.train(trainer.phase(part, corpus, None), seed, run, lambda *_: None)
     return mlp
 
 
@@ -94,35 +105,31 @@ class IodaTrainer:
             own = weights.transpose(0, 2, 1), np.zeros((1, weights.shape[2]))
             self.mirror_blocks |= dict(zip(mirror.trained, own, strict=True))
 
-    def phase_names(self) -> list[str]:
-        design, count = self.design, len(self.mlp.layers)
-        if design.joint:
-            return ["joint"]
-        inputs = [f"input layer {number + 1}" for number in range(self.first)]
-        outputs = [f"output layer {number}" for number in range(count, self.last, -1)]
-        return [*inputs, *outputs, *["link"] * design.pretrain_link, "supervised"]
+    def parts(self) -> list[Part]:
+        if self.design.joint:
+            return [Part("joint")]
+        inputs = [Part("input", layer) for layer in range(self.first)]
+        outputs = [Part("output", layer) for layer in reversed(range(self.last, len(self.mirrors)))]
+        return [*inputs, *outputs, *[Part("link")] * self.design.pretrain_link, Part("supervised")]
 
-    def phase(self, name: str, corpus: Corpus, validation: Corpus | None, team: Team = ALONE) -> Phase:
+    def phase(self, part: Part, corpus: Corpus, validation: Corpus | None, team: Team = ALONE) -> Phase:
         """Return a phase, which starts from the weights as they are now."""
         design, layers, recipe = self.design, self.mlp.layers, self.recipe
-        blocks, kind = self.mlp.blocks | self.mirror_blocks, name.split()[0]
-        if kind in ("input", "output"):
-            number = int(name.split()[-1]) - 1
-            autoencoder = self._input_autoencoder if kind == "input" else self._output_autoencoder
-            makers, mirrored = [partial(autoencoder, number, number + 1)], [number]
-        elif kind == "joint":
-            makers, mirrored = (
-                [partial(self._mapping, 0, len(layers))],
-                [*range(self.first), *range(self.last, len(layers))],
-            )
+        blocks, rate_option = self.mlp.blocks | self.mirror_blocks, "learning_rate"
+        if part.layer is not None:
+            autoencoder = self._input_autoencoder if part.kind == "input" else self._output_autoencoder
+            makers, mirrored = [partial(autoencoder, part.layer, part.layer + 1)], [part.layer]
+            rate, rate_option = design.pretrain_learning_rate, "pretrain_learning_rate"
+            recipe = replace(recipe, epochs=design.epochs[part != ("input", 0)], learning_rate=rate)
+        elif part.kind == "link":
+            makers, mirrored = [partial(self._mapping, self.first, self.last)], []
+            recipe = replace(recipe, epochs=design.epochs[1])
+        else:
+            makers, mirrored = [partial(self._mapping, 0, len(layers))], []
+        if part.kind == "joint":
+            mirrored = [*range(self.first), *range(self.last, len(layers))]
             makers += [partial(self._input_autoencoder, 0, self.first)] * (self.first > 0)
             makers += [partial(self._output_autoencoder, self.last, len(layers))] * (self.last < len(layers))
-        else:
-            ends = (self.first, self.last) if kind == "link" else (0, len(layers))
-            makers, mirrored = [partial(self._mapping, *ends)], []
-        if kind not in ("joint", "supervised"):
-            rate = recipe.learning_rate if kind == "link" else design.pretrain_learning_rate
-            recipe = replace(recipe, epochs=design.epochs[name != "input layer 1"], learning_rate=rate)
         terms = [make(corpus) for make in makers]
         task = MlpTask(
             self.ops,
@@ -134,9 +141,9 @@ class IodaTrainer:
             penalty=(design.l1, design.l2),
             fade_steps=recipe.steps(terms[0].given.n) if design.fade else math.inf,
         )
-        return Phase(name, task, recipe)
+        return Phase(part.name, task, recipe, rate_option)
 
-    def _encoded(self, rows: Rows, networks: Sequence[Network]) -> Rows:
+    def _encoded(self, rows: Feed, networks: Sequence[Network]) -> Feed:
         return rows.through(networks, Parameters(self.ops, networks, self.mlp.blocks | self.mirror_blocks))
 
     def _input_autoencoder(self, start: int, end: int, corpus: Corpus) -> Term:
@@ -160,18 +167,16 @@ class IodaTrainer:
 
     def train(self, phase: Phase, seed: int, run: Run, report: Report) -> list[dict[str, Any]]:
         """A phase's seed comes from its name, so that it is the same in every setup that has it."""
-        try:
-            history = train(phase.task, phase.recipe, seed + zlib.crc32(phase.name.encode()), run, report)
-        except DivergenceError as error:
-            option = "learning_rate" if phase.task.terms[0].wanted else "pretrain_learning_rate"
-            raise DivergenceError(f"{phase.name}: {str(error).replace('learning_rate', option, 1)}") from None
+        seed += zlib.crc32(phase.name.encode())
+        blame = Blame(f"{phase.name}: training", phase.rate_option)
+        history = train(phase.task, phase.recipe, seed, run, report, blame)
         self.mlp.settle(trained := phase.task.parameters.to_host())
         self.mirror_blocks |= {name: block for name, block in trained.items() if name in self.mirror_blocks}
         return [{"phase": phase.name, **record} for record in history]
 
     def run(self, corpus: Corpus, validation: Corpus | None, run: Run) -> list[dict[str, Any]]:
         history = []
-        for name in self.phase_names():
-            with run.stage(f"Training: {name}") as progress:
-                history += self.train(self.phase(name, corpus, validation, run.team), run.seed, run, progress.report)
+        for part in self.parts():
+            with run.activity(f"Training: {part.name}") as progress:
+                history += self.train(self.phase(part, corpus, validation, run.team), run.seed, run, progress.report)
         return history

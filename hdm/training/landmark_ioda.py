@@ -13,7 +13,7 @@ from hdm.models.ioda_presets import IodaPreset
 from hdm.models.shapes import as_real, completed
 from hdm.training.ioda import Corpus, IodaTrainer, new_mlp
 from hdm.training.loop import Record
-from hdm.training.mlp_task import Rows
+from hdm.training.mlp_task import Feed
 from hdm.training.run import BackEnd, Run
 from hdm.training.starts import Material, ShapeTrainer, Starts, uniform
 from hdm_kernels.contract import Array, Host, Index, Keys
@@ -49,7 +49,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
         corpus, validation = self.corpora(material)
         history = self.ioda.run(corpus, validation, self.run)
         self.cascade.stages.append(self.stage)
-        with self.run.stage("Training: confidence") as progress:
+        with self.run.activity("Training: confidence") as progress:
             starts = self.training_starts(material, min(16, -(-_JUDGE_STARTS // int((~material.held).sum()))))
             self.train_judge(self.advance(self.stage, starts), 2, lambda done, total, _: progress.report(done, total))
         return history
@@ -80,12 +80,12 @@ class LandmarkIodaTrainer(ShapeTrainer):
             views, _, shapes = boxes(canvases[samples], mean[None], keys)
             return self.cascade.scenes(views, shapes, self.stage.level)[0]
 
-        def moves(shapes: Host) -> Rows:
+        def moves(shapes: Host) -> Feed:
             def load(samples: Index, keys: Keys | None) -> Array:
                 move = (boxes(samples, shapes[samples], keys).true - mean) / self.stage.gain
                 return self.ops.asarray(move.view(np.float64))
 
-            return Rows(len(shapes), load)
+            return Feed(len(shapes), load)
 
-        inputs = Rows(len(canvases), crops).through([mlp.front], front)
+        inputs = Feed(len(canvases), crops).through([mlp.front], front)
         return Corpus(inputs._replace(n=len(true)), moves(true), inputs, moves(whole))

@@ -5,7 +5,7 @@ shards, and summed in a fixed order. Every random draw is keyed by (seed, epoch,
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -30,6 +30,13 @@ Report: TypeAlias = Callable[[int, int, Record | None], None]
 
 SHARDS = 16
 """The most gradient vectors that are kept, and so the most threads that one step can use."""
+
+
+class Blame(NamedTuple):
+    """The words for a run that diverges: what did, and the option to lower."""
+
+    subject: str = "training"
+    option: str = "learning_rate"
 
 
 class Task(Protocol):
@@ -103,10 +110,10 @@ class _Gradient:
 class _Loop:
     """One run of the loop, between two steps."""
 
-    def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run) -> None:
+    def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run, blame: Blame) -> None:
         self.task, self.recipe, self.seed, self.run, self.ops = task, recipe, seed, run, task.parameters.ops
         self.optimizer = Optimizer(task.parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay)
-        self.planned = recipe.steps(task.n_samples)
+        self.planned, self.blame = recipe.steps(task.n_samples), blame
         self.history: list[Record] = []
         self.total: Tally = {}  # of this epoch so far
         self.best: State = {}  # at the epoch with the best validation score, where a lower loss breaks ties
@@ -189,15 +196,15 @@ class _Loop:
         if not np.isfinite(values).all():
             journal = self.run.journal
             raise DivergenceError(
-                f"training diverged in epoch {len(self.history) + 1}; "
-                f"try a learning_rate below {self.recipe.learning_rate:g}"
+                f"{self.blame.subject} diverged in epoch {len(self.history) + 1}; "
+                f"try a {self.blame.option} below {self.recipe.learning_rate:g}"
                 + (f". The last good checkpoint is {journal.path}" if journal and journal.path.exists() else "")
             )
 
 
-def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report) -> list[Record]:
+def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report, blame: Blame | None = None) -> list[Record]:
     """Train, and return a record of each epoch. With `recipe.patience`, stop early and go back to the best epoch."""
-    loop, journal = _Loop(task, recipe, seed, run), run.journal
+    loop, journal = _Loop(task, recipe, seed, run, blame or Blame()), run.journal
     if journal and loop.number < len(journal.states):
         with journal.trusting():
             if loop.resume(journal.states[loop.number]):

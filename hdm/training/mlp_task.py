@@ -18,14 +18,14 @@ from hdm_kernels.contract import Array, Index, Keys, Ops
 from hdm_kernels.keys import derive
 
 
-class Rows(NamedTuple):
+class Feed(NamedTuple):
     """A matrix whose rows are made when they are needed; given keys, with the random changes of training."""
 
     n: int
     load: Callable[[Index, Keys | None], Array]
     stream: Stream | None = None  # that `load` reads
 
-    def through(self, networks: Sequence[Network], parameters: Parameters) -> "Rows":
+    def through(self, networks: Sequence[Network], parameters: Parameters) -> "Feed":
         return self._replace(load=lambda *chosen: through(networks, parameters, self.load(*chosen))[0])
 
 
@@ -33,8 +33,8 @@ class Term(NamedTuple):
     """The loss of `networks` in taking `given` to `wanted`; or back to `given`, if they are an autoencoder."""
 
     networks: Sequence[Network]
-    given: Rows
-    wanted: Rows | None
+    given: Feed
+    wanted: Feed | None
     logistic: bool  # cross-entropy on the outputs as logits, or else half the squared error
     corruption: float = 0.0
     weight: float = 1.0

@@ -1,7 +1,6 @@
 """The circumstances of one fit: what it shows, where it keeps checkpoints, and who shares the work."""
 
 import signal
-import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -33,12 +32,12 @@ class Run:
     loops: int = 0  # how many runs of the loop have begun
     stopping: bool = False
 
-    def stage(self, title: str) -> AbstractContextManager[progress.Stage]:
-        return progress.stage(title, self.verbose and not self.team.rank)
+    def activity(self, title: str) -> AbstractContextManager[progress.Activity]:
+        return progress.activity(title, self.verbose and not self.team.rank)
 
     def say(self, text: str) -> None:
         if self.verbose and not self.team.rank:
-            print(text, file=sys.stderr)
+            progress.say(text)
 
     def survey(self, data: Host | Stream) -> Summary:
         """Summarise the data, of which each member reads a share."""

@@ -31,7 +31,8 @@ def kernel(function: Function) -> Function:
     can store each other's code. Use a closure for each variant.
     """
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
-    identity = repr((constants, _sources(Path(inspect.getfile(function)).parent), target(), numba.config.BOUNDSCHECK))
+    sources = digest_of_sources(Path(inspect.getfile(function)).parent)
+    identity = repr((constants, sources, target(), numba.config.BOUNDSCHECK))
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
@@ -56,7 +57,7 @@ def target() -> tuple[str, str, str]:
 
 
 @cache
-def _sources(folder: Path) -> str:
+def digest_of_sources(folder: Path) -> str:
     paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 

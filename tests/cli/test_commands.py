@@ -1,4 +1,5 @@
 import csv
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -47,7 +48,7 @@ def test_regression_is_guessed_from_the_labels(run, data):
 
 
 def test_the_flags_offer_every_choice():
-    flags = FLAGS["model"] | FLAGS["training"] | FLAGS["IODA"]
+    flags = {name: settings for group in FLAGS.values() for name, settings in group.items()}
     choices = {
         "preset": PRESETS | CASCADE_PRESETS,
         "leaves": LEAVES,
@@ -150,3 +151,24 @@ def test_bad_input_gets_one_message(run, data, model, command, message):
 def test_help_imports_nothing_heavy(root):
     code = "import sys, hdm.cli; hdm.cli.build_parser().format_help(); print({'numpy', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "set()\n"
+
+
+def test_predictions_take_the_form_of_their_file(run, model, data):
+    assert run("predict", model, data, "--out", "p.json", "--json").json["file"] == "p.json"
+    assert json.loads(Path("p.json").read_text()) == run("predict", model, data, "--json").json
+    assert "holds landmarks" in run("predict", model, data, "--out", "p.pts").err
+
+
+def test_a_flag_without_effect_is_refused(run, model, data):
+    for words in ("inspect", model, "--target", "a"), ("eval", model, data, "--target", "a"):
+        assert run(*words).status == 2
+    assert "--prune does not apply" in run("plot", "history", model, "--prune", "0").err
+
+
+def test_both_accuracies_of_many_outputs_are_named(run):
+    images, _ = bars(60)
+    np.savez("masks.npz", x=images, y=(images[:, 0, :4] > images.mean()).astype(np.uint8))
+    assert "--model ioda classifies them" in run("inspect", "masks.npz").out
+    flags = "--model ioda --epochs 1 --n-input-layers 2 --pretrain-epochs 2,1 --out m.h5 --json"
+    assert len(run("train", "masks.npz", *flags.split()).json["history"]) == 4
+    assert run("eval", "m.h5", "masks.npz").out.count("outputs right") == 2

@@ -11,7 +11,7 @@ import hdm
 from drawn import faces
 from hdm.cli import main
 from hdm.cli.flags import FLAGS
-from hdm.cli.landmarks import finding
+from hdm.estimators import detection
 from hdm.models.shapes import Frames, as_complex
 from hdm_data.landmarks import csv_text, pts_text, read_landmarks
 
@@ -104,15 +104,15 @@ def test_points_are_matched_by_name(run, folder):
 
 def test_the_detector_finds_a_face_in_a_large_photo():
     photo = np.asarray(Image.fromarray(astronaut()).convert("L").resize((1536, 1536)))
-    assert any(abs(complex(*box.reshape(2, 2).mean(axis=0)) / 3 - (225 + 115j)) < 20 for box in finding.detect(photo))
+    assert any(abs(complex(*box.reshape(2, 2).mean(axis=0)) / 3 - (225 + 115j)) < 20 for box in detection.detect(photo))
 
 
 def test_photos_without_boxes_go_through_the_detector(run, cascade, monkeypatch):
     Image.fromarray(PHOTOS[0]).save("one.png")
     Image.new("L", (50, 50)).save("blank.png")
     square = Frames.around(as_complex(SHAPES[:1]))
-    box = Frames(square.outward(np.array(-finding._CENTRE / finding._SIDE)), square.unit / finding._SIDE).boxes()
-    monkeypatch.setattr(finding, "detect", lambda photo: np.vstack([box, box + 1])[: 2 * photo.any()])
+    box = Frames(square.outward(np.array(-detection._CENTRE / detection._SIDE)), square.unit / detection._SIDE).boxes()
+    monkeypatch.setattr(detection, "detect", lambda photo: np.vstack([box, box + 1])[: 2 * photo.any()])
     result = run("predict", cascade, "one.png", "blank.png", "--json")
     (face,) = result.json["shapes"]
     assert np.abs(face["points"] - SHAPES[0]).max() < 2 and "no face was found in blank.png" in result.err

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import hdm
-from drawn import bars, blobs
+from drawn import bars, blobs, faces
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 X, y = bars(30)
@@ -101,3 +101,11 @@ def test_divergence_stops_with_advice_and_keeps_the_earlier_fit():
     with pytest.raises(hdm.DivergenceError, match="try a learning_rate below 1e"):
         model.set_params(optimizer="sgd", learning_rate=1e9, epochs=30).fit(X, 5 * y)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_patience_needs_samples_to_validate_on():
+    rows, labels, values = blobs(40)
+    cases = {hdm.DHMClassifier: (rows, labels), hdm.IODARegressor: (rows, values), hdm.LandmarkIODA: faces(4)}
+    for kind, data in cases.items():
+        with pytest.raises(ValueError, match="patience needs a validation_fraction above 0"):
+            kind(patience=2, validation_fraction=0).fit(*data)

@@ -125,12 +125,12 @@ def test_bounded_training_does_less_work_for_the_same_accuracy():
     assert bounded.score(*bars(90, seed=1)) >= exact.score(*bars(90, seed=1)) - 0.03
 
 
-def test_the_tolerance_rises_with_the_steps_unless_it_is_given(monkeypatch):
+def test_the_tolerance_rises_with_the_steps(monkeypatch):
     monkeypatch.setattr("hdm.models.recipe._TENFOLD_STEPS", 10)
     rising, constant = (
-        hdm.DHMClassifier("separated", **QUICK | {"depth": 5}, tolerance=own).fit(*bars(300)) for own in (None, 1e-4)
+        hdm.DHMClassifier("separated", **QUICK | {"depth": 5}, final_tolerance=own).fit(*bars(300))
+        for own in (0.01, None)
     )
-    assert (rising.recipe_["final_tolerance"], constant.recipe_["final_tolerance"]) == (0.01, None)
     assert rising.history_[-1]["nodes"] < constant.history_[-1]["nodes"]
     assert constant.history_[-1]["dropped"] < rising.history_[-1]["dropped"] < 0.05
 
@@ -194,3 +194,9 @@ def test_a_collapsed_tree_gets_a_warning_and_a_sound_one_does_not():
 def test_auto_shifts_images_for_classes_and_not_for_values():
     X, y = bars(30, side=28)
     assert [kind(epochs=1).fit(X, y).recipe_["shift"] for kind in (hdm.DHMClassifier, hdm.DHMRegressor)] == [2, 0]
+
+
+def test_outputs_of_any_shape_are_scored():
+    rows, _, values = blobs(200)
+    squares = np.stack([values, -values], axis=2)
+    assert hdm.DHMRegressor(n_trees=1, random_state=0).fit(rows, squares).score(rows, squares) > 0.5

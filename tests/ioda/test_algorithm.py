@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import hdm
+from hdm.training.ioda import Part
 from hdm.training.run import Run
 
 SIZES = 6, 5, 3
@@ -47,8 +48,8 @@ def test_exactly_the_encoders_and_decoders_of_algorithm_1_end_up_in_the_network(
     trainer, corpus = prepared(model(*setup))
     initial = dict(trainer.mlp.blocks)
     kept, trained = dict(initial), []
-    for name in trainer.phase_names()[:-1]:
-        phase = trainer.phase(name, corpus, None)
+    for part in trainer.parts()[:-1]:
+        phase = trainer.phase(part, corpus, None)
         trained.append([network.name for network in phase.task.terms[0].networks])
         start = phase.task.parameters.to_host()
         for own in (own for own in start if own.startswith("mirror") and own.endswith("weights")):
@@ -58,7 +59,7 @@ def test_exactly_the_encoders_and_decoders_of_algorithm_1_end_up_in_the_network(
         assert not any(np.array_equal(start[own], end[own]) for own in end)
         kept |= {own: block for own, block in end.items() if own.startswith("layer")}
     assert trained == expected
-    last = trainer.phase("supervised", corpus, None).task.parameters.to_host()
+    last = trainer.phase(Part("supervised"), corpus, None).task.parameters.to_host()
     assert list(last) == [f"layer{number}.0.{part}" for number in (1, 2, 3, 4) for part in ("weights", "bias")]
     for name, block in last.items():
         np.testing.assert_array_equal(block, kept[name])
@@ -67,9 +68,9 @@ def test_exactly_the_encoders_and_decoders_of_algorithm_1_end_up_in_the_network(
 def test_each_phase_sees_the_codes_of_the_phases_before_it():
     trainer, corpus = prepared(model(2, 0, 2), X=X[:5] / 2, y=Y[:3] / 2)
     seen = {}
-    for name in trainer.phase_names()[:-1]:
-        phase = trainer.phase(name, corpus, None)
-        seen[name] = everything(phase.task.terms[0].given)
+    for part in trainer.parts()[:-1]:
+        phase = trainer.phase(part, corpus, None)
+        seen[part.name] = everything(phase.task.terms[0].given)
         trainer.train(phase, 0, Run(0), lambda *_: None)
     inputs, outputs = seen["input layer 1"], seen["output layer 4"]
     assert (inputs.shape, inputs.min(), inputs.max()) == ((29, 7), pytest.approx(0), pytest.approx(1))
@@ -80,7 +81,7 @@ def test_each_phase_sees_the_codes_of_the_phases_before_it():
 
 def test_the_link_maps_the_input_code_to_the_output_code():
     trainer, corpus = prepared(model(1, 1, 1), y=Y[:3] / 2)
-    (term,) = trainer.phase("link", corpus, None).task.terms
+    (term,) = trainer.phase(Part("link"), corpus, None).task.terms
     np.testing.assert_allclose(everything(term.given), layer(trainer.mlp.blocks, "layer1", everything(corpus.inputs)))
     np.testing.assert_allclose(
         everything(term.wanted), layer(trainer.mirror_blocks, "mirror4", everything(corpus.targets))
@@ -95,7 +96,7 @@ def test_every_setup_starts_from_the_same_weights():
 
 def test_the_joint_loss_is_eq_1_and_its_weights_fade():
     trainer, corpus = prepared(model(1, 0, 1, joint=True, corruption=0, input_weight=0.5, output_weight=2.0, epochs=4))
-    task, blocks = trainer.phase("joint", corpus, None).task, trainer.mlp.blocks | trainer.mirror_blocks
+    task, blocks = trainer.phase(Part("joint"), corpus, None).task, trainer.mlp.blocks | trainer.mirror_blocks
     x, y = everything(corpus.inputs), everything(corpus.targets)
     code = layer(blocks, "layer1", x)
     mapped = layer(blocks, "layer4", layer(blocks, "layer3", layer(blocks, "layer2", code)), np.tanh)
@@ -117,7 +118,7 @@ def test_tied_weights_stay_tied(backend, joint):
     estimator = model(1, 0, 1, tied=True, joint=joint, optimizer="adam", backend=backend)
     trainer, corpus, _ = estimator._prepare(X, Y, None, None, Run(0))
     before = trainer.mlp.blocks["layer1.0.weights"]
-    trainer.train(trainer.phase(trainer.phase_names()[0], corpus, None), 0, Run(0), lambda *_: None)
+    trainer.train(trainer.phase(trainer.parts()[0], corpus, None), 0, Run(0), lambda *_: None)
     after = trainer.mlp.blocks["layer1.0.weights"]
     assert np.abs(after - before).max() > 1e-3
     np.testing.assert_array_equal(trainer.mirror_blocks["mirror1.0.weights"][0], after[0].T)

@@ -161,3 +161,9 @@ def test_forgetting_to_resume_loses_nothing(path, steps):
     with pytest.warns(UserWarning, match="the earlier checkpoint is now .*checkpoint.previous"):
         model.fit(*data)
     assert path.with_suffix(".previous").read_bytes() == saved
+
+
+def test_a_finished_fit_is_not_trained_again(tmp_path, monkeypatch):
+    first = programs.fit("tree", checkpoint=tmp_path / "c")
+    monkeypatch.setattr("hdm.engine.optimizers.Optimizer.step", None)
+    assert programs.fit("tree", checkpoint=tmp_path / "c", resume=True).history_ == first.history_

@@ -7,13 +7,13 @@ from hdm.cli.landmarks.common import Trial
 from hdm.cli.output import count, paths, show, table
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.metrics import NORMALISERS
-from hdm.progress import stage
+from hdm.progress import activity
 
 _COUNTED = 200  # shapes whose multiplications are averaged, which takes a second pass
 
 
 def run(options: Namespace, model: LandmarkEstimator) -> None:
-    with stage("Scoring", not options.quiet):
+    with activity("Scoring", not options.quiet):
         trial = Trial.run(model, options)
         multiplications = model.multiplications(trial.data.photos[:_COUNTED], trial.boxes[:_COUNTED])
     baseline, *_, scores = ({name: value for name, value in own.items() if name != "errors"} for own in trial.scores)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from hdm.cli.networks import costs, network
-from hdm.cli.output import Rows, epochs_in_words, listed, settings_in_words
+from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words
 from hdm.models.machine import Machine
 from hdm_data.landmarks import landmark_splits, read_landmarks
 
 
-def model(model: Any) -> tuple[dict[str, Any], Rows]:
+def model(model: Any) -> tuple[dict[str, Any], Lines]:
     machines = [stage.machine for stage in model._fitted().stages]
     own, own_rows = _cascade(model, machines) if hasattr(model, "prune") else network(machines[0])
     result = {
@@ -33,13 +33,13 @@ def model(model: Any) -> tuple[dict[str, Any], Rows]:
     ]
 
 
-def _cascade(model: Any, machines: list[Machine]) -> tuple[dict[str, Any], Rows]:
+def _cascade(model: Any, machines: list[Machine]) -> tuple[dict[str, Any], Lines]:
     tree = machines[0].plan.tree
     result, row = costs(machines, model.prune)
     return result, [("stages", f"{len(machines)}, each with {tree.n_trees} of depth {tree.depth}"), row]
 
 
-def training_in_words(model: Any) -> Rows:
+def training_in_words(model: Any) -> Lines:
     first, last = model.history_[0], model.history_[-1]
     titles = {"error": "training error", "validation_error": "validation error"}
     return [
@@ -52,12 +52,12 @@ def training_in_words(model: Any) -> Rows:
     ] or [("training", epochs_in_words(model.history_))]
 
 
-def data(paths: list[str]) -> list[tuple[dict[str, Any], Rows]]:
+def data(paths: list[str]) -> list[tuple[dict[str, Any], Lines]]:
     named = [split for split in landmark_splits(paths) if split]
     return [_split(paths, split) for split in named] or [_split(paths, None)]
 
 
-def _split(paths: list[str], split: str | None) -> tuple[dict[str, Any], Rows]:
+def _split(paths: list[str], split: str | None) -> tuple[dict[str, Any], Lines]:
     data = read_landmarks(paths, split)
     photos, notes = len({*data.photos.paths}), list(data.notes)
     result: dict[str, Any] = {

@@ -9,6 +9,7 @@ from hdm.cli.landmarks.common import Trial, open_photos
 from hdm.cli.landmarks.finding import find
 from hdm.estimators.landmarks import LandmarkEstimator
 from hdm.plots import landmarks
+from hdm.progress import activity
 from hdm_data.landmarks import LandmarkSet
 
 _SHOWN = 12
@@ -20,7 +21,8 @@ def draw(options: Namespace, model: LandmarkEstimator) -> Figure:
     if options.kind == "points":
         found = find(model, _first(open_photos(options, "test")), options)
         return landmarks.points(found.photos[:_SHOWN], found.shapes[:_SHOWN], found.confidence)
-    trial = Trial.run(model, options)
+    with activity("Scoring", not options.quiet):
+        trial = Trial.run(model, options)
     if options.kind == "cdf":
         return landmarks.cdf(trial.scores)
     assert trial.data.shapes is not None

@@ -7,12 +7,12 @@ from hdm.cli.landmarks.common import open_photos, shapes_of, squares
 from hdm.cli.landmarks.inspect import training_in_words
 from hdm.estimators.cascade import LandmarkCascade
 from hdm.estimators.landmark_ioda import LandmarkIODA
-from hdm.progress import stage
+from hdm.progress import activity
 
 
 def run(options: Namespace) -> None:
     model = estimator(LandmarkIODA if options.model == "ioda" else LandmarkCascade, options, "landmarks")
-    with stage("Reading labels", not options.quiet):
+    with activity("Reading labels", not options.quiet):
         data = open_photos(options, "train")
     shapes = shapes_of(data)
     boxes = squares(data).boxes() if data.boxes is None else data.boxes

@@ -15,14 +15,14 @@ from uuid import uuid4
 import numba
 
 from hdm_kernels.cuda.language import Kernel
-from hdm_kernels.jit import _sources
+from hdm_kernels.jit import digest_of_sources
 
 _COMPILERS = ("numba", "numba-cuda", "nvidia-nvvm")
 
 
 def compiled(kernel: Kernel, capability: tuple[int, int]) -> str:
     """Return a kernel's PTX, and keep it where the folder is writable."""
-    identity = repr((kernel, capability, _sources(Path(__file__).parent), _versions()))
+    identity = repr((kernel, capability, digest_of_sources(Path(__file__).parent), _versions()))
     path = _folder() / f"{kernel.function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.ptx"
     with suppress(OSError):
         return path.read_text("utf-8")
