@@ -131,8 +131,6 @@ def parse_sheet(path: Path, text: str) -> Sheet:
         raise DataError(f"{path} is not a readable table: {error}; is a quotation mark left open?") from None
     commas = [cell for row in rows for cell in row.cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
     certain = delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas))
-    if commas and delimiter == ",":  # a quoted "1,2" may well be a list
-        certain &= not any("." in cell and parse_number(cell) is not None for row in rows for cell in row.cells)
     return Sheet(path, rows, bool(commas) and certain, delimiter, wrapper)
 
 

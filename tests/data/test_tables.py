@@ -262,11 +262,6 @@ def test_a_reading_that_could_be_wrong_is_noted(tmp_path, content, note):
     assert note in str(table(tmp_path, content).notes)
 
 
-def test_quoted_lists_beside_decimal_points_are_text(tmp_path):
-    data = table(tmp_path, 'tags,size,label\n"1,2",20.5,a\n"3,4",1,b\n"2,4",2,a\n')
-    assert [column.kind for column in data.columns] == ["text", "number"]
-
-
 def test_the_header_breaks_a_tie_between_delimiters(tmp_path):
     data = table(tmp_path, "age,tags,label\n" + "20,a;b,0\n21,b;c,1\n" * 30)
     assert [column.name for column in data.columns] == ["age", "tags"]
@@ -280,5 +275,6 @@ def test_splits_by_file_and_by_folder(tmp_path):
     for ending in "", ".csv":
         paths = [tmp_path / f"{name}{ending}" for name in ("train", "val")]
         assert [len(read(paths, split).samples) for split in ("train", "test")] == [3, 2]
-    (tmp_path / "val.csv").unlink()
-    assert "the training split is read" in str(read(tmp_path, "test").notes)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "train.csv").rename(tmp_path / "data" / "train.csv")
+    assert "the training split is read" in str(read(tmp_path / "data", "test").notes)

@@ -101,7 +101,7 @@ def test_without_a_checkpoint_it_starts_afresh_and_says_so(path):
         fit("tree", resume=True)
 
 
-def test_checkpoints_come_after_epochs_a_second_apart(path, monkeypatch):
+def test_checkpoints_come_after_epochs_a_second_apart_and_at_the_end(path, monkeypatch):
     clock, writes, step, write = [0.0], [], Optimizer.step, journal.store.write
 
     def tick(optimizer, *arguments):
@@ -112,7 +112,7 @@ def test_checkpoints_come_after_epochs_a_second_apart(path, monkeypatch):
     monkeypatch.setattr(journal, "monotonic", lambda: clock[0])
     monkeypatch.setattr(journal.store, "write", lambda *arguments: (writes.append(clock[0]), write(*arguments)))
     fit("tree", checkpoint=path, epochs=5)
-    assert writes == [10 / 8, 20 / 8]
+    assert writes == [10 / 8, 20 / 8, 25 / 8]
 
 
 def test_divergence_leaves_the_last_good_checkpoint(path, monkeypatch):
