@@ -9,6 +9,7 @@ import os
 import resource
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -58,13 +59,18 @@ def epoch(folder: Path, path: Path, threads: int, streamed: bool) -> dict[str, f
     }
 
 
-def streaming(folder: Path, work: Path, threads: int) -> None:
+def _medians(rounds: Sequence[Sequence[dict[str, float]]]) -> list[dict[str, float]]:
+    return [{name: median(run[name] for run in own) for name in own[0]} for own in zip(*rounds, strict=True)]
+
+
+def streaming(folder: Path, work: Path, threads: int, rounds: int) -> None:
     if not (path := work / "large.h5").exists():
         write_large(folder, path)
     header(
         f'An epoch of "auto" on {path.stat().st_size / 1e9:.1f} GB, sorted by class', "Time", "Accuracy", "Peak memory"
     )
-    runs = [alone(epoch, folder, path, threads, streamed) for streamed in (False, True)]
+    pairs = [[alone(epoch, folder, path, threads, streamed) for streamed in (False, True)] for _ in range(rounds)]
+    runs = _medians(pairs)
     for title, run in zip(("In memory", f"Streamed, under a cap of {CAP / 1e9:g} GB"), runs, strict=True):
         speed = f"{run['seconds']:.0f} s ({runs[0]['seconds'] / run['seconds']:.0%})"
         row(title, speed, f"{run['accuracy']:.2%}", f"{run['megabytes']:,.0f} MB")
@@ -86,15 +92,8 @@ def launch(ranks: int, *arguments: Any) -> dict[str, float]:
     program = (
         "import sys, pathlib, bench.scale as s; s.member(pathlib.Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))"
     )
-    command = [
-        *["mpiexec", "-n", str(ranks)] * (ranks > 1),
-        sys.executable,
-        "-W",
-        "ignore",
-        "-c",
-        program,
-        *map(str, arguments),
-    ]
+    launcher = ["mpiexec", "-n", str(ranks)] * (ranks > 1)
+    command = [*launcher, sys.executable, "-W", "ignore", "-c", program, *map(str, arguments)]
     return json.loads(subprocess.check_output(command))
 
 
@@ -105,7 +104,7 @@ def ranks(folder: Path, rounds: int) -> None:
     )
     for kind in _KINDS:
         runs = [(launch(1, folder, kind, 2), launch(2, folder, kind, 1)) for _ in range(rounds)]
-        one, two = ({name: median(run[name] for run in own) for name in own[0]} for own in zip(*runs, strict=True))
+        one, two = _medians(runs)
         waits = {n: one["fixed"] + 2 * one["bytes"] / _LINK + 3 * np.log2(n) * _LATENCY for n in (8, 64)}
         shares = [one["step"] / (one["step"] - one["fixed"] + n * wait) for n, wait in waits.items()]
         pair = f"{two['step'] * 1e3:.0f} ms ({one['step'] / two['step']:.0%})"
@@ -115,10 +114,10 @@ def ranks(folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = command_line(__doc__, "folder", "work")
-    parser.add_argument("--rounds", type=int, default=3, help="over MPI; the median counts")
+    parser.add_argument("--rounds", type=int, default=3, help="the median counts")
     options = parser.parse_args()
     print(hardware.describe(options.threads, "h5py"))
-    streaming(options.folder, options.work, options.threads)
+    streaming(options.folder, options.work, options.threads, options.rounds)
     ranks(options.folder, options.rounds)
 
 

@@ -108,6 +108,7 @@ def assert_same(ops, compute):
 @large_example(Block(Window((1, 1, 261)), 19, activation="relu"), 1, 0)
 @large_example(Block(Window((1, 1, 301)), 31, activation="tanh"), 900, 0)
 @large_example(Block(Window((1, 1, 1100)), 270, activation="relu"), 41, 0)
+@large_example(Block(Window((11, 9, 1), (3, 3)), 37, (2, 2), "relu"), 30, 0)
 def test_conv(ops, block, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)

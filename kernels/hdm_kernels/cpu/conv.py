@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Array, Call, ConvBackward, Index
-from hdm_kernels.cpu import conv_backward_first, conv_winograd, dense, pointwise
+from hdm_kernels.cpu import conv_backward_first, conv_quads, conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -22,7 +22,7 @@ class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
+    forward: AcrossBands | AcrossChannels | conv_quads.Quads | conv_winograd.Winograd | dense.AcrossTaps
     backward: BackwardKernel
     backward_with_dx: BackwardKernel
 
@@ -39,6 +39,7 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if dense.is_wide(block):
         return _Plan(block, dense.AcrossTaps(lanes, registers), dense.backward, dense.backward)
     kinds: list[Any] = [AcrossChannels, *[conv_winograd.Winograd] * conv_winograd.suits(block)]
+    kinds += [conv_quads.Quads] * conv_quads.suits(block, lanes)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)

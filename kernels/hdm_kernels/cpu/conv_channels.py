@@ -44,7 +44,7 @@ class AcrossChannels:
             return groups * (max(1.5, columns) * steps + 2 * columns + 3 * run.bit_length())
 
         columns, run = min((choice for choice in _TILES if choice[1] <= min(lanes, row_taps)), key=cost)
-        starts, self.order = _lay_out(channels, height, row_taps, columns, lanes, run)
+        starts, self.order = lay_out(channels, height, row_taps, columns, lanes, run)
         self.panel_shape = self.order.shape
         self.places = pooled_places(window, block.pool)
         self.taps = lattice(window, block.pool, window.stride)[:, None] + row_offsets[:, starts].ravel()
@@ -52,13 +52,13 @@ class AcrossChannels:
         self.cost = cost((columns, run)) * len(self.places) * len(self.taps)
 
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
-        _pack(weights.reshape(len(weights), -1), bias, self.order.ravel(), panels.reshape(len(weights), -1))
+        pack_panels(weights, bias, self.order, panels)
 
     def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
         return _kernel(*self.tile), (inputs, outputs, self.places, self.taps, panels)
 
 
-def _lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, Host]:
+def lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, Host]:
     """Return where each run of taps starts in a row of the window, and the packing order.
 
     That is (groups of channels, runs of taps + 1, width): where each packed value lies in a node's weights followed by
@@ -79,6 +79,10 @@ def _lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int
     bias = np.full((len(channel), 1, columns * lanes), -1)
     bias[:, :, :group_size] = np.where(channel < channels, channels * height * row_taps + channel, -1)[..., 0]
     return starts, np.concatenate([weights.reshape(len(channel), len(tap), -1), bias], axis=1).astype(np.int32)
+
+
+def pack_panels(weights: Array, bias: Array, order: Host, panels: Array) -> None:
+    _pack(weights.reshape(len(weights), -1), bias, order.ravel(), panels.reshape(len(weights), -1))
 
 
 @kernel

@@ -24,7 +24,7 @@ from hdm_kernels.cpu.tiles import (
     subtract,
     where_greater,
 )
-from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, locate, pooled_places, run_end
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, best_of_four, locate, pooled_places, run_end
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
@@ -107,9 +107,7 @@ def _pool(products: Host, start: int, plane: int, lanes: int) -> Any:
     """Return the maximum of one tile's four outputs, and its place."""
     upper, lower = _times_a(exchange(_times_a(_four(products, spaced(4 * plane, 4), start, plane, lanes))))
     (first, second), (third, fourth) = exchange((upper,)), exchange((lower,))
-    top, bottom = where_greater(first, second, first, second), where_greater(third, fourth, third, fourth)
-    winner = where_greater(bottom, top, where_greater(fourth, third, 3, 2), where_greater(second, first, 1, 0))
-    return where_greater(top, bottom, top, bottom), winner
+    return best_of_four(first, second, third, fourth)
 
 
 @cache
