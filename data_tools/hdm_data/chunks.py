@@ -50,9 +50,9 @@ def direct(dataset: Any, by_library: Read) -> Read:
                 disk.fill(raw.reshape(-1).data, some[0])
             except DataError:
                 return by_library(start, stop)
-            if not _compiled()(raw):
+            if not _compiled()(raw, values[done:]):
                 return by_library(start, stop)
-            values[done : done + count], done = raw[:, :size], done + count
+            done += count
         return native(values.view(dtype).reshape(-1, *sides)[start - first * rows : stop - first * rows])
 
     dataset.id.chunk_iter(note)
@@ -60,18 +60,20 @@ def direct(dataset: Any, by_library: Read) -> Read:
 
 
 @cache
-def _compiled() -> Callable[[NDArray[np.uint8]], bool]:
+def _compiled() -> Callable[[NDArray[np.uint8], NDArray[np.uint8]], bool]:
     import numba  # which is slow to import
 
-    return numba.njit(nogil=True)(_whole)
+    return numba.njit(nogil=True)(_unpack)
 
 
-def _whole(chunks: NDArray[np.uint8]) -> bool:
-    """Whether each row ends in Fletcher's two sums of its big-endian 16-bit words, as HDF5 writes them."""
+def _unpack(chunks: NDArray[np.uint8], values: NDArray[np.uint8]) -> bool:
+    """Copy each row, and return whether each ends in Fletcher's two sums of its big-endian 16-bit words."""
     size = chunks.shape[1] - _CHECKSUM_BYTES
     words = (size + 1) // 2
     for row in range(len(chunks)):
         chunk = chunks[row]
+        for i in range(size):
+            values[row, i] = chunk[i]
         plain = weighted = 256 * np.int64(chunk[size - 1]) * (size % 2)
         for i in range(size // 2):
             word = 256 * np.int64(chunk[2 * i]) + np.int64(chunk[2 * i + 1])

@@ -38,14 +38,14 @@ class Stream:
         rows = self._in_source(samples)
         if len(rows) and (np.diff(rows) == 1).all():
             return self.source[rows[0] : rows[-1] + 1]
-        order = np.argsort(rows, kind="stable")
-        rows, values = rows[order], self._empty(len(rows)) if room is None else room[: len(rows)]
-        edges = np.flatnonzero(np.diff(rows, prepend=-1 - self._run) > self._run).tolist()
-        for start, stop in pairwise([*edges, len(rows)]):
-            wanted = rows[start:stop] - rows[start]
-            run = self.source[rows[start] : rows[stop - 1] + 1]
-            values[order[start:stop]] = run if np.array_equal(wanted, np.arange(len(run))) else run[wanted]
-        return values
+        distinct, places = np.unique(rows, return_inverse=True)
+        values = self._empty(len(distinct)) if room is None else room[: len(distinct)]
+        edges = np.flatnonzero(np.diff(distinct, prepend=-1 - self._run) > self._run).tolist()
+        for start, stop in pairwise([*edges, len(distinct)]):
+            first = distinct[start]
+            run = self.source[first : distinct[stop - 1] + 1]
+            values[start:stop] = run if len(run) == stop - start else run[distinct[start:stop] - first]
+        return values if np.array_equal(distinct, rows) else values[places]
 
     def _empty(self, n: int) -> Host:
         return np.empty((n, *self.shape[1:]), self.dtype)

@@ -51,9 +51,13 @@ def read_samples(estimator: Any, X: Any, expected: Shape | None, name: str = "X"
         validate_data(estimator, array if large else X, reset=expected is None, skip_check_array=True)
     dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float32 if np.can_cast(array.dtype, "f") else np.float64
 
+    unchecked = bytearray(b"\1" * len(X if large else array))  # a stream's rows come again in every epoch
+
     def read(start: int, stop: int) -> Host:
         values = np.ascontiguousarray((X if large else array)[start:stop], dtype)
-        require_finite(name, values, start)
+        if unchecked.find(1, start, stop) >= 0:
+            require_finite(name, values, start)
+            unchecked[start:stop] = bytes(stop - start)
         return values.reshape(len(values), *(1, 1, *shape)[-3:])
 
     return Stream(Rows((len(X), *(1, 1, *shape)[-3:]), dtype, read)) if large else read(0, len(array)), shape
