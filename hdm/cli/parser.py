@@ -105,6 +105,7 @@ def _reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _train_flags(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "hdm train DATA... --out MODEL [options]"
     parser.add_argument("data", nargs="+", metavar="DATA", help=f"{_DATA}; of two splits, the training one is used")
     parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
     _reading_flags(parser)

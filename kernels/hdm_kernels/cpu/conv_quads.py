@@ -38,7 +38,7 @@ def suits(block: Block, lanes: int) -> bool:
 class Quads:
     def __init__(self, block: Block, lanes: int, registers: int) -> None:
         window, self.tile = block.window, (registers // 16, lanes)
-        _, self.order = lay_out(block.channels, *tap_offsets(window).shape, 2, lanes, 1)
+        _, self.order = lay_out(block.channels, window.size[0], window.taps // window.size[0], 2, lanes, 1)
         self.panel_shape = self.order.shape
         self.places, self.taps = pooled_places(window, block.pool), tap_offsets(window).ravel()
         self.candidates = lattice(window, block.pool, window.stride)
