@@ -99,7 +99,7 @@ def test_the_disk_cache_keeps_variants_apart_and_is_optional(monkeypatch, tmp_pa
     variants = rows._load, rows._load.on(np.float32), fitting._residual(4), fitting._residual(16), rows._load
     assert [ptx.compiled(kernel, (8, 0)) for kernel in variants] == ["1", "2", "3", "4", "1"]
     assert ptx.compiled(rows._load, (9, 0)) == "5"
-    monkeypatch.setattr(ptx, "_sources", lambda folder: "edited")
+    monkeypatch.setattr(ptx, "digest_of_sources", lambda folder: "edited")
     assert ptx.compiled(rows._load, (9, 0)) == "6"
     (tmp_path / "file").touch()
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "file"))
