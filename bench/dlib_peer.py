@@ -8,7 +8,7 @@ from typing import Any
 import dlib
 import numpy as np
 
-from hdm.models.shapes import FACE_MIRROR
+from hdm.landmarks.shapes import FACE_MIRROR
 from hdm_kernels.contract import Host
 
 

@@ -20,8 +20,8 @@ from bench.markdown import header, row
 from bench.results import Results, spread
 from bench.timing import alone, interleaved, seconds
 from hdm.cli.landmarks.common import shapes_of, squares
-from hdm.estimators import detection
-from hdm.models.shapes import Frames, as_complex
+from hdm.landmarks import detection
+from hdm.landmarks.shapes import Frames, as_complex
 from hdm_data.landmarks import read_landmarks
 
 

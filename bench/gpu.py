@@ -8,7 +8,7 @@ With `--device cpu --tiny` it needs no GPU and little time, and its figures mean
 import warnings
 from functools import partial
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, interleaved, seconds
 from bench.torch_steps import PLAIN, Form, time_steps, tune_gpu
-from hdm.models.machine import Machine
+from hdm.models.tree_model import TreeModel
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Host
 
@@ -43,12 +43,11 @@ class Setup(NamedTuple):
     def forms(self) -> list[Form]:
         return list(dict.fromkeys(Form(min(group, 2**self.depth), BATCH, False, pair) for group, pair in GROUPS))
 
-    def first_batch(self, preset: str) -> tuple[Machine, Host, Host]:
+    def first_batch(self, preset: str) -> tuple[TreeModel, Host, Host]:
         """Return a machine after one step, and that batch as it sees it."""
         images, labels = (part[:BATCH] for part in self.train)
-        machine = self.model(preset).fit(images, labels)._model
-        assert machine.inputs
-        return machine, machine.inputs.apply(images[..., None]), labels.astype(np.int64)
+        predictor = self.model(preset).fit(images, labels).predictor_
+        return cast(TreeModel, predictor.core), predictor.scaling.apply(images[..., None]), labels.astype(np.int64)
 
 
 def check_parity(setup: Setup) -> None:
@@ -84,9 +83,9 @@ def time_recipe(setup: Setup, peers_epoch: float) -> hdm.DHMClassifier:
 
 def time_prediction(setup: Setup, model: hdm.DHMClassifier) -> None:
     """Both sides start from bytes on the host, and end with classes there. PyTorch always takes all paths."""
-    (images, labels), machine = setup.test, model._model
-    assert machine.inputs
-    offset, scale = (part.item() for part in machine.inputs)
+    images, labels = setup.test
+    machine = cast(TreeModel, model.predictor_.core)
+    offset, scale = (part.item() for part in model.predictor_.scaling[:2])
 
     def peers_time(form: Form) -> float:
         peer = form.build(machine, setup.device)

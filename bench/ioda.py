@@ -62,9 +62,9 @@ def sharing_input_layers() -> Iterator[None]:
         if not phase.name.startswith("input") or phase.recipe.optimizer != "sgd":
             return train(trainer, phase, *rest)
         if phase.name not in done:
-            done[phase.name] = train(trainer, phase, *rest), phase.task.parameters.values
-        history, phase.task.parameters.values[:] = done[phase.name]
-        trainer.mlp.settle(phase.task.parameters.to_host())
+            done[phase.name] = train(trainer, phase, *rest), phase.task.weights.arrays()
+        history, arrays = done[phase.name]
+        trainer.mlp.weights.update(arrays)
         return history
 
     with mock.patch.object(IodaTrainer, "train", once):

@@ -17,6 +17,8 @@ from bench import hardware
 from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, seconds
+from hdm.estimators.ioda_setup import set_up
+from hdm.options.run import RunOptions
 from hdm.training.ioda import Part
 from hdm.training.run import Run
 from hdm_kernels.contract import Host
@@ -27,10 +29,12 @@ SIZES, SAMPLES, EPOCHS = (2500, 1024, 512, 64, 136), 2048, 4
 def ours(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]:
     model = hdm.IODARegressor("paper", n_input_layers=0, n_output_layers=0, optimizer="adam", learning_rate=1e-3)
     model.set_params(epochs=1 + EPOCHS, batch_size=batch, validation_fraction=0, n_jobs=threads, backend=device)
-    trainer, corpus, _ = model._prepare(X, y, None, None, run := Run(0))
+    run = Run(0, RunOptions(backend=model.backend, n_jobs=model.n_jobs))
+    setup = set_up(model, False, X, y, None, None, run)
+    trainer, data = setup.trainer, setup.training
     ends: list[float] = []
     trainer.train(
-        trainer.phase(Part("supervised"), corpus, None),
+        trainer.phase(Part("supervised"), data, None),
         0,
         run,
         lambda *step: ends.append(time.perf_counter()) if step[2] else None,

@@ -15,6 +15,7 @@ from bench import hardware, recipe
 from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone
+from hdm.models.tree_model import TreeModel
 from hdm_data import read
 
 BATCH = 500
@@ -36,9 +37,10 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     train = read([folder], "train")
     assert train.labels is not None
     model = hdm.DHMClassifier(preset, epochs=1, random_state=0)
-    machine = model.fit(train.samples[:BATCH], train.labels[:BATCH])._model
-    assert machine.inputs
-    images, labels = machine.inputs.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
+    predictor = model.fit(train.samples[:BATCH], train.labels[:BATCH]).predictor_
+    machine = predictor.core
+    assert isinstance(machine, TreeModel)
+    images, labels = predictor.scaling.apply(train.samples[:BATCH, ..., None]), train.labels[:BATCH].astype(np.int64)
 
     def epoch(form: Form, steps: int) -> float:
         return median(time_steps(form, machine, images, labels, threads, steps)) * len(train.samples) / BATCH

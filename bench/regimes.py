@@ -13,7 +13,7 @@ from bench.data import images, letter
 from bench.markdown import header, row
 from bench.results import Results
 from hdm import Architecture, Conv, Dense, MaxPool, ReLU, Tree
-from hdm.tree.architecture import Plan
+from hdm.tree.plan import Plan
 
 
 class Regime(NamedTuple):
@@ -52,7 +52,7 @@ def measure(regime: Regime, depth: int, options: argparse.Namespace) -> dict[str
     shape = X.shape[1:] + (1,) * (X.ndim == 3)
 
     def cost(depth: int, width: int) -> float:
-        return Plan(regime.build(Tree.full(depth), width), shape, len(set(y))).path_cost[0]
+        return Plan(regime.build(Tree.full(depth), width), shape, len(set(y))).path_cost.multiplications
 
     width = next(width for width in range(regime.width, 999) if cost(depth, width) >= cost(regime.depth, regime.width))
     model = hdm.DHMClassifier(architecture=regime.build(Tree.full(depth), width), epochs=regime.epochs, random_state=0)

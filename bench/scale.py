@@ -21,7 +21,7 @@ from bench import hardware
 from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, seconds
-from hdm.training.team import everyone
+from hdm.training.mpi import world
 from hdm_data import Dataset, Rows, read, write_hdf5
 
 CAP = 10**9
@@ -77,14 +77,14 @@ def streaming(folder: Path, work: Path, threads: int, rounds: int) -> None:
 
 
 def member(folder: Path, kind: str, threads: int) -> None:
-    """Print the seconds of a step, those of a step of one sample, which no team can shorten, and a gradient's bytes."""
+    """Print the seconds of a step, those of a step of one sample, which MPI cannot shorten, and a gradient's bytes."""
     (tolerance, epochs, batches), data = _KINDS[kind], read([folder], "train")
     assert data.labels is not None
     model = hdm.DHMClassifier("separated", epochs=1, tolerance=tolerance, n_jobs=threads, random_state=0)
     model.fit(data.samples[:50], data.labels[:50]).set_params(epochs=epochs)
     step = seconds(model.fit, data.samples[: 500 * batches], data.labels[: 500 * batches]) / epochs / batches
     fixed = seconds(model.set_params(batch_size=1).fit, data.samples[:40], data.labels[:40]) / epochs / 40
-    if not everyone().rank:
+    if not world().rank:
         print(json.dumps({"step": step, "fixed": fixed, "bytes": 4 * model.n_parameters_}))
 
 
@@ -98,7 +98,7 @@ def launch(ranks: int, *arguments: Any) -> dict[str, float]:
 
 
 def ranks(folder: Path, rounds: int) -> None:
-    """A ring all-reduce sends twice the gradient, whatever the number of machines, and the tallies add a round."""
+    """A ring all-reduce sends twice the gradient, whatever the number of machines, and the totals add a round."""
     header(
         'A step of "separated"', "Two threads", "Two ranks", "Of one sample", "Gradient", "Estimate: 8 machines", "64"
     )

@@ -11,7 +11,7 @@ from bench.command import command_line
 from bench.markdown import header, row
 from bench.results import Results, fitted, spread
 from hdm.cli.landmarks.common import shapes_of, squares
-from hdm.models.shapes import as_complex
+from hdm.landmarks.shapes import as_complex
 from hdm_data.landmarks import LandmarkSet, read_landmarks
 from hdm_kernels.contract import Host
 

@@ -9,9 +9,9 @@ from bench import hardware
 from bench.markdown import header, row
 from bench.timing import interleaved
 from hdm.engine.layers import Conv, Layer, ReLU, Shape, TernaryConv
+from hdm.engine.layers.step import Work
 from hdm.engine.network import Network
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Work
+from hdm.engine.weights import Weights
 from hdm_kernels import get_ops
 
 DENSITIES = (0.1, 0.3, 0.5, 0.7)
@@ -26,8 +26,8 @@ def microseconds(layers: list[Layer], shape: Shape) -> list[float]:
 
     def call(layer: Layer) -> Callable[[], object]:
         network = Network("layer", [layer, ReLU()], shape)
-        parameters = Parameters(ops, [network], network.initialize(rng))
-        return lambda: ops.map(lambda _: network.forward(parameters, x, work) and None, [0])
+        parameters = Weights([network], network.initialize(rng)).on(ops)
+        return lambda: ops.map(lambda _: parameters.forward(network, x, work) and None, [0])
 
     return [seconds / IMAGES * 1e6 for seconds in interleaved([call(layer) for layer in layers], 101)]
 

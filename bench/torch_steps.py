@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, multiprocessing
 
 from bench.torch_trees import Grouped, Peer, TunedSeparated
-from hdm.models.machine import Machine
+from hdm.models.tree_model import TreeModel
 from hdm_kernels.contract import Host
 
 
@@ -22,7 +22,7 @@ class Form(NamedTuple):
     processes: bool  # one process for each core, or PyTorch's own threads
     pair: int = 0  # not 0 for the tuned form of the separated tree
 
-    def build(self, machine: Machine, device: str = "cpu") -> Peer:
+    def build(self, machine: TreeModel, device: str = "cpu") -> Peer:
         with torch.device(device):
             if self.pair:
                 return TunedSeparated(machine, self.group, self.micro, self.pair)
@@ -39,7 +39,7 @@ def tune_gpu(exact: bool) -> None:
 
 
 def time_steps(
-    form: Form, machine: Machine, images: Host, labels: Host, cores: int, steps: int, device: str = "cpu"
+    form: Form, machine: TreeModel, images: Host, labels: Host, cores: int, steps: int, device: str = "cpu"
 ) -> list[float]:
     """Return the seconds of each of `steps` Adam steps on this batch, after one to warm up; in fresh processes."""
     context, ranks = multiprocessing.get_context("spawn"), cores if form.processes else 1
@@ -57,7 +57,7 @@ def time_steps(
 def _rank(
     rank: int,
     form: Form,
-    machine: Machine,
+    machine: TreeModel,
     batch: tuple[Tensor, Tensor],
     device: str,
     threads: int,

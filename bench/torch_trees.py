@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from hdm.engine.layers import Conv, Dense, MaxPool, Pick, ReLU, TernaryConv
 from hdm.engine.network import Network
-from hdm.models.machine import Machine
+from hdm.models.tree_model import TreeModel
 from hdm_kernels.contract import Host
 
 
@@ -30,9 +30,9 @@ def likelihood_loss(logits: Tensor, leaves: Tensor, labels: Tensor) -> Tensor:
 class Peer(nn.Module):
     """`trained` holds our blocks under our names, so that gradients compare directly."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: TreeModel) -> None:
         super().__init__()
-        self.plan, self.blocks = machine.plan, machine.blocks
+        self.plan, self.blocks = machine.plan, machine.weights.arrays()
         self.leaves = torch.tensor(machine.table, dtype=torch.float32)
 
     def add_gradients(self, images: Tensor, labels: Tensor, scale: float) -> float:
@@ -64,7 +64,7 @@ class _Group(nn.Module):
         super().__init__()
         self.network, self.slots, self.arrays, self.fixed = network, slots, nn.ParameterList(), dict[int, Tensor]()
         self.names: dict[str, int] = {}
-        shapes = {step.name: step.shape for step in network.steps}
+        shapes = {step.name: step.shape for step in network.chain.steps}
         for position, layer in enumerate(network.layers):
             prefix = f"{network.name}.{position}"
             if isinstance(layer, Conv | Dense):
@@ -112,7 +112,7 @@ class Grouped(Peer):
     With one node in a group and the whole batch at once, this is the plain loop over nodes that a user would write.
     """
 
-    def __init__(self, machine: Machine, group: int, micro: int) -> None:
+    def __init__(self, machine: TreeModel, group: int, micro: int) -> None:
         super().__init__(machine)
         self.micro, self.parts = micro, nn.ModuleDict()
         for network in self.plan.networks:
@@ -137,7 +137,7 @@ class Grouped(Peer):
                 continue
             groups = self._groups(mapping)
             parents = max(1, len(groups[0].slots) // 2)  # siblings share their input, so they are one group of channels
-            channels = mapping.steps[0].shape[2] * parents
+            channels = mapping.shape[2] * parents
             inputs = [part for output in outputs for part in output.split(channels, dim=1)] or [x]
             outputs = [group(inputs[group.slots[0] // (2 * parents)], parents) for group in groups]
             yield from (
@@ -175,7 +175,7 @@ class TunedSeparated(Peer):
 
     BLOCKS = ("0.weights", "0.bias", "3.weights", "3.bias", "6.weights", "6.bias")
 
-    def __init__(self, machine: Machine, group: int, micro: int, pair: int) -> None:
+    def __init__(self, machine: TreeModel, group: int, micro: int, pair: int) -> None:
         super().__init__(machine)
         self.group, self.micro, self.pair, self.depth = group, micro, pair, machine.plan.tree.depth
         stacks = [

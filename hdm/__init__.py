@@ -3,18 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hdm import moved
+
 __version__ = "0.1.0"
+
+moved.install()
 
 # Names are imported on first use, so that the command line starts at once.
 _EXPORTS = {
     "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
-    "hdm.estimators.cascade": ["LandmarkCascade"],
     "hdm.estimators.ioda": ["IODAClassifier", "IODARegressor"],
-    "hdm.estimators.landmark_ioda": ["LandmarkIODA"],
+    "hdm.landmarks.estimators": ["LandmarkCascade", "LandmarkIODA"],
+    "hdm.landmarks.metrics": ["landmark_scores"],
     "hdm_data.landmarks": ["read_landmarks"],
     "hdm_data.dataset": ["DataError"],
-    "hdm.metrics": ["landmark_scores"],
-    "hdm.estimators.files": ["load"],
+    "hdm.loading": ["load", "load_predictor"],
     "hdm.checks.gradcheck": ["gradcheck"],
     "hdm.tree.architecture": ["Architecture"],
     "hdm.tree.topology": ["Tree"],
@@ -31,12 +34,14 @@ if TYPE_CHECKING:
     from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv  # noqa: F401
     from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError  # noqa: F401
     from hdm.errors import ArchitectureError, CollapseWarning, DataWarning, DivergenceError, ModelFileError  # noqa: F401
-    from hdm.estimators.cascade import LandmarkCascade  # noqa: F401
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
-    from hdm.estimators.files import load  # noqa: F401
     from hdm.estimators.ioda import IODAClassifier, IODARegressor  # noqa: F401
-    from hdm.estimators.landmark_ioda import LandmarkIODA  # noqa: F401
-    from hdm.metrics import landmark_scores  # noqa: F401
+    from hdm.landmarks.estimators import (
+        LandmarkCascade,  # noqa: F401
+        LandmarkIODA,  # noqa: F401
+    )
+    from hdm.landmarks.metrics import landmark_scores  # noqa: F401
+    from hdm.loading import load, load_predictor  # noqa: F401
     from hdm.tree.architecture import Architecture  # noqa: F401
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
     from hdm.tree.topology import Tree  # noqa: F401
@@ -48,6 +53,11 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'hdm' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def _blank(name: str) -> Any:
+    """Return an empty instance of a public class. Pickles call this, so it keeps its name and its place."""
+    return object.__new__(__getattr__(name))
 
 
 def __dir__() -> list[str]:

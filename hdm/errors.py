@@ -8,23 +8,57 @@ import psutil
 
 
 class ArchitectureError(ValueError):
-    """A model cannot be built as described, for these inputs or on this computer."""
+    """A model cannot be built as described, for these inputs or on this computer.
+
+    Examples
+    --------
+    >>> hdm.Conv(8, 5).output_shape((4, 4, 1))
+    Traceback (most recent call last):
+    hdm.errors.ArchitectureError: the image is too small for Conv(...): it is 4x4 when it gets there
+    """
 
 
 class ModelFileError(ValueError):
-    """A file is not a whole, valid model."""
+    """A file is not a whole, valid model.
+
+    Examples
+    --------
+    >>> open("empty.h5", "w").close()
+    >>> hdm.load("empty.h5")
+    Traceback (most recent call last):
+    hdm.errors.ModelFileError: empty.h5 is not an hdm model: it is empty
+    """
 
 
 class DivergenceError(ArithmeticError):
-    """Training reached a loss or a parameter that is not finite."""
+    """Training reached a loss or a parameter that is not finite.
+
+    Examples
+    --------
+    >>> hdm.DHMRegressor(optimizer="sgd", learning_rate=1e9).fit(X, y)
+    Traceback (most recent call last):
+    hdm.errors.DivergenceError: training diverged in epoch ...; try a learning_rate below 1e+09
+    """
 
 
 class CollapseWarning(UserWarning):
-    """A trained tree sends its samples to too few leaves."""
+    """A trained tree sends its samples to too few leaves.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", hdm.CollapseWarning)  # where few leaves are what you want
+    """
 
 
 class DataWarning(UserWarning):
-    """Something in the data was guessed, filled in or left out."""
+    """Something in the data was guessed, filled in or left out.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", hdm.DataWarning)  # to refuse such data
+    """
 
 
 def check_whole(name: str, value: object, low: int) -> int:

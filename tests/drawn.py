@@ -7,11 +7,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import hdm
-from hdm.models.machine import Machine
-from hdm.models.scaling import Scaling
+from hdm.inputs.samples import Samples
+from hdm.inputs.scaling import Scaling
+from hdm.models.tree_model import TreeModel
 from hdm.training.array_task import Examples
-from hdm.training.tree_task import new_machine
-from hdm.tree.architecture import Plan
+from hdm.tree.plan import Plan
 
 seeds = st.integers(0, 2**32 - 1)
 thresholds = st.just(0.0) | st.just(0.5) | st.floats(0, 1)
@@ -34,7 +34,7 @@ FINAL = [*ON_ROWS, *ON_IMAGES, [hdm.Conv(3, 2), hdm.MaxPool(), hdm.ReLU()]]
 
 
 class Setup(NamedTuple):
-    machine: Machine
+    machine: TreeModel
     examples: Examples
     rng: np.random.Generator
 
@@ -55,13 +55,12 @@ def setups(draw, classifies=None, table=None):
         gates=draw(st.sampled_from(["dense", "dense", "picked"])),
     )
     shape, n = (4, 5, 2) if image else (4,), draw(st.integers(1, 4))
-    machine = new_machine(
-        Plan(architecture, shape, 3, leaves == "gradient"), classifies, Scaling.identity(shape[-1]), rng
-    )
+    machine = TreeModel.draw(Plan(architecture, shape, 3, leaves == "gradient"), classifies, rng)
     if leaves == "table":
         machine.table = rng.dirichlet(np.ones(3), len(machine.table))
     targets = rng.integers(3, size=n) if classifies else rng.normal(size=(n, 3))
-    return Setup(machine, Examples(rng.normal(size=(n, *(1, 1, *shape)[-3:])), targets, rng.uniform(0.5, 2, n)), rng)
+    samples = Samples(rng.normal(size=(n, *(1, 1, *shape)[-3:])), Scaling.identity(shape[-1]))
+    return Setup(machine, Examples(samples, targets, rng.uniform(0.5, 2, n)), rng)
 
 
 def bars(n, seed=0, side=16):

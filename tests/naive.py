@@ -28,23 +28,25 @@ def add_terms(terms, values):
     return np.array([sum(np.sign(term) * values.flat[abs(term) - 1] for term in row) for row in terms], float)
 
 
-def layer_output(layer, own, x):
+def layer_output(layer, arrays, x):
     match layer:
         case hdm.Dense():
-            return own["weights"] @ x.ravel() + own["bias"]
+            return arrays["weights"] @ x.ravel() + arrays["bias"]
         case hdm.Conv():
-            return own["bias"] + slide(
+            return arrays["bias"] + slide(
                 x,
                 layer.size,
                 layer.stride,
                 layer.padding,
                 0,
-                lambda window: (own["weights"] * window).sum(axis=(1, 2, 3)),
+                lambda window: (arrays["weights"] * window).sum(axis=(1, 2, 3)),
             )
         case hdm.TernaryConv() if x.ndim == 3:
-            return slide(x, layer.size, layer.stride, layer.padding, 0, lambda window: add_terms(own["terms"], window))
+            return slide(
+                x, layer.size, layer.stride, layer.padding, 0, lambda window: add_terms(arrays["terms"], window)
+            )
         case hdm.TernaryConv() | Pick():
-            return add_terms(own["terms"], x)
+            return add_terms(arrays["terms"], x)
         case hdm.MaxPool():
             return slide(
                 x,
@@ -55,7 +57,7 @@ def layer_output(layer, own, x):
                 lambda window: window.max(axis=(0, 1)),
             )
         case Constant():
-            return own["value"]
+            return arrays["value"]
     return {hdm.ReLU: np.maximum(x, 0), hdm.Tanh: np.tanh(x), hdm.Sigmoid: 1 / (1 + np.exp(-x)), hdm.Dropout: x}[
         type(layer)
     ]
@@ -90,7 +92,7 @@ def algorithm_1(scores, threshold):
 
 def run(machine, x, threshold):
     """Return the prediction for one scaled sample, and the path weight of every node visited."""
-    plan, blocks, weights = machine.plan, machine.blocks, {}
+    plan, blocks, weights = machine.plan, machine.weights.arrays(), {}
     arity, levels = plan.tree.arity.tolist(), plan.tree.level.tolist()
 
     def visit(node, x, weight):

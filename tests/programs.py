@@ -14,8 +14,7 @@ import hdm
 from drawn import FACE_MIRROR, bars, blobs, faces
 from hdm.cli import main
 from hdm.engine.optimizers import Optimizer
-from hdm.estimators import files
-from hdm.training import journal
+from hdm.training import checkpoint
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
@@ -59,8 +58,7 @@ def fit(kind, **options):
 
 def arrays(model):
     """Return all that a file would hold of the model's numbers."""
-    family = files._KINDS[type(model).__name__][1]
-    return family.describe(model)[1]
+    return model.predictor_.describe()[1]
 
 
 def before_each_step(action):
@@ -69,22 +67,22 @@ def before_each_step(action):
 
 
 def together(folder, backend):
-    from hdm.training.team import everyone
+    from hdm.training.mpi import world
 
     for kind in KINDS:
-        fit(kind, backend=backend).save(f"{folder}/{kind}{everyone().rank}.h5")
+        fit(kind, backend=backend).save(f"{folder}/{kind}{world().rank}.h5")
 
 
 def failing(folder, how):
     """Rank 1 fails in the third epoch."""
-    from hdm.training.team import everyone
+    from hdm.training.mpi import world
 
     def fail(optimizer):
-        if optimizer.steps == 12 and everyone().rank == 1:
+        if optimizer.steps == 12 and world().rank == 1:
             print(time.time(), flush=True)
             os.kill(os.getpid(), signal.SIGKILL) if how == "killed" else 1 / 0
 
-    journal._INTERVAL = 0
+    checkpoint._INTERVAL = 0
     before_each_step(fail)
     fit("tree", backend="numpy", checkpoint=f"{folder}/checkpoint")
 
@@ -98,7 +96,7 @@ def resumed(folder):
 
 def killed(kind, folder, count):
     """Kill a fit at `count` random moments, one to a run; resume each, and save what it ends with."""
-    journal._INTERVAL, path = 0, f"{folder}/checkpoint"
+    checkpoint._INTERVAL, path = 0, f"{folder}/checkpoint"
     fit(kind)
     began = time.perf_counter()
     fit(kind, checkpoint=path).save(f"{folder}/unbroken.h5")

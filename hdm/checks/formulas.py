@@ -10,12 +10,14 @@ from hdm.checks import subjects
 from hdm.checks.differences import difference_error, relative_error, slope
 from hdm.checks.report import Comparison
 from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
-from hdm.models.scaling import Scaling
+from hdm.inputs.samples import Samples
+from hdm.inputs.scaling import Scaling
+from hdm.models.tree_model import TreeModel
 from hdm.training.array_task import Examples
 from hdm.training.tree_loss import TreeLoss
-from hdm.training.tree_task import new_machine
-from hdm.tree.architecture import Architecture, Plan
+from hdm.tree.architecture import Architecture
 from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient
+from hdm.tree.plan import Plan
 from hdm.tree.topology import Tree
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Host
@@ -38,15 +40,15 @@ def _compare(
 ) -> Iterator[Comparison]:
     """Sample t's input is the t-th unit vector, so weight t of a gate has the gradient of that sample's logit."""
     plan = Plan(Architecture(Tree.full(_DEPTH)), (_SAMPLES,), _OUTPUTS)
-    machine = new_machine(plan, y.ndim == 1, Scaling.identity(_SAMPLES), rng)
-    machine.table = leaves = rng.dirichlet(np.ones(_OUTPUTS), plan.tree.n_leaves)
-    examples = Examples(np.eye(_SAMPLES)[:, None, None], y, np.ones(_SAMPLES))
-    engine = subjects.of_machine(TreeLoss(machine, loss, "blend"), examples, rng)(get_ops("numpy"), 0)
+    model = TreeModel.draw(plan, y.ndim == 1, rng)
+    model.table = leaves = rng.dirichlet(np.ones(_OUTPUTS), plan.tree.n_leaves)
+    examples = Examples(Samples(np.eye(_SAMPLES)[:, None, None], Scaling.identity(_SAMPLES)), y, np.ones(_SAMPLES))
+    engine = subjects.of_machine(TreeLoss(model, loss, "blend"), examples, rng)(get_ops("numpy"), 0)
 
-    def by_node(blocks: dict[str, Host], kind: str) -> Host:
-        return np.concatenate([blocks[f"router{level}.0.{kind}"][:, 0] for level in range(_DEPTH)]).T
+    def by_node(arrays: dict[str, Host], kind: str) -> Host:
+        return np.concatenate([arrays[f"router{level}.0.{kind}"][:, 0] for level in range(_DEPTH)]).T
 
-    s = expit(by_node(machine.blocks, "weights") + by_node(machine.blocks, "bias"))
+    s = expit(by_node(model.weights.arrays(), "weights") + by_node(model.weights.arrays(), "bias"))
     gradient = formula(s, leaves, y)
     numeric = difference_error(_paper_loss(loss, s, leaves, y), s, gradient, tolerance, rng)
     yield Comparison(name, "s", "finite differences", numeric, tolerance)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from hdm.checks import formulas, subjects, suite
 from hdm.checks.differences import difference_error, relative_error
@@ -13,21 +13,24 @@ from hdm.checks.report import Comparison, GradientReport
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.errors import check_real
+from hdm.estimators import ioda_setup, tree_setup
 from hdm.estimators.base import Estimator
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.estimators.dhm import BaseDHM
 from hdm.estimators.ioda import BaseIODA
-from hdm.estimators.landmark_inputs import count_images
-from hdm.estimators.landmark_ioda import LandmarkIODA
-from hdm.estimators.landmarks import LandmarkEstimator, Unpaired
-from hdm.estimators.trees import BaseDHM
+from hdm.inputs.targets import positions
+from hdm.landmarks.estimators import LandmarkCascade, LandmarkIODA
+from hdm.landmarks.inputs import count_images
+from hdm.landmarks.setup import Given, set_up_cascade, set_up_ioda
+from hdm.models.outputs import Output, Values
+from hdm.models.tree_model import TreeModel
+from hdm.options.run import RunOptions
 from hdm.progress import activity
 from hdm.training.array_task import Examples
 from hdm.training.ioda import Phase
 from hdm.training.run import Run
-from hdm.training.starts import Material
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Ops
+from hdm_kernels.contract import Host, Ops
 
 _FLOAT32_TOLERANCE = 1e-4
 _SAMPLES = 3
@@ -72,6 +75,13 @@ def gradcheck(
     GradientReport
         True if all is well, so `assert hdm.gradcheck(...)` is a test. It has `passed`, `max_error` and `comparisons`,
         and prints as a table.
+
+    Examples
+    --------
+    >>> hdm.gradcheck(lambda x: (np.sin(x).sum(), np.cos(x)), np.arange(3.0)).passed
+    True
+    >>> hdm.gradcheck(lambda x: (np.sin(x).sum(), -np.cos(x)), np.arange(3.0)).passed
+    False
     """
     rng, tolerance = np.random.default_rng(random_state), check_real("tolerance", tolerance, 0, ends="()")
     name = "layers" if isinstance(subject, list | tuple) else getattr(subject, "__name__", type(subject).__name__)
@@ -134,45 +144,59 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
     raise TypeError(f"gradcheck takes a function, layers, a loss or an estimator; got {subject!r}")
 
 
-def _tree_loss(model: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tuple[TreeLoss, Examples]:
-    if model.__sklearn_is_fitted__():
-        machine, objective, data = model._fitted(), model.recipe_["objective"], model._query(X)[1]
-        examples = Examples(data, model._encode(y), np.ones(len(data)))
+def _tree_loss(estimator: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tuple[TreeLoss, Examples]:
+    classifies = is_classifier(estimator)
+    if hasattr(estimator, "predictor_"):
+        predictor = estimator.predictor_
+        model, objective = cast(TreeModel, predictor.core), estimator.recipe_["objective"]
+        samples = predictor.query(X)[1]
+        examples = Examples(samples, _encoded(y, predictor.output), np.ones(len(samples)))
     else:
-        machine, recipe, examples, _ = clone(model)._prepare(X, y, None, rng, Run(0))
-        objective = recipe.objective
-        if machine.table is not None:  # leaves that differ widely give gradients well clear of rounding
-            machine.table = rng.dirichlet(np.ones(machine.table.shape[1] + 1), len(machine.table))[:, 1:]
-    return TreeLoss(machine, model._loss(), objective), examples.select(rng.permutation(len(examples.data))[:_SAMPLES])
+        setup = tree_setup.set_up(estimator, classifies, X, y, None, rng, _new_run(rng, "numpy"))
+        model, objective, examples = setup.model, setup.recipe.objective, setup.training
+        if model.table is not None:  # leaves that differ widely give gradients well clear of rounding
+            model.table = rng.dirichlet(np.ones(model.table.shape[1] + 1), len(model.table))[:, 1:]
+    loss = TreeLoss(model, tree_setup.loss_of(vars(estimator), classifies), objective)
+    return loss, examples.select(rng.permutation(len(examples.data))[:_SAMPLES])
+
+
+def _encoded(y: Any, output: Output) -> Host:
+    if isinstance(output, Values):
+        return output.scaling.apply(np.reshape(y, (len(y), -1)))
+    return positions("y", y, output.classes)
+
+
+def _new_run(rng: np.random.Generator, backend: str) -> Run:
+    return Run(int(rng.integers(2**31)), RunOptions(backend=backend))
 
 
 def _stage_loss(
-    model: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
+    estimator: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
 ) -> tuple[TreeLoss, Examples]:
-    trainer, material = _few_faces(clone(model).set_params(tolerance=0), images, shapes, int(rng.integers(2**31)))
-    task, chosen = (
-        trainer.task(len(trainer.plans) - 1, trainer.training_starts(material, 1)),
-        np.arange(len(material.true)),
-    )
-    for name, block in task.machine.blocks.items():  # as above: leaves that differ widely
-        block *= 10 if name.startswith("leaf") else 1
-    return task.loss, Examples(*task.batch(chosen, None))
+    options = vars(estimator) | {"tolerance": 0, "validation_fraction": 0}
+    trainer, data = set_up_cascade(options, _few_faces(images, shapes), _new_run(rng, "numpy"))
+    task = trainer.task(len(trainer.plans) - 1, trainer.training_starts(data, 1))
+    weights = task.model.weights  # as above: leaves that differ widely
+    weights.update({name: 10 * array for name, array in weights.arrays().items() if name.startswith("leaf")})
+    return task.loss, Examples(*task.batch(np.arange(len(data.true)), None))
 
 
-def _few_faces(model: LandmarkEstimator, images: Any, shapes: Any, seed: int) -> tuple[Any, Material]:
+def _few_faces(images: Any, shapes: Any) -> Given:
     few = [images[index] for index in range(min(_SAMPLES, count_images(images)))]
-    model.set_params(validation_fraction=0)
-    return model._prepare(few, shapes[: len(few)], None, None, None, Unpaired(), Run(seed))
+    return Given(few, shapes[: len(few)])
 
 
-def _phases(model: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Callable[[Ops], list[Phase]]:
+def _phases(estimator: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Callable[[Ops], list[Phase]]:
+    estimator = clone(estimator).set_params(validation_fraction=0, patience=None)
+
     def on(ops: Ops) -> list[Phase]:
-        own = clone(model).set_params(backend=ops.name, validation_fraction=0, patience=None)
-        if isinstance(own, LandmarkIODA):
-            faces, material = _few_faces(own, X, y, seed)
-            trainer, (corpus, _) = faces.ioda, faces.corpora(material)
+        run = Run(seed, RunOptions(backend=ops.name))
+        if isinstance(estimator, LandmarkIODA):
+            faces, shape_data = set_up_ioda(vars(estimator), _few_faces(X, y), run)
+            trainer, data = faces.ioda, faces.data_sets(shape_data)[0]
         else:
-            trainer, corpus, _ = own._prepare(X, y, None, None, Run(seed))
-        return [trainer.phase(part, corpus, None) for part in trainer.parts()]
+            setup = ioda_setup.set_up(estimator, is_classifier(estimator), X, y, None, None, run)
+            trainer, data = setup.trainer, setup.training
+        return [trainer.phase(part, data, None) for part in trainer.parts()]
 
     return on

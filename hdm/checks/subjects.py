@@ -1,4 +1,4 @@
-"""Functions, losses, layers, whole machines and phases of IODA, each as a number and its gradient."""
+"""Functions, losses, layers, whole models and phases of IODA, each as a number and its gradient."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from hdm.engine.layers import Layer
+from hdm.engine.layers.step import Work
 from hdm.engine.losses import Loss
 from hdm.engine.network import Network
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Work
+from hdm.engine.weights import Parameters, Weights
 from hdm.training.array_task import Examples
 from hdm.training.ioda import Phase
 from hdm.training.mlp_task import weights_name
@@ -33,7 +33,7 @@ OnBackEnd: TypeAlias = Callable[[Ops, int], Subject]
 def _nudge(parameters: Parameters, point: int) -> None:
     if point:
         parameters.values *= 1 + _NUDGE * np.random.default_rng(point).standard_normal(len(parameters.values))
-        parameters.repack()
+        parameters.changed()
 
 
 def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Subject:
@@ -57,20 +57,20 @@ def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator
 def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) -> OnBackEnd:
     """The number is a random weighting of the outputs of two nodes, which both read all samples."""
     n, network = len(samples), Network("layer", layers, samples.shape[1:], slots=2)
-    blocks, pairs = network.initialize(rng), np.arange(2 * n)
+    arrays, pairs = network.initialize(rng), np.arange(2 * n)
     work = Work(pairs // n, pairs % n, pairs % n, rng.integers(2**63, size=n, dtype=np.uint64))
     weighting = rng.standard_normal((2 * n, prod(network.output_shape)))
 
     def on(ops: Ops, point: int) -> Subject:
-        parameters, x = Parameters(ops, [network], blocks), ops.asarray(samples.reshape(n, -1))
+        parameters, x = Weights([network], arrays).on(ops), ops.asarray(samples.reshape(n, -1))
         _nudge(parameters, point)
         grads, dx = parameters.views(ops.zeros(len(parameters.values))), ops.zeros(*x.shape)
-        by_pair = network.forward(parameters, x, work)[1](ops.asarray(weighting), pairs, grads, True)
+        by_pair = parameters.forward(network, x, work)[1](ops.asarray(weighting), pairs, grads, True)
         if by_pair is not None:
             ops.add_rows(dx, work.rows, by_pair)
         return Subject(
             {"input": x} | parameters.views(parameters.values),
-            lambda: float(np.vdot(ops.to_host(network.forward(parameters, x, work)[0]), weighting)),
+            lambda: float(np.vdot(ops.to_host(parameters.forward(network, x, work)[0]), weighting)),
             {name: ops.to_host(gradient) for name, gradient in ({"input": dx} | grads).items()},
         )
 
@@ -81,9 +81,9 @@ def of_machine(loss: TreeLoss, examples: Examples, rng: np.random.Generator, pru
     keys = rng.integers(2**63, size=len(examples.data), dtype=np.uint64)
 
     def on(ops: Ops, point: int) -> Subject:
-        parameters = Parameters(ops, loss.machine.plan.networks, loss.machine.blocks)
+        parameters = Weights(loss.model.plan.networks, loss.model.weights.arrays()).on(ops)
         _nudge(parameters, point)
-        x = loss.machine.load(ops, examples.data, np.arange(len(keys)))
+        x = examples.data.load(ops, np.arange(len(keys)))
         grads = parameters.views(ops.zeros(len(parameters.values)))
         loss(parameters, x, examples.targets, examples.weights, keys, grads, prune=prune)
         return Subject(
@@ -107,7 +107,7 @@ def of_phases(phases: Callable[[Ops], list[Phase]], n: int, rng: np.random.Gener
         def tie() -> None:
             for mirror, layer in ties.items():
                 values[mirror][0] = values[layer][0].T
-            parameters.repack()
+            parameters.changed()
 
         def value() -> float:
             tie()

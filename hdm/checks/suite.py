@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.engine.layers import Conv, Dense, Dropout, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv
-from hdm.engine.losses import NegativeLogLikelihood, PointDistance, SquaredError
-from hdm.estimators.cascade import LandmarkCascade
+from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.ioda import IODAClassifier, IODARegressor
-from hdm.models.presets import PRESETS
+from hdm.landmarks.estimators import LandmarkCascade
+from hdm.landmarks.loss import PointDistance
+from hdm.training.tree_presets import PRESETS
 from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
 
@@ -64,7 +65,7 @@ def cases(rng: np.random.Generator) -> list[Case]:
     }
     return [
         *(Case(name, model, rows, values > 0 if "binary" in name else values) for name, model in iodas.items()),
-        *(Case(name, own, (7, 8, 3)) for name, own in layers.items()),
+        *(Case(name, chain, (7, 8, 3)) for name, chain in layers.items()),
         Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
         Case("squared error", SquaredError(), rows[:, :2], values),
         Case("point distance", PointDistance(), rows[:, :2], values),

@@ -1,4 +1,4 @@
-"""The `hdm` command. Each subcommand is a module with a `run`, imported only when it is chosen."""
+"""The `hdm` command. Each subcommand has a `run`, which is imported only when it is chosen."""
 
 import gc
 import importlib
@@ -14,6 +14,7 @@ from typing import Any
 from hdm.cli.parser import build_parser
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_IN_TWO_FORMS = ("train", "eval", "predict", "inspect", "plot")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,10 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except (ValueError, OSError, ArithmeticError, MemoryError) as error:
         _say("error", f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
-        return _alone(BAD_INPUT)
+        return _with_all_ranks(BAD_INPUT)
     except KeyboardInterrupt as stop:
         _say("stopped", str(stop) or "interrupted")
-        return _alone(INTERRUPTED)
+        return _with_all_ranks(INTERRUPTED)
     finally:
         signal.signal(signal.SIGTERM, earlier)
     return status or 0
@@ -42,19 +43,19 @@ def _import_command(name: str) -> ModuleType:
     """Imports make many objects and little garbage, so the collector would search them in vain: now, and at exit."""
     gc.disable()
     try:
-        return importlib.import_module(f"hdm.cli.{name}")
+        return importlib.import_module("hdm.cli.dispatch" if name in _IN_TWO_FORMS else f"hdm.cli.{name}")
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _alone(status: int) -> int:
-    """Under MPI, end the other ranks too, since they may be waiting for this one."""
+def _with_all_ranks(status: int) -> int:
+    """Return the status; but under MPI, end the other ranks too, since they may be waiting for this one."""
     if "mpi4py.MPI" in sys.modules:
-        from hdm.training.team import everyone
+        from hdm.training.mpi import world
 
         with suppress(ValueError):
-            everyone().abort(status)
+            world().abort(status)
     return status
 
 

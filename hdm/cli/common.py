@@ -1,17 +1,13 @@
-"""What several commands do: open a model, and check the flags and the output."""
+"""What several commands do: check the flags and the output, and ask about a model."""
 
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import is_classifier
-
-from hdm.estimators.files import load
-from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.models.outputs import Classes
 from hdm_data.files import check_writable
 
-_TREE_FLAGS, _CASCADE_FLAGS = ("probabilities", "target"), ("normaliser", "box", "detect", "format")
 _SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror off give False too
 
 
@@ -20,13 +16,6 @@ def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None
     for name in names:
         if (value := getattr(options, name, None)) is not None and (value is not False or name not in _SWITCHES):
             raise ValueError(f"--{name.replace('_', '-')} does not apply to {subject}")
-
-
-def open_model(options: Namespace) -> Any:
-    model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
-    others = _TREE_FLAGS if isinstance(model, LandmarkEstimator) else _CASCADE_FLAGS
-    refuse_flags(options, [*others, *["prune"] * (not hasattr(model, "prune"))], f"a {type(model).__name__}")
-    return model if options.prune is None else model.set_params(prune=options.prune)
 
 
 def check_output(path: str | Path, *inputs: str | Path) -> None:
@@ -43,4 +32,4 @@ def pruning(model: Any) -> dict[str, float]:
 
 def gives_labels(model: Any) -> bool:
     """Whether a sample gets one of `classes_`, and not values or many binary outputs."""
-    return is_classifier(model) and not getattr(model, "_target_shape", ())
+    return isinstance(model.predictor_.output, Classes)

@@ -3,9 +3,9 @@
 import time
 from argparse import Namespace
 
-from hdm.cli.data import labels_of
+from hdm.cli.arrays.data import labels_of
+from hdm.cli.arrays.scoring import describe, measure
 from hdm.cli.output import show, table
-from hdm.cli.scoring import describe, measure
 from hdm.estimators.dhm import DHMClassifier
 from hdm.progress import activity
 from hdm_data import mnist_sample, read

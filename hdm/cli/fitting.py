@@ -8,12 +8,12 @@ from typing import Any
 from hdm.cli.common import refuse_flags
 from hdm.cli.flags import FLAGS
 from hdm.cli.output import Lines, show, table
-from hdm.training.team import everyone
+from hdm.training.mpi import world
 
 
 def estimator(kind: type, options: Namespace, task: str) -> Any:
     """Return a new estimator with the flags that were given."""
-    given = {name: value for flags in FLAGS.values() for name in flags if (value := getattr(options, name)) is not None}
+    given = {name: value for name in FLAGS if (value := getattr(options, name)) is not None}
     model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
     refuse_flags(
         options, [name for name in given if name not in model.get_params()], f"{task} with --model {options.model}"
@@ -21,22 +21,21 @@ def estimator(kind: type, options: Namespace, task: str) -> Any:
     return model.set_params(**given, checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
 
 
-def fit_and_save(model: Any, options: Namespace, *data: Any, **more: Any) -> float:
-    """Return the seconds that fitting took. The checkpoint goes once the model is safe."""
+def timed_fit(model: Any, *data: Any, **more: Any) -> float:
+    """Return the seconds that fitting took."""
     start = time.perf_counter()
     try:
         model.fit(*data, **more)
     except KeyboardInterrupt:
         kept = f"the work so far is in {model.checkpoint}; add --resume to go on"
         raise KeyboardInterrupt(kept if model.checkpoint.exists() else "") from None
-    seconds = time.perf_counter() - start
-    if not everyone().rank:
+    return time.perf_counter() - start
+
+
+def save_and_report(model: Any, options: Namespace, result: dict[str, Any], rows: Lines) -> None:
+    """The checkpoint goes once the model is safe."""
+    if not world().rank:
         model.save(options.out)
         model.checkpoint.unlink(missing_ok=True)
-    return seconds
-
-
-def report(model: Any, options: Namespace, result: dict[str, Any], rows: Lines) -> None:
-    if not everyone().rank:
         result = {"file": options.out, "backend": model.backend_} | result | {"history": model.history_}
         show(options.json, result, table([*rows, ("saved", options.out)]))

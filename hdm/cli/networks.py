@@ -3,13 +3,14 @@
 from typing import Any
 
 from hdm.cli.output import Lines, count
-from hdm.models.machine import ONE_PATH, Machine
 from hdm.models.mlp import MLP
+from hdm.models.tree_model import TreeModel
+from hdm.options.trees import ONE_PATH
 
 
-def costs(machines: list[Machine], prune: float) -> tuple[dict[str, Any], tuple[str, str]]:
-    decoding = sum(machine.decoder.n_multiplications for machine in machines if machine.decoder)
-    every, one = (decoding + sum(machine.most_multiplications(own) for machine in machines) for own in (0, ONE_PATH))
+def costs(models: list[TreeModel], prune: float) -> tuple[dict[str, Any], tuple[str, str]]:
+    decoding = sum(model.decoder.n_multiplications for model in models if model.decoder)
+    every, one = (decoding + sum(model.most_multiplications(at) for model in models) for at in (0, ONE_PATH))
     text = f"{count(every)} on all paths, {count(one)} on the longest; prune is {prune:g}"
     return {"most_multiplications": {"all_paths": every, "longest_path": one}, "prune": prune}, (
         "multiplications",
@@ -17,8 +18,8 @@ def costs(machines: list[Machine], prune: float) -> tuple[dict[str, Any], tuple[
     )
 
 
-def _layers(model: Machine | MLP) -> dict[str, str]:
-    return {own.name: ", ".join(map(repr, own.layers)) for own in model.networks}
+def _layers(model: TreeModel | MLP) -> dict[str, str]:
+    return {network.name: ", ".join(map(repr, network.layers)) for network in model.weights.networks}
 
 
 def network(mlp: MLP) -> tuple[dict[str, Any], Lines]:
@@ -31,13 +32,14 @@ def network(mlp: MLP) -> tuple[dict[str, Any], Lines]:
 
 
 def tree(model: Any) -> tuple[dict[str, Any], Lines]:
-    machine, shape, used = model._fitted(), model.architecture_.tree, int((model.leaf_use_ > 0).sum())
-    layers = _layers(machine)
+    core, shape = model.predictor_.core, model.architecture_.tree
+    used = int((model.leaf_use_ > 0).sum())
+    layers = _layers(core)
     alike: dict[tuple[str, str], list[str]] = {}
     for name, text in layers.items():
         part = name.rstrip("0123456789")
         alike.setdefault((part, text), []).append(name.removeprefix(part))
-    result, cost = costs([machine], model.prune)
+    result, cost = costs([core], model.prune)
     result |= {name: getattr(shape, name) for name in ("n_trees", "depth", "n_nodes", "n_leaves")}
     nodes = f"{shape.n_nodes - shape.n_leaves:,} dividing nodes, {shape.n_leaves:,} leaves"
     return result | {"leaves_used": used, "networks": layers}, [

@@ -21,6 +21,11 @@ def show(wants_json: bool, result: Mapping[str, Any], text: str) -> None:
     print(as_json(result) if wants_json else text)
 
 
+def show_splits(wants_json: bool, splits: Sequence[tuple[Mapping[str, Any], Lines]]) -> None:
+    text = "\n\n".join(table(rows) for _, rows in splits)
+    show(wants_json, {"kind": "data", "splits": [result for result, _ in splits]}, text)
+
+
 def as_json(result: Mapping[str, Any]) -> str:
     return json.dumps(_plain(result))
 

@@ -4,7 +4,8 @@ import argparse
 from typing import NoReturn
 
 from hdm import __version__
-from hdm.cli.flags import FLAGS, positive
+from hdm.cli.flags import FLAGS
+from hdm.options.declaration import parse_positive
 
 _DATA = "a table, arrays (IDX, CIFAR, NumPy, HDF5), images by class, or photos with landmarks; files or folders"
 
@@ -27,22 +28,22 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, computes: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
         )
-        own.add_argument("--json", action="store_true", help="print the result as one JSON object")
-        own.add_argument("--quiet", action="store_true", help="show no progress")
+        subparser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        subparser.add_argument("--quiet", action="store_true", help="show no progress")
         if computes:
-            own.add_argument(
-                "--threads", type=positive, metavar="N", help="default: all cores; results do not depend on it"
+            subparser.add_argument(
+                "--threads", type=parse_positive, metavar="N", help="default: all cores; results do not depend on it"
             )
-            own.add_argument(
+            subparser.add_argument(
                 "--backend",
                 choices=["auto", "cpu", "cuda", "numpy"],
                 default="auto",
                 help="auto takes a GPU for a large job; numpy is the slow reference",
             )
-        return own
+        return subparser
 
     demo = command("demo", "train, prune and score the paper's tree on a sample of MNIST")
     demo.add_argument("--epochs", type=int, default=8, help="default: 8")
@@ -62,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _box_flags(predict)
     inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
-    inspect.add_argument("paths", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
+    inspect.add_argument("data", nargs="+", metavar="MODEL_OR_DATA", help=f"a model file, or {_DATA}")
     _reading_flags(inspect)
     convert = command("convert", "write a data set, with its splits, to one HDF5 file that streams", computes=False)
     convert.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
@@ -89,7 +90,7 @@ def _seed(text: str) -> int:
 def _image_shape(text: str) -> tuple[int, ...]:
     if len(sides := text.lower().split("x")) not in (2, 3):
         raise argparse.ArgumentTypeError(f"must be HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28; got {text!r}")
-    return tuple(map(positive, sides))
+    return tuple(map(parse_positive, sides))
 
 
 def _reading_flags(parser: argparse.ArgumentParser) -> None:
@@ -119,12 +120,10 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
     parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint, if it exists")
-    for title, flags in FLAGS.items():
-        group = parser.add_argument_group(f"for {title} (defaults come from the preset)")
-        for name, settings in flags.items():
-            if "type" in settings:
-                settings = {"metavar": "N" if settings["type"] is int else "X"} | settings
-            group.add_argument(f"--{name.replace('_', '-')}", **settings)
+    titles = dict.fromkeys(flag.title for flag in FLAGS.values())
+    groups = {title: parser.add_argument_group(f"for {title} (defaults come from the preset)") for title in titles}
+    for name, flag in FLAGS.items():
+        groups[flag.title].add_argument(f"--{name.replace('_', '-')}", **flag.settings)
 
 
 def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argparse.ArgumentParser:

@@ -4,14 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdm.pickling import PickledByPublicName
 from hdm_kernels.contract import Host
 
 
-class Loss:
-    """The base of all losses. Subclass it, as a dataclass, and write `__call__` to define one in NumPy."""
+class Loss(PickledByPublicName):
+    """The base of all losses. To write one in NumPy, subclass it as a dataclass and define `__call__`.
+
+    Examples
+    --------
+    >>> class Quartic(hdm.Loss):
+    ...     def __call__(self, prediction, target):
+    ...         error = prediction - target
+    ...         return (error**4).sum(axis=1), 4 * error**3
+    >>> hdm.gradcheck(Quartic(), np.ones((3, 2)), np.zeros((3, 2))).passed
+    True
+    """
 
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
-        """Return each row's loss, of shape (n,), and its gradient with respect to that row of `prediction`.
+        """Return each sample's loss, and its gradient.
 
         Parameters
         ----------
@@ -19,6 +30,12 @@ class Loss:
             Class probabilities, or values on the scale of `target`.
         target : ndarray of shape (n,) or (n, outputs)
             Positions in `classes_`, or a regressor's targets scaled to mean 0 and deviation 1.
+
+        Returns
+        -------
+        losses : ndarray of shape (n,)
+        gradient : ndarray of shape (n, outputs)
+            The derivative of each loss with respect to its row of `prediction`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define __call__(prediction, target)")
 
@@ -35,7 +52,14 @@ class Loss:
 
 @dataclass(frozen=True)
 class NegativeLogLikelihood(Loss):
-    """-log P(y | x): eq. 5."""
+    """The loss for classes: minus the log of the probability that the true class is given (the DHM paper's eq. 5).
+
+    Examples
+    --------
+    >>> losses, gradient = hdm.NegativeLogLikelihood()(np.array([[0.5, 0.5]]), np.array([0]))
+    >>> losses.round(3), gradient
+    (array([0.693]), array([[-2.,  0.]]))
+    """
 
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
         true = np.arange(len(target)), target
@@ -47,22 +71,19 @@ class NegativeLogLikelihood(Loss):
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
-    """Half the squared distance: eq. 10. A target that is NaN adds nothing."""
+    """The loss for values: half the squared distance (the DHM paper's eq. 10). A target that is NaN adds nothing.
+
+    Examples
+    --------
+    >>> hdm.SquaredError()(np.array([[3.0]]), np.array([[1.0]]))
+    (array([2.]), array([[2.]]))
+    """
 
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
-        error = _error(prediction, target)
+        error = known_error(prediction, target)
         return np.einsum("ij,ij->i", error, error) / 2, error
 
 
-@dataclass(frozen=True)
-class PointDistance(Loss):
-    """The mean distance between points, given as x, y, x, y...; the measure by which landmarks are scored."""
-
-    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
-        error = _error(prediction, target).view(np.complex128)
-        length = np.sqrt(error.real**2 + error.imag**2 + 1e-4)  # smooth at 0
-        return length.mean(axis=1), (error * (1 / error.shape[1] / length)).view(np.float64)
-
-
-def _error(prediction: Host, target: Host) -> Host:
+def known_error(prediction: Host, target: Host) -> Host:
+    """Return prediction - target, and 0 where the target is missing."""
     return np.where(np.isnan(target), 0.0, np.subtract(prediction, target, dtype=np.float64, order="C"))

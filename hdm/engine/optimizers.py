@@ -1,21 +1,7 @@
-"""Optimisers and learning-rate schedules."""
+"""Optimisers."""
 
-import math
-from collections.abc import Callable
-
-from hdm.engine.parameters import Parameters
+from hdm.engine.weights import Parameters
 from hdm_kernels.contract import Array
-
-OPTIMIZERS = ("adam", "sgd")
-
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "constant": lambda done: 1.0,
-    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
-    "one_cycle": lambda done: min(0.04 + 9.6 * done, (1 + math.cos(math.pi * max(0, done - 0.1) / 0.9)) / 2),
-    "linear": lambda done: 1 - done,
-    "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
-}
-"""The factor on the learning rate, from the share of training that is done."""
 
 
 class Optimizer:
@@ -34,4 +20,4 @@ class Optimizer:
             ops.adam(values, grads, self.moments, rate, self.weight_decay, self.steps)
         else:
             ops.sgd(values, grads, self.moments, rate, self.weight_decay, self.momentum)
-        self.parameters.repack()
+        self.parameters.changed()

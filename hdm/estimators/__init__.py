@@ -1,1 +1,1 @@
-"""The scikit-learn faces of the models."""
+"""The scikit-learn estimators: thin faces that hold options, start the training and keep the predictor."""

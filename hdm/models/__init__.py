@@ -1,1 +1,1 @@
-"""Whole models, and the presets that describe them. They predict, and know nothing of training."""
+"""Models that are ready to predict. They know nothing of training, and never import scikit-learn."""

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 from sklearn.base import is_classifier
 
-from hdm.models.machine import ONE_PATH
+from hdm.models.base import Settings
+from hdm.options.trees import ONE_PATH
 from hdm_kernels.contract import Host
 
 _THRESHOLDS = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, ONE_PATH)
@@ -48,10 +49,12 @@ def phases(records: list[dict[str, Any]]) -> Figure:
     names = list(dict.fromkeys(record["phase"] for record in records))
     figure = Figure((1 + 2.6 * len(names), 3))
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False).flat, names, strict=True):
-        own = [record for record in records if record["phase"] == name]
+        epochs = [record for record in records if record["phase"] == name]
         for curve, label in {"loss": "training", "validation_loss": "validation"}.items():
-            if curve in own[0]:
-                axes.plot(range(1, len(own) + 1), [record[curve] for record in own], ".-", markersize=3, label=label)
+            if curve in epochs[0]:
+                axes.plot(
+                    range(1, len(epochs) + 1), [record[curve] for record in epochs], ".-", markersize=3, label=label
+                )
         axes.set(title=name, xlabel="epoch", ylabel="loss" * (name == names[0]), ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.axes[0].legend()
@@ -59,14 +62,16 @@ def phases(records: list[dict[str, Any]]) -> Figure:
 
 
 def scores(model: Any, samples: Host | None) -> Figure:
-    """The paper's figure 4, and with samples also its figure 5."""
+    """Histograms of the routers' scores: during training and, with samples, before and after pruning."""
     if not model.architecture_.tree.depth:
         raise ValueError("this model has depth 0, so it has no scores to draw")
     rows = [{f"Training, after step {step:,}": counts for step, counts in model.score_histograms_.items()}]
     if samples is not None:
-        ops, data, prune = model._query(samples)
+        ops, data, prune = model.predictor_.query(samples, Settings(model.backend, model.n_jobs, model.prune))
         titles = {0.0: "These samples, before pruning", prune or ONE_PATH: f"After pruning at {prune or ONE_PATH:g}"}
-        rows.append({title: model._model.score_histogram(ops, data, threshold) for threshold, title in titles.items()})
+        rows.append(
+            {title: model.predictor_.core.score_histogram(ops, data, threshold) for threshold, title in titles.items()}
+        )
     figure = Figure((3 * max(2, len(rows[0])), 2.6 * len(rows)))
     for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         for axes, (title, counts) in zip(part.subplots(1, len(row), squeeze=False).flat, row.items(), strict=True):

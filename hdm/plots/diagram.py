@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
-from hdm.models.machine import ONE_PATH
+from hdm.options.trees import ONE_PATH
 from hdm.tree.topology import Tree
 from hdm_kernels.contract import Host, Index
 
@@ -99,8 +99,8 @@ def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: li
 
 def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, labels: Host | None) -> None:
     """Show the labels that reach each leaf or, without labels, what a constant leaf predicts."""
-    machine = model._model
-    stored = None if machine.table is None else machine.table[machine.plan.leaf_number[leaves]]
+    core = model.predictor_.core
+    stored = None if core.table is None else core.table[core.plan.leaf_number[leaves]]
     axes.set_xticks(range(len(leaves)), [f"node {leaf}" for leaf in leaves], fontsize=7)
     axes.tick_params(labelbottom=True, length=0)
     if labels is None and stored is None:
@@ -110,7 +110,7 @@ def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, label
         axes.set_yticks([])
     elif not is_classifier(model):
         if labels is None:
-            axes.plot(model._targets.undo(stored), "o")
+            axes.plot(model.predictor_.output.scaling.undo(stored), "o")
             axes.set_ylabel("prediction")
         else:
             axes.boxplot(
@@ -133,16 +133,16 @@ def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, label
 
 
 def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
-    for column, own in enumerate(shares):
+    for column, mix in enumerate(shares):
         bottom = 0.0
-        for index in np.argsort(-own)[: np.count_nonzero(own > 0.001)]:
-            axes.bar(column, own[index], 0.8, bottom, color=_COLOURS[index % len(_COLOURS)])
-            if own[index] > 0.12:
+        for index in np.argsort(-mix)[: np.count_nonzero(mix > 0.001)]:
+            axes.bar(column, mix[index], 0.8, bottom, color=_COLOURS[index % len(_COLOURS)])
+            if mix[index] > 0.12:
                 name = "".join(filter(str.isprintable, str(classes[index])))[:_LABEL_LENGTH]
                 axes.text(
-                    column, bottom + own[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6
+                    column, bottom + mix[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6
                 )
-            bottom += own[index]
+            bottom += mix[index]
     axes.set(ylim=(0, 1), yticks=[], ylabel=title)
 
 

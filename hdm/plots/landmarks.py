@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from hdm.metrics import NORMALISERS
+from hdm.landmarks.metrics import NORMALISERS
 from hdm_data.escaping import printable
 from hdm_data.photos import Photos
 from hdm_kernels.contract import Host
@@ -69,9 +69,9 @@ def cdf(scores: Sequence[Mapping[str, Any]]) -> Figure:
     figure, last = Figure((7, 4.2)), len(scores) - 1
     axes = figure.subplots()
     for number in sorted({0, 1, (last + 1) // 2, last}, reverse=True):
-        own, name = scores[number], f"after stage {number}" if number else "mean shape"
-        errors = own["errors"][~np.isnan(own["errors"])]
-        axes.ecdf(errors, label=f"{name}: NME {own['nme']:.2%}, AUC {own['auc']:.1%}")
+        stage, name = scores[number], f"after stage {number}" if number else "mean shape"
+        errors = stage["errors"][~np.isnan(stage["errors"])]
+        axes.ecdf(errors, label=f"{name}: NME {stage['nme']:.2%}, AUC {stage['auc']:.1%}")
     axes.axvline(scores[0]["limit"], color="grey", linestyle=":", label="limit of the AUC")
     axes.set(xlim=(0, 2 * scores[0]["limit"]), ylim=(0, 1.01), ylabel="share of the shapes within that error")
     axes.set_xlabel(f"error, as a share of {NORMALISERS[scores[0]['normaliser']]}")

@@ -1,4 +1,4 @@
-"""Training a machine on arrays: images with their shifts and flips, or rows of a table."""
+"""Training a model on arrays: images with their shifts and flips, or rows of a table."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from hdm.engine.losses import Loss
-from hdm.engine.stream import Stream
-from hdm.models.machine import ONE_PATH, Machine
-from hdm.models.recipe import TreeRecipe
-from hdm.training.journal import State
-from hdm.training.loop import Record, Tally
-from hdm.training.team import Team
+from hdm.inputs.samples import Samples
+from hdm.models.tree_model import TreeModel
+from hdm.options.trees import ONE_PATH, TreeRecipe
+from hdm.training.checkpoint import State
+from hdm.training.loop import Record, Totals
+from hdm.training.mpi import Communicator
 from hdm.training.tree_task import Batch, TreeTask
 from hdm_kernels.contract import Host, Index, Keys, Ops
 from hdm_kernels.keys import derive
@@ -21,7 +21,7 @@ _HISTOGRAM_PAIRS = 2**15
 
 
 class Examples(NamedTuple):
-    data: Host | Stream  # (n, height, width, channels)
+    data: Samples
     targets: Host  # (n,) class numbers, or (n, outputs) scaled values
     weights: Host  # (n,), of mean 1
 
@@ -32,21 +32,21 @@ class Examples(NamedTuple):
 class ArrayTask(TreeTask):
     def __init__(
         self,
-        machine: Machine,
+        model: TreeModel,
         ops: Ops,
-        team: Team,
+        communicator: Communicator,
         loss: Loss,
         recipe: TreeRecipe,
         train: Examples,
         validation: Examples | None,
     ) -> None:
-        super().__init__(machine, ops, team, loss, recipe, len(train.data))
+        super().__init__(model, ops, communicator, loss, recipe, len(train.data))
         self.train, self.validation, self.steps = train, validation, 0
-        self.stream = train.data if isinstance(train.data, Stream) else None
+        self.stream = train.data.stream
         self.histograms: dict[int, Index] = {}
 
     def batch(self, samples: Index, keys: Keys | None) -> Batch:
-        x = self.machine.load(self.ops, self.train.data, samples, None if keys is None else self._moves(keys))
+        x = self.train.data.load(self.ops, samples, None if keys is None else self._moves(keys))
         return x, self.train.targets[samples], self.train.weights[samples]
 
     def _moves(self, keys: Keys) -> Index | None:
@@ -56,26 +56,26 @@ class ArrayTask(TreeTask):
         choices = np.array([2 * shift + 1, 2 * shift + 1, 1 + flip], np.uint64)
         return (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (shift, shift, 0)
 
-    def after_step(self, tally: Tally, step: int) -> None:
-        super().after_step(tally, step)
+    def after_step(self, totals: Totals, step: int) -> None:
+        super().after_step(totals, step)
         self.steps, self.loss.tolerance = step, self.recipe.tolerance_after(step)
         if step in _HISTOGRAM_STEPS:
             self._record_histogram()
 
     def _record_histogram(self) -> None:
-        stride = -(-self.n_samples * self.machine.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
+        stride = -(-self.n_samples * self.model.plan.tree.n_nodes // _HISTOGRAM_PAIRS)
         sample = self.train.data[np.arange(0, self.n_samples, max(stride, self.n_samples // 256))]
-        self.histograms[self.steps] = self.machine.score_histogram(self.ops, sample, 0.0)
+        self.histograms[self.steps] = self.model.score_histogram(self.ops, sample, 0.0)
 
-    def after_epoch(self, tally: Tally) -> Record:
-        return super().after_epoch(tally) | (self._validate(self.validation) if self.validation else {})
+    def after_epoch(self, totals: Totals) -> Record:
+        return super().after_epoch(totals) | (self._validate(self.validation) if self.validation else {})
 
     def _validate(self, examples: Examples) -> Record:
         data, targets, weights = examples
-        own = np.arange(len(data))[self.team.share(len(data))]
-        parts = self.team.gather(self.machine.predict(self.ops, data[own], ONE_PATH) if len(own) else None)
+        share = np.arange(len(data))[self.communicator.share(len(data))]
+        parts = self.communicator.gather(self.model.predict(self.ops, data[share], ONE_PATH) if len(share) else None)
         prediction = np.concatenate([part for part in parts if part is not None])
-        if self.machine.probabilities:
+        if self.model.probabilities:
             score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
         else:
             score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)

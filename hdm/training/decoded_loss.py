@@ -7,7 +7,7 @@ from hdm_kernels.contract import Host, Ops
 
 class DecodedLoss(Loss):
     def __init__(self, loss: Loss, decoder: MLP, ops: Ops) -> None:
-        self.loss, self.layers, self.ops, self.parameters = loss, decoder.layers, ops, decoder.parameters(ops)
+        self.loss, self.layers, self.ops, self.parameters = loss, decoder.layers, ops, decoder.weights.on(ops)
 
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
         ops, parameters = self.ops, self.parameters

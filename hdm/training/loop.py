@@ -9,19 +9,20 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from hdm.engine.optimizers import SCHEDULES, Optimizer
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Blocks
-from hdm.engine.stream import Stream
+from hdm.engine.layers.step import Arrays
+from hdm.engine.optimizers import Optimizer
+from hdm.engine.schedules import SCHEDULES
+from hdm.engine.weights import Parameters
 from hdm.errors import DivergenceError
-from hdm.models.recipe import Recipe
-from hdm.training.journal import State
+from hdm.inputs.stream import Stream
+from hdm.options.training import Recipe
+from hdm.training.checkpoint import State
+from hdm.training.mpi import Communicator
 from hdm.training.run import Run
-from hdm.training.team import Team
 from hdm_kernels.contract import Array, Host, Index, Keys
 from hdm_kernels.keys import derive
 
-Tally: TypeAlias = dict[str, Any]
+Totals: TypeAlias = dict[str, Any]
 """Numbers and arrays that add up over samples; "loss" and "weight" are always among them."""
 
 Record: TypeAlias = dict[str, float]
@@ -32,7 +33,7 @@ SHARDS = 16
 """The most gradient vectors that are kept, and so the most threads that one step can use."""
 
 
-class Blame(NamedTuple):
+class DivergenceHint(NamedTuple):
     """The words for a run that diverges: what did, and the option to lower."""
 
     subject: str = "training"
@@ -49,15 +50,15 @@ class Task(Protocol):
     def split(self, n: int) -> list[slice]:
         """Cut a batch of `n` samples into micro-batches."""
 
-    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks) -> Tally:
+    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Arrays) -> Totals:
         """Add `scale` times the gradient of these samples' loss to `grads`. Several threads call this at once."""
 
-    def before_step(self, grads: Blocks) -> None:
+    def before_step(self, grads: Arrays) -> None:
         """Finish the gradient of a whole batch."""
 
-    def after_step(self, tally: Tally, step: int) -> None: ...
+    def after_step(self, totals: Totals, step: int) -> None: ...
 
-    def after_epoch(self, tally: Tally) -> Record:
+    def after_epoch(self, totals: Totals) -> Record:
         """Return the epoch's figures, with "validation_loss" and perhaps "validation_score" if any is held out."""
 
     def state(self) -> State:
@@ -66,56 +67,56 @@ class Task(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-def add_up(tallies: Iterable[Tally]) -> Tally:
-    total: Tally = {}
-    for tally in tallies:
-        for name, value in tally.items():
+def add_up(parts: Iterable[Totals]) -> Totals:
+    total: Totals = {}
+    for totals in parts:
+        for name, value in totals.items():
             total[name] = total[name] + value if name in total else value
     return total
 
 
 class _Gradient:
-    """Computes the mean gradient of a batch, on the back end's threads and the team's members."""
+    """Computes the mean gradient of a batch, on the back end's threads and the MPI processes."""
 
-    def __init__(self, task: Task, team: Team) -> None:
-        self.task, self.team, self.ops = task, team, task.parameters.ops
+    def __init__(self, task: Task, communicator: Communicator) -> None:
+        self.task, self.communicator, self.ops = task, communicator, task.parameters.ops
         self._grow(1)
 
     def _grow(self, shards: int) -> None:
         self.shards = self.ops.zeros(shards, len(self.task.parameters.values))
         self.views = [self.task.parameters.views(self.shards[shard]) for shard in range(shards)]
 
-    def __call__(self, samples: Index, keys: Keys, scale: float, stopping: bool) -> Tally:
-        """Leave the gradient in `shards[0]`, which must be zero. `samples` are this member's part of the batch."""
+    def __call__(self, samples: Index, keys: Keys, scale: float, stopping: bool) -> Totals:
+        """Leave the gradient in `shards[0]`, which must be zero. `samples` are this process's part of the batch."""
         parts = self.task.split(len(samples))
         used = min(SHARDS, len(parts))
         if used > len(self.shards):
             self._grow(used)
 
-        def run(shard: int) -> Tally:
-            def one(part: slice) -> Tally:
+        def run(shard: int) -> Totals:
+            def one(part: slice) -> Totals:
                 with np.errstate(all="ignore"):  # the loop reports divergence, in plain words
                     return self.task.gradient(samples[part], keys[part], scale, self.views[shard])
 
             return add_up(self.ops.map(one, [part])[0] for part in parts[shard::used])
 
-        tally = add_up(self.ops.map(run, range(used))) | {"stopping": int(stopping)}
+        totals = add_up(self.ops.map(run, range(used))) | {"stopping": int(stopping)}
         if used > 1:
             self.ops.fold(self.shards[:used])
-        self.team.add(self.ops, self.shards[0])
+        self.communicator.sum_in_place(self.ops, self.shards[0])
         self.task.before_step(self.views[0])
-        return add_up(self.team.gather(tally))
+        return add_up(self.communicator.gather(totals))
 
 
 class _Loop:
     """One run of the loop, between two steps."""
 
-    def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run, blame: Blame) -> None:
+    def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run, hint: DivergenceHint) -> None:
         self.task, self.recipe, self.seed, self.run, self.ops = task, recipe, seed, run, task.parameters.ops
         self.optimizer = Optimizer(task.parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay)
-        self.planned, self.blame = recipe.steps(task.n_samples), blame
+        self.planned, self.hint = recipe.steps(task.n_samples), hint
         self.history: list[Record] = []
-        self.total: Tally = {}  # of this epoch so far
+        self.total: Totals = {}  # of this epoch so far
         self.best: State = {}  # at the epoch with the best validation score, where a lower loss breaks ties
         self.number, run.loops = run.loops, run.loops + 1
 
@@ -132,11 +133,11 @@ class _Loop:
 
     def adopt(self, outcome: State) -> None:
         self._assign(self.task.parameters.values, outcome["values"])
-        self.task.parameters.repack()
+        self.task.parameters.changed()
         self.task.restore(outcome["task"])
 
     def resume(self, state: State) -> bool:
-        """Go back to a state from the journal, and return whether the run had ended there."""
+        """Go back to a state from the checkpoint, and return whether the run had ended there."""
         self.adopt(state)
         self.history = list(state["history"])
         if "moments" in state:
@@ -145,34 +146,36 @@ class _Loop:
         return "moments" not in state
 
     def note(self) -> None:
-        assert self.run.journal
+        assert self.run.checkpoint
         going = {"moments": self._copy(self.optimizer.moments), "steps": self.optimizer.steps, "total": self.total}
-        self.run.journal.note(self.number, self.outcome() | going | {"history": list(self.history), "best": self.best})
+        self.run.checkpoint.note(
+            self.number, self.outcome() | going | {"history": list(self.history), "best": self.best}
+        )
 
     def rate(self, step: int) -> float:
         return self.recipe.learning_rate * SCHEDULES[self.recipe.schedule](step / self.planned)
 
     def batches(self, epoch: int) -> Iterator[tuple[Index, Keys, int]]:
-        """Yield this member's samples of each batch that is still to come, their keys, and the whole batch's size."""
+        """Yield this process's samples of each batch that is still to come, their keys, and the whole batch's size."""
         n, size, stream = self.task.n_samples, self.recipe.batch_size, self.task.stream
         keys = derive(derive(np.array([self.seed], np.uint64), epoch), np.arange(n))
         order = np.argsort(keys) if stream is None else stream.order(keys, size)
         whole = np.split(order, range(size, n, size))
-        own = [batch[self.run.team.share(len(batch))] for batch in whole]
+        shares = [batch[self.run.communicator.share(len(batch))] for batch in whole]
         done = self.optimizer.steps - (epoch - 1) * len(whole)
-        for number in range(done, len(own)) if stream is None else stream.ahead(own, done, size):
-            yield own[number], keys[own[number]], len(whole[number])
+        for number in range(done, len(shares)) if stream is None else stream.ahead(shares, done, size):
+            yield shares[number], keys[shares[number]], len(whole[number])
 
     def epoch(self, gradient: _Gradient, report: Report) -> None:
         task, optimizer, number = self.task, self.optimizer, len(self.history) + 1
-        for own, keys, size in self.batches(number):
-            tally = gradient(own, keys, 1 / size, self.run.stopping)
-            self._require_finite(tally["loss"])
+        for samples, keys, size in self.batches(number):
+            totals = gradient(samples, keys, 1 / size, self.run.stopping)
+            self._require_finite(totals["loss"])
             optimizer.step(gradient.shards[0], self.rate(optimizer.steps))
-            task.after_step(tally, optimizer.steps)
-            self.total = add_up([self.total, tally]) | {"stopping": 0}
+            task.after_step(totals, optimizer.steps)
+            self.total = add_up([self.total, totals]) | {"stopping": 0}
             report(optimizer.steps, self.planned, None)
-            if tally["stopping"]:
+            if totals["stopping"]:
                 self.note()
                 self.run.stop()
         values = task.parameters.values
@@ -194,30 +197,36 @@ class _Loop:
 
     def _require_finite(self, values: Any) -> None:
         if not np.isfinite(values).all():
-            journal = self.run.journal
+            checkpoint = self.run.checkpoint
             raise DivergenceError(
-                f"{self.blame.subject} diverged in epoch {len(self.history) + 1}; "
-                f"try a {self.blame.option} below {self.recipe.learning_rate:g}"
-                + (f". The last good checkpoint is {journal.path}" if journal and journal.path.exists() else "")
+                f"{self.hint.subject} diverged in epoch {len(self.history) + 1}; "
+                f"try a {self.hint.option} below {self.recipe.learning_rate:g}"
+                + (
+                    f". The last good checkpoint is {checkpoint.path}"
+                    if checkpoint and checkpoint.path.exists()
+                    else ""
+                )
             )
 
 
-def train(task: Task, recipe: Recipe, seed: int, run: Run, report: Report, blame: Blame | None = None) -> list[Record]:
+def train(
+    task: Task, recipe: Recipe, seed: int, run: Run, report: Report, hint: DivergenceHint | None = None
+) -> list[Record]:
     """Train, and return a record of each epoch. With `recipe.patience`, stop early and go back to the best epoch."""
-    loop, journal = _Loop(task, recipe, seed, run, blame or Blame()), run.journal
-    if journal and loop.number < len(journal.states):
-        with journal.trusting():
-            if loop.resume(journal.states[loop.number]):
+    loop, checkpoint = _Loop(task, recipe, seed, run, hint or DivergenceHint()), run.checkpoint
+    if checkpoint and loop.number < len(checkpoint.states):
+        with checkpoint.trusting():
+            if loop.resume(checkpoint.states[loop.number]):
                 return loop.history
-    gradient = _Gradient(task, run.team)
+    gradient = _Gradient(task, run.communicator)
     with loop.ops.holding():
         while loop.goes_on():
             loop.epoch(gradient, report)
-            if journal and journal.due:
+            if checkpoint and checkpoint.due:
                 loop.note()
-                journal.write()
+                checkpoint.write()
         if loop.best:
             loop.adopt(loop.best)
-        if journal:
-            journal.note(loop.number, loop.outcome() | {"history": loop.history})
+        if checkpoint:
+            checkpoint.note(loop.number, loop.outcome() | {"history": loop.history})
     return loop.history

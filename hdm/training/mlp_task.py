@@ -1,4 +1,4 @@
-"""Training dense layers on a sum of losses. Each phase of Algorithm 1 is one term of it, and eq. 1 is three."""
+"""Training dense layers on a sum of losses. A phase of IODA has one term, and its joint form up to three."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,26 +6,26 @@ from typing import NamedTuple
 import numpy as np
 
 from hdm.engine.batches import micro_batches
+from hdm.engine.layers.step import Arrays
 from hdm.engine.network import Network
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Blocks
-from hdm.engine.stream import Stream
+from hdm.engine.weights import Parameters, Weights
+from hdm.inputs.stream import Stream
 from hdm.models.mlp import through
-from hdm.training.journal import State
-from hdm.training.loop import Record, Tally
-from hdm.training.team import Team
+from hdm.training.checkpoint import State
+from hdm.training.loop import Record, Totals
+from hdm.training.mpi import Communicator
 from hdm_kernels.contract import Array, Index, Keys, Ops
 from hdm_kernels.keys import derive
 
 
-class Feed(NamedTuple):
+class LazyRows(NamedTuple):
     """A matrix whose rows are made when they are needed; given keys, with the random changes of training."""
 
     n: int
     load: Callable[[Index, Keys | None], Array]
     stream: Stream | None = None  # that `load` reads
 
-    def through(self, networks: Sequence[Network], parameters: Parameters) -> "Feed":
+    def through(self, networks: Sequence[Network], parameters: Parameters) -> "LazyRows":
         return self._replace(load=lambda *chosen: through(networks, parameters, self.load(*chosen))[0])
 
 
@@ -33,14 +33,14 @@ class Term(NamedTuple):
     """The loss of `networks` in taking `given` to `wanted`; or back to `given`, if they are an autoencoder."""
 
     networks: Sequence[Network]
-    given: Feed
-    wanted: Feed | None
+    given: LazyRows
+    wanted: LazyRows | None
     logistic: bool  # cross-entropy on the outputs as logits, or else half the squared error
     corruption: float = 0.0
     weight: float = 1.0
 
     def loss(
-        self, parameters: Parameters, samples: Index, keys: Keys | None, scale: float, grads: Blocks | None
+        self, parameters: Parameters, samples: Index, keys: Keys | None, scale: float, grads: Arrays | None
     ) -> float:
         """Return the sum over the samples; with `grads`, add `scale` times its gradient."""
         ops, x = parameters.ops, self.given.load(samples, keys)
@@ -67,8 +67,8 @@ class MlpTask:
     def __init__(
         self,
         ops: Ops,
-        team: Team,
-        blocks: Blocks,
+        communicator: Communicator,
+        arrays: Arrays,
         terms: Sequence[Term],
         validation: Term | None,
         *,
@@ -78,8 +78,10 @@ class MlpTask:
     ) -> None:
         self.ops, self.terms, self.validation, self.ties, self.penalty = ops, terms, validation, ties, penalty
         networks = {network.name: network for term in terms for network in term.networks}.values()
-        self.parameters, self.n_samples = Parameters(ops, networks, blocks), terms[0].given.n
-        self.team, self.stream = team, terms[0].given.stream
+        self.weights = Weights(networks, arrays)
+        self.parameters = self.weights.on(ops)
+        self.n_samples = terms[0].given.n
+        self.communicator, self.stream = communicator, terms[0].given.stream
         self._activations = sum(network.activations for network in networks)
         self._values = self.parameters.views(self.parameters.values)
         self._fade_steps, self._faded = fade_steps, 1.0
@@ -91,41 +93,46 @@ class MlpTask:
     def weighted_terms(self) -> list[tuple[Term, float]]:
         return [(term, term.weight * (self._faded if number else 1)) for number, term in enumerate(self.terms)]
 
-    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Blocks | None) -> Tally:
-        tally = {"loss": 0.0, "weight": len(samples)}
+    def gradient(self, samples: Index, keys: Keys, scale: float, grads: Arrays | None) -> Totals:
+        totals = {"loss": 0.0, "weight": len(samples)}
         for number, (term, weight) in enumerate(self.weighted_terms()):
-            own_keys = derive(keys, number)
-            own = samples if term.given.n == self.n_samples else (own_keys >> 32).astype(np.int64) % term.given.n
-            tally["loss"] += weight * term.loss(self.parameters, own, own_keys, weight * scale, grads)
-        return tally
+            term_keys = derive(keys, number)
+            rows = samples if term.given.n == self.n_samples else (term_keys >> 32).astype(np.int64) % term.given.n
+            totals["loss"] += weight * term.loss(self.parameters, rows, term_keys, weight * scale, grads)
+        return totals
 
     def penalized(self) -> list[tuple[str, float, float]]:
         """Return the name of each matrix of an autoencoder, with its factors l1 and l2."""
         l1, l2 = self.penalty
         autoencoders = [(term, weight) for term, weight in self.weighted_terms() if not term.wanted and (l1 or l2)]
         copies = [mirror for _, mirror in self.ties]
-        networks = [(own, weight) for term, weight in autoencoders for own in term.networks if own not in copies]
-        return [(weights_name(own), weight * l1, weight * l2) for own, weight in networks]
+        return [
+            (weights_name(network), weight * l1, weight * l2)
+            for term, weight in autoencoders
+            for network in term.networks
+            if network not in copies
+        ]
 
-    def before_step(self, grads: Blocks) -> None:
+    def before_step(self, grads: Arrays) -> None:
         for name, l1, l2 in self.penalized():
             self.ops.penalize(self._values[name], grads[name], l1, l2)
         for layer, mirror in self.ties:
             self.ops.tie(grads[weights_name(layer)][0], grads[weights_name(mirror)][0])
 
-    def after_step(self, tally: Tally, step: int) -> None:
+    def after_step(self, totals: Totals, step: int) -> None:
         self._faded = 1 - step / self._fade_steps
 
-    def after_epoch(self, tally: Tally) -> Record:
+    def after_epoch(self, totals: Totals) -> Record:
         if not (term := self.validation):
             return {}
-        samples = np.arange(term.given.n)[self.team.share(term.given.n)]
+        samples = np.arange(term.given.n)[self.communicator.share(term.given.n)]
 
         def run(part: slice) -> float:
             return term.loss(self.parameters, samples[part], None, 0, None)
 
         return {
-            "validation_loss": sum(self.team.gather(sum(self.ops.map(run, self.split(len(samples)))))) / term.given.n
+            "validation_loss": sum(self.communicator.gather(sum(self.ops.map(run, self.split(len(samples))))))
+            / term.given.n
         }
 
     def state(self) -> State:

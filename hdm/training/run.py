@@ -1,24 +1,25 @@
-"""The circumstances of one fit: what it shows, where it keeps checkpoints, and who shares the work."""
+"""The circumstances of one fit: where it computes, what it shows, its checkpoint, and who shares the work."""
 
+import json
 import signal
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 import numpy as np
 
 from hdm import progress
-from hdm.engine.stream import Stream
-from hdm.models.scaling import Summary
-from hdm.training.journal import Journal
-from hdm.training.team import ALONE, Team
+from hdm.backends import choose_ops
+from hdm.inputs.scaling import Summary
+from hdm.inputs.stream import Stream
+from hdm.options.run import RunOptions
+from hdm.store.descriptions import as_json, encode
+from hdm.training.checkpoint import Checkpoint
+from hdm.training.mpi import SINGLE_PROCESS, Communicator, world
 from hdm_kernels.contract import Host, Ops
-
-BackEnd: TypeAlias = Callable[[int, float], Ops]
-"""Chooses one, given the samples of all epochs and the multiplications of each."""
 
 _DIGESTED = 256  # rows of a stream
 
@@ -26,54 +27,89 @@ _DIGESTED = 256  # rows of a stream
 @dataclass
 class Run:
     seed: int
-    verbose: bool = False
-    journal: Journal | None = None
-    team: Team = ALONE
+    options: RunOptions = field(default_factory=RunOptions)
+    checkpoint: Checkpoint | None = None
+    communicator: Communicator = SINGLE_PROCESS
     loops: int = 0  # how many runs of the loop have begun
     stopping: bool = False
+    backend_used: str = ""
+
+    @classmethod
+    def start(cls, options: RunOptions, seed: int, identity: Mapping[str, Any]) -> "Run":
+        """`identity` has the settings that a checkpoint must share with the fit that resumes it."""
+        communicator = world() if options.distributed else SINGLE_PROCESS
+        seed = communicator.broadcast(seed)
+        if options.checkpoint is None:
+            if options.resume:
+                raise ValueError("resume=True needs the file to go on from, as checkpoint=PATH")
+            return cls(seed, options, None, communicator)
+        checkpoint = Checkpoint(options.checkpoint, writer=not communicator.rank)
+        if checkpoint.writer:
+            checkpoint.open(options.resume)
+        checkpoint.identity, checkpoint.states = communicator.broadcast((checkpoint.identity, checkpoint.states))
+        for name, value in identity.items():
+            if name != "prune":  # which training does not use
+                checkpoint.agree(name, json.loads(as_json(encode(value))))
+        return cls(checkpoint.identity.setdefault("seed", seed), options, checkpoint, communicator)
+
+    def ops(self, multiplications: float) -> Ops:
+        options, processes = self.options, self.communicator
+        return choose_ops(options.backend, options.n_jobs, multiplications, processes.local_rank, processes.local_size)
+
+    def training_ops(self, samples: int, multiplications: float) -> Ops:
+        """Choose the back end for so many samples over all epochs, each of this forward cost; and say which it is."""
+        ops = self.ops(3 * samples * multiplications)
+        self.backend_used = ops.name
+        processes = self.communicator.size
+        self.say(f"Back end: {ops.name}" + (f", on each of {processes} processes" if processes > 1 else ""))
+        return ops
+
+    @property
+    def verbose(self) -> bool:
+        return bool(self.options.verbose) and not self.communicator.rank
 
     def activity(self, title: str) -> AbstractContextManager[progress.Activity]:
-        return progress.activity(title, self.verbose and not self.team.rank)
+        return progress.activity(title, self.verbose)
 
     def say(self, text: str) -> None:
-        if self.verbose and not self.team.rank:
+        if self.verbose:
             progress.say(text)
 
-    def survey(self, data: Host | Stream) -> Summary:
-        """Summarise the data, of which each member reads a share."""
+    def summarize(self, data: Host | Stream) -> Summary:
+        """Summarise the data, of which each process reads a share."""
         parts = Summary.parts(data)
-        own = [Summary.of(data, part) for part in parts[self.team.share(len(parts))]]
-        return Summary.merged([part for parts in self.team.gather(own) for part in parts])
+        summaries = [Summary.of(data, part) for part in parts[self.communicator.share(len(parts))]]
+        return Summary.merged([part for parts in self.communicator.gather(summaries) for part in parts])
 
     def trains_on(self, *arrays: Any) -> None:
-        """Tie the checkpoints and the team to these data. Call it once, before the loop."""
-        if not self.journal and self.team is ALONE:
+        """Tie the checkpoint and the other processes to these data. Call it once, before the loop."""
+        if not self.checkpoint and self.communicator is SINGLE_PROCESS:
             return
         digest = 0
-        for own in arrays:
-            if isinstance(own, Stream):  # its summary, among the arrays, stands for the other rows
-                own = own.read(np.linspace(0, len(own) - 1, _DIGESTED, dtype=np.int64))
-            array = np.ascontiguousarray(own)
+        for values in arrays:
+            if isinstance(values, Stream):  # its summary, among the arrays, stands for the other rows
+                values = values.read(np.linspace(0, len(values) - 1, _DIGESTED, dtype=np.int64))
+            array = np.ascontiguousarray(values)
             digest = zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(repr(array.shape).encode(), digest))
-        if len(set(self.team.gather(digest))) > 1:
+        if len(set(self.communicator.gather(digest))) > 1:
             raise ValueError(
                 "the processes were given different data; give each the whole set, of which it takes its share, "
                 "or set distributed=False to train a model in each"
             )
-        if self.journal:
-            self.journal.agree("data", digest)
+        if self.checkpoint:
+            self.checkpoint.agree("data", digest)
 
     def stop(self) -> NoReturn:
-        """Write the journal and end the fit. Every member calls this at the same point."""
-        assert self.journal
-        self.journal.write()
-        self.team.gather(None)  # the others wait for the file
+        """Write the checkpoint and end the fit. Every process calls this at the same point."""
+        assert self.checkpoint
+        self.checkpoint.write()
+        self.communicator.gather(None)  # the others wait for the file
         raise KeyboardInterrupt
 
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:
         """Once there is work to keep, a first Ctrl-C or SIGTERM only sets `stopping`, for the next step to act on."""
-        if not self.journal or threading.current_thread() is not threading.main_thread():
+        if not self.checkpoint or threading.current_thread() is not threading.main_thread():
             yield
             return
 
@@ -85,7 +121,7 @@ class Run:
         earlier = {number: signal.signal(number, defer) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
-            if any(self.team.gather(self.stopping)):  # it came after the last step
+            if any(self.communicator.gather(self.stopping)):  # it came after the last step
                 self.stop()
         finally:
             for number, handler in earlier.items():

@@ -1,14 +1,14 @@
-"""The loss of a machine on one micro-batch, and its gradient."""
+"""The loss of a model on one micro-batch, and its gradient."""
 
 import numpy as np
 
+from hdm.engine.layers.step import Arrays
 from hdm.engine.losses import Loss, NegativeLogLikelihood
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Blocks
-from hdm.models.machine import Machine
+from hdm.engine.weights import Parameters
+from hdm.models.tree_model import TreeModel
 from hdm.training.decoded_loss import DecodedLoss
 from hdm.training.leaf_rules import Rule
-from hdm.training.loop import Tally
+from hdm.training.loop import Totals
 from hdm.tree.bound import Bound
 from hdm.tree.leaves import softmax_backward
 from hdm.tree.objective import evaluate, normalized_backward
@@ -20,22 +20,22 @@ class TreeLoss:
     """Each tree of a forest is trained on its own loss, and the losses are averaged.
 
     `leaf_costs`, if set, is a price on each leaf that is added to the gradient: it steers traffic to idle leaves.
-    Call `refresh` when the machine's table has changed.
+    Call `refresh` when the model's table has changed.
     """
 
     def __init__(
-        self, machine: Machine, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None
+        self, model: TreeModel, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None
     ) -> None:
-        self.machine, self.loss, self.objective, self.tolerance, self.rule = machine, loss, objective, tolerance, rule
+        self.model, self.loss, self.objective, self.tolerance, self.rule = model, loss, objective, tolerance, rule
         self.leaf_costs: Host | None = None
         # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
-        self.bounds_likelihood = machine.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
-        self._best = np.ones((machine.plan.tree.n_nodes, 1))
+        self.bounds_likelihood = model.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
+        self._best = np.ones((model.plan.tree.n_nodes, 1))
         self.refresh()
 
     def refresh(self) -> None:
-        if self.bounds_likelihood and self.tolerance and self.machine.table is not None:
-            self._best = self.machine.plan.tree.best_below(self.machine.table)
+        if self.bounds_likelihood and self.tolerance and self.model.table is not None:
+            self._best = self.model.plan.tree.best_below(self.model.table)
 
     def __call__(
         self,
@@ -44,24 +44,24 @@ class TreeLoss:
         targets: Host,
         weights: Host,
         keys: Keys | None,
-        grads: Blocks | None = None,
+        grads: Arrays | None = None,
         scale: float = 1.0,
         prune: float = 0.0,
-    ) -> Tally:
+    ) -> Totals:
         """Return sums over the samples. With `grads`, add `scale` times the gradient of the summed loss to it."""
-        plan, n_trees = self.machine.plan, self.machine.plan.tree.n_trees
+        plan, n_trees = self.model.plan, self.model.plan.tree.n_trees
         targets, weights = np.repeat(targets, n_trees, axis=0), np.repeat(weights / n_trees, n_trees)
         labels = targets if self.bounds_likelihood else np.zeros(len(targets), np.int64)
         bound = Bound(plan, self.tolerance, self._best, labels) if self.tolerance else None
         walk = Walk(plan, parameters, x, prune, bound, keys)
-        raw = self.machine.reached(walk)
+        raw = self.model.reached(walk)
         normalized = raw.normalized()
         reached = raw if self.bounds_likelihood else normalized
-        loss = DecodedLoss(self.loss, self.machine.decoder, parameters.ops) if self.machine.decoder else self.loss
+        loss = DecodedLoss(self.loss, self.model.decoder, parameters.ops) if self.model.decoder else self.loss
         losses, d_log_weight, d_outputs = evaluate(self.objective, loss, reached, targets)
 
         entry_weights = weights[reached.case]
-        tally = {
+        totals = {
             "loss": losses @ weights,
             "weight": weights.sum(),
             "samples": len(x),
@@ -70,17 +70,17 @@ class TreeLoss:
             "leaf_use": np.bincount(reached.leaf, normalized.weight * entry_weights, plan.tree.n_leaves),
         }
         if self.rule:
-            tally["leaf_sums"] = self.rule.sums(reached, targets, weights)
+            totals["leaf_sums"] = self.rule.sums(reached, targets, weights)
         if grads is not None:
             if not self.bounds_likelihood:
                 d_log_weight = normalized_backward(normalized, d_log_weight)
             if self.leaf_costs is not None:
                 d_log_weight += normalized_backward(normalized, normalized.weight * self.leaf_costs[reached.leaf])
-            if self.machine.probabilities and not plan.has_table:
+            if self.model.probabilities and not plan.has_table:
                 d_outputs = softmax_backward(reached.prediction, d_outputs)
             factor = scale * entry_weights
             negligible = self.bounds_likelihood * self.tolerance / 10  # a logit gradient not worth a backward pass
-            tally["backward_passes"] = walk.backward(
+            totals["backward_passes"] = walk.backward(
                 factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible * scale / n_trees
             )
-        return tally
+        return totals

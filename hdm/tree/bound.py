@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdm.tree import routing
-from hdm.tree.architecture import Plan
+from hdm.tree.plan import Plan
 from hdm.tree.walk import Pairs
 from hdm_kernels.contract import Host, Index
 

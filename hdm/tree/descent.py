@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hdm.engine.layers.step import Cursor
 from hdm.engine.network import Network
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Alone
-from hdm.tree.architecture import Plan
+from hdm.engine.weights import Parameters
+from hdm.tree.plan import Plan
 from hdm_kernels.contract import Array, Call, Host
 
 _TIE = 1e-9
@@ -18,12 +18,13 @@ class Descent:
     """Every level's kernel calls, prepared once on arrays of their own. So it serves one thread at a time."""
 
     def __init__(self, plan: Plan, parameters: Parameters, scaling: tuple[Host, Host] | None) -> None:
-        self.alone = Alone(max((step.copies for network in plan.networks for step in network.program), default=1))
+        self.parameters, self.scaling = parameters, scaling
+        self._cursor = Cursor()
         self._x, self._raw = parameters.ops.zeros(1, prod(plan.shape)), np.empty((1, prod(plan.shape)))
         self._scaling = [np.resize(part, self._raw.shape) for part in scaling or ()]
 
         def prepare(network: Network | None, x: Array) -> tuple[Array, list[Call]]:
-            return network.prepare(parameters, x, self.alone) if network else (x, [])
+            return parameters.prepare(network, x, self._cursor) if network else (x, [])
 
         x, self._stem = prepare(plan.stem, self._x)
         self._levels: list[tuple[tuple[list[Call], Host], tuple[list[Call], Host | None]]] = []
@@ -37,19 +38,19 @@ class Descent:
         )
 
     def __call__(self, sample: Any) -> tuple[int, Host | None] | None:
-        """Return the leaf's node and any output; or None at a tie, where Algorithm 1 may keep both children."""
+        """Return the leaf's node and any output; or None at a tie, where pruning may keep both children."""
         if self._scaling:
             self._raw[...] = sample.reshape(1, -1)
             self._raw -= self._scaling[0]
             self._raw *= self._scaling[1]
             self._x[...] = self._raw
-        self.alone.source = sample
+        self._cursor.batch = sample
         end = self._descend()
-        self.alone.source = None
+        self._cursor.batch = None
         return end
 
     def _descend(self) -> tuple[int, Host | None] | None:
-        node, slots = 0, self.alone.slots
+        node, slots = 0, self._cursor.slots
         slots.fill(0)
         for call in self._stem:
             call()

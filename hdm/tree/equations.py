@@ -11,15 +11,21 @@ from hdm_kernels.contract import Host
 
 
 def path_weights(s: ArrayLike) -> Host:
-    """Eq. 6: the probability that each sample reaches each leaf.
+    """Return the probability that each sample reaches each leaf of a full binary tree (the DHM paper's eq. 6).
 
     Parameters
     ----------
     s : array of shape (n_samples, 2**depth - 1)
+        The probability that each node sends each sample to the left. Nodes are numbered level by level.
 
     Returns
     -------
     ndarray of shape (n_samples, 2**depth)
+
+    Examples
+    --------
+    >>> hdm.path_weights([[0.5, 0.2, 1.0]])
+    array([[0.1, 0.4, 0.5, 0. ]])
     """
     s = np.asarray(s, np.float64)
     if s.ndim != 2 or s.shape[1] & (s.shape[1] + 1):
@@ -32,22 +38,28 @@ def path_weights(s: ArrayLike) -> Host:
 
 
 def likelihood_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike, *, as_printed: bool = False) -> Host:
-    """Eq. 7: dL/ds, where L is the negative log-likelihood of eq. 5.
+    """Return the gradient of a tree's negative log-likelihood with respect to its routing (the DHM paper's eq. 7).
 
     Parameters
     ----------
     s : array of shape (n_samples, 2**depth - 1)
+        The probability that each node sends each sample to the left.
     leaves : array of shape (2**depth, n_classes)
         The distribution at each leaf.
     y : array of shape (n_samples,)
         The class of each sample, from 0.
-    as_printed : bool
+    as_printed : bool, default=False
         The paper prints the gradient of the log-likelihood, which has the opposite sign. True returns that.
 
     Returns
     -------
     ndarray of the shape of `s`
         One term for each sample; the paper's sum over samples is the sum over axis 0.
+
+    Examples
+    --------
+    >>> hdm.likelihood_gradient([[0.4]], [[0.8, 0.2], [0.3, 0.7]], [0])
+    array([[-1.]])
     """
     weights = path_weights(s)
     shares = weights * _leaves(leaves, weights)[:, np.asarray(y)].T
@@ -56,18 +68,26 @@ def likelihood_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike, *, as_pri
 
 
 def squared_error_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike) -> Host:
-    """Eq. 11: dL/ds, where L is the squared error of eq. 10. It is right as printed.
+    """Return the gradient of half a tree's squared error with respect to its routing (the DHM paper's eq. 11).
 
     Parameters
     ----------
     s : array of shape (n_samples, 2**depth - 1)
+        The probability that each node sends each sample to the left.
     leaves : array of shape (2**depth, n_outputs)
+        The values at each leaf.
     y : array of shape (n_samples, n_outputs)
+        The targets.
 
     Returns
     -------
     ndarray of the shape of `s`
         One term for each sample.
+
+    Examples
+    --------
+    >>> hdm.squared_error_gradient([[0.4]], [[0.8], [0.3]], [[1.0]])
+    array([[-0.25]])
     """
     weights = path_weights(s)
     values = _leaves(leaves, weights)

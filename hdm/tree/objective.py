@@ -8,8 +8,6 @@ from hdm.engine.losses import Loss
 from hdm.tree.leaves import Reached
 from hdm_kernels.contract import Host
 
-OBJECTIVES = ("blend", "each")
-
 
 class Terms(NamedTuple):
     loss: Host  # for each case

@@ -76,12 +76,12 @@ def divide_backward(
     d_logits, total = np.zeros((n, widest - 1)), np.zeros(n)
     for child in range(len(parent)):
         pair = parent[child]
-        own, branches = child_node[child] - first_child[node[pair]], arity[node[pair]]
+        branch, branches = child_node[child] - first_child[node[pair]], arity[node[pair]]
         total[pair] += below[child]
         for other in range(branches):
-            if other != own:
-                if own < branches - 1:
-                    d_logits[pair, own] += scores[pair, other] * below[child]
+            if other != branch:
+                if branch < branches - 1:
+                    d_logits[pair, branch] += scores[pair, other] * below[child]
                 if other < branches - 1:
                     d_logits[pair, other] -= scores[pair, other] * below[child]
     return d_logits, total
@@ -113,11 +113,11 @@ def cut(
         largest[case[pair]] = max(largest[case[pair]], bound[pair])
     kept, count = np.empty(len(node), np.int64), 0
     for pair in range(len(node)):
-        own = case[pair]
-        if bound[pair] < min(tolerance * total[own], largest[own]) and not free[node[pair]]:
-            dropped[own] += bound[pair]
+        owner = case[pair]
+        if bound[pair] < min(tolerance * total[owner], largest[owner]) and not free[node[pair]]:
+            dropped[owner] += bound[pair]
         else:
-            found[own] += bound[pair] * is_leaf[node[pair]]
+            found[owner] += bound[pair] * is_leaf[node[pair]]
             kept[count] = pair
             count += 1
     return kept[:count]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdm.errors import ArchitectureError, check_memory, check_whole
+from hdm.pickling import PickledByPublicName
 from hdm_data.limits import Limit
 from hdm_kernels.contract import Index
 
@@ -14,7 +15,7 @@ NODES = Limit("HDM_MAX_NODES", 2**22, "nodes")
 DEPTH = Limit("HDM_MAX_DEPTH", 200, "levels")
 
 
-class Tree:
+class Tree(PickledByPublicName):
     """The shape of a tree, or of a forest. Nodes are numbered level by level, left to right, with the roots first.
 
     Parameters
@@ -29,6 +30,13 @@ class Tree:
         The children of a node are adjacent. A root's parent is -1.
     leaves : ndarray of shape (n_leaves,)
         The node number of each leaf.
+
+    Examples
+    --------
+    >>> hdm.Tree.full(3)
+    <Tree: 1 of depth 3, 15 nodes, 8 of them leaves>
+    >>> hdm.Tree.nested([[], [[], []]]) == hdm.Tree([2, 0, 2, 0, 0])
+    True
     """
 
     def __init__(self, arity: Sequence[int] | Index) -> None:
@@ -57,7 +65,21 @@ class Tree:
 
     @classmethod
     def full(cls, depth: int, arity: int = 2, n_trees: int = 1) -> "Tree":
-        """Return trees whose leaves all lie `depth` levels below the root; a binary one of depth 7 has 128."""
+        """Return trees whose leaves all lie on one level.
+
+        Parameters
+        ----------
+        depth : int
+            The levels below the root. A binary tree of depth 7 has 128 leaves.
+        arity : int, default=2
+            The children of each node that is not a leaf.
+        n_trees : int, default=1
+            The trees in the forest.
+
+        Returns
+        -------
+        Tree
+        """
         depth, arity = check_whole("depth", depth, 0), check_whole("arity", arity, 1)
         widths = [check_whole("n_trees", n_trees, 1)]
         while len(widths) <= depth:
@@ -73,6 +95,15 @@ class Tree:
         """Return the trees in which each node is written as the list of its children.
 
         `Tree.nested([[], [[], [], []]])` is a root over a leaf and a node with three leaves.
+
+        Parameters
+        ----------
+        *roots : list
+            One for each tree.
+
+        Returns
+        -------
+        Tree
         """
         nodes = list(roots)
         for node in nodes:
@@ -96,8 +127,11 @@ class Tree:
     def __hash__(self) -> int:
         return hash(self.arity.tobytes())
 
-    def __reduce__(self) -> tuple[type, tuple[Index]]:
-        return Tree, (self.arity,)
+    def __getstate__(self) -> list[int]:
+        return self.arity.tolist()
+
+    def __setstate__(self, arity: list[int]) -> None:
+        Tree.__init__(self, arity)
 
     def __repr__(self) -> str:
         return f"<Tree: {self.n_trees} of depth {self.depth}, {self.n_nodes} nodes, {self.n_leaves} of them leaves>"

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdm.engine.layers.step import Arrays, Work
 from hdm.engine.network import Network
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Blocks, Work
+from hdm.engine.weights import Parameters
 from hdm.tree import routing
-from hdm.tree.architecture import Level, Plan
+from hdm.tree.plan import Level, Plan
 from hdm_kernels.contract import Array, Host, Index, Keys
 
 
@@ -39,16 +39,16 @@ class _Output(_Features):
     """The result of applying a network to other features."""
 
     def __init__(self, network: Network, parameters: Parameters, source: _Features, work: Work) -> None:
-        self.values, self._backward = network.forward(parameters, source.values, work)
+        self.values, self._backward = parameters.forward(network, source.values, work)
         self.ops, self.source, self.rows, self.received = parameters.ops, source, work.rows, []
 
-    def send_back(self, dy: Array, live: Index, grads: Blocks) -> None:
+    def send_back(self, dy: Array, live: Index, grads: Arrays) -> None:
         """Run the network backward for the pairs in `live`, and hand the result to its source."""
         dx = self._backward(dy, live, grads, self.source.received is not None)
         if dx is not None and self.source.received is not None:
             self.source.received.append((self.rows[live], dx))
 
-    def send_back_received(self, grads: Blocks) -> None:
+    def send_back_received(self, grads: Arrays) -> None:
         if not self.received:
             return
         is_live = np.zeros(len(self.values), bool)
@@ -76,9 +76,9 @@ class Visit:
 class Walk:
     """One pass of a batch `x` through the tree.
 
-    `prune` is Algorithm 1's threshold. `keep`, if given, chooses which pairs of each level go on. `keys`, one for each
-    sample, turn training on. The result is a list of the leaves reached: `node`, `case` and `log_weight`, and for
-    leaves that are networks their `outputs`.
+    A child whose score is below `prune` is left out. `keep`, if given, chooses which pairs of each level go on.
+    `keys`, one for each sample, turn training on. The result is a list of the leaves reached: `node`, `case` and
+    `log_weight`, and for leaves that are networks their `outputs`.
     """
 
     def __init__(
@@ -90,14 +90,12 @@ class Walk:
         keep: Callable[[Pairs], Index] | None = None,
         keys: Keys | None = None,
     ) -> None:
-        self.plan, self.parameters, self.keys, self.source = plan, parameters, keys, x
+        self.plan, self.parameters, self.keys, self.batch = plan, parameters, keys, x
         self.n_samples, n_trees = len(x), plan.tree.n_trees
-        everyone, features = np.arange(len(x)), _Features(x)
+        features = _Features(x)
         self._stem = None
         if plan.stem:
-            features = self._stem = _Output(
-                plan.stem, parameters, features, Work(np.zeros_like(everyone), everyone, everyone, keys, x)
-            )
+            features = self._stem = _Output(plan.stem, parameters, features, Work.of_one_node(x, keys))
         root, sample = np.divmod(np.arange(n_trees * len(x)), len(x))
         pairs = Pairs(root, sample * n_trees + root, sample, sample, np.zeros(len(root)))
 
@@ -119,7 +117,7 @@ class Walk:
         self.outputs = np.concatenate(outputs) if outputs else None
 
     def _work(self, pairs: Pairs) -> Work:
-        return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.source)
+        return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.batch)
 
     def _divide(self, level: Level, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features]:
         """Evaluate the dividing nodes of a level; return the next level's pairs and input."""
@@ -127,7 +125,7 @@ class Walk:
         tree, pairs, work = self.plan.tree, visit.dividing, self._work(visit.dividing)
         if level.mapping:
             features = visit.mapped = _Output(level.mapping, self.parameters, features, work)
-            work = work._replace(rows=np.arange(len(work.rows)))
+            work = work.in_order()
         visit.logits = _Output(level.router, self.parameters, features, work)
         logits = self.parameters.ops.to_host(visit.logits.values)
         visit.scores, node, parent, log_weight = routing.divide(
@@ -141,19 +139,22 @@ class Walk:
             np.concatenate([visit.pairs.node for visit in self.visits]), minlength=self.plan.tree.n_nodes
         )
 
-    def backward(self, d_log_weight: Host, d_outputs: Host | None, grads: Blocks, negligible: float = 0.0) -> int:
+    def backward(self, d_log_weight: Host, d_outputs: Host | None, grads: Arrays, negligible: float = 0.0) -> int:
         """Add to `grads` the gradient of a loss, given as its derivatives at the leaves reached.
 
         A router is skipped for a pair whose logit gradients are all `negligible`; return how many were not.
         """
         tree, ops = self.plan.tree, self.parameters.ops
-        end, passes, children, below = len(self.node), 0, None, np.empty(0)
+        end = len(self.node)
+        passes = 0
+        children, below = None, np.empty(0)  # the level below: its pairs, and the sum of dL/d(log w) under each
         for visit in reversed(self.visits):
-            own = slice(end - len(visit.leaves.node), end)
-            end, sums = own.start, np.empty(len(visit.is_leaf))
-            sums[visit.is_leaf] = d_log_weight[own]
+            leaves = slice(end - len(visit.leaves.node), end)
+            end = leaves.start
+            sums = np.empty(len(visit.is_leaf))
+            sums[visit.is_leaf] = d_log_weight[leaves]
             if visit.outputs and d_outputs is not None:
-                visit.outputs.send_back(ops.asarray(d_outputs[own]), np.arange(own.stop - own.start), grads)
+                visit.outputs.send_back(ops.asarray(d_outputs[leaves]), np.arange(len(visit.leaves.node)), grads)
             if visit.logits and children:
                 d_logits, sums[~visit.is_leaf] = routing.divide_backward(
                     visit.scores,

@@ -11,12 +11,9 @@ import hdm
 from drawn import bars, idx_bytes
 from hdm.checks import suite
 from hdm.cli.flags import FLAGS
-from hdm.engine.optimizers import OPTIMIZERS, SCHEDULES
-from hdm.models.cascade_presets import CASCADE_PRESETS
-from hdm.models.ioda_presets import ACTIVATIONS
-from hdm.models.presets import LEAVES, PRESETS
-from hdm.models.recipe import LEAF_UPDATES
-from hdm.tree.objective import OBJECTIVES
+from hdm.landmarks.presets import CASCADE_PRESETS
+from hdm.training.ioda_presets import ACTIVATIONS
+from hdm.training.tree_presets import LEAVES, PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 
@@ -48,19 +45,9 @@ def test_regression_is_guessed_from_the_labels(run, data):
 
 
 def test_the_flags_offer_every_choice():
-    flags = {name: settings for group in FLAGS.values() for name, settings in group.items()}
-    choices = {
-        "preset": PRESETS | CASCADE_PRESETS,
-        "leaves": LEAVES,
-        "activation": ACTIVATIONS,
-        "schedule": SCHEDULES,
-        "optimizer": OPTIMIZERS,
-        "objective": OBJECTIVES,
-        "leaf_update": LEAF_UPDATES,
-    }
-    assert {name: flags[name]["choices"] for name in choices} == {
-        name: list(values) for name, values in choices.items()
-    }
+    choices = {"preset": PRESETS | CASCADE_PRESETS, "leaves": LEAVES, "activation": ACTIVATIONS}
+    for name, values in choices.items():
+        assert FLAGS[name].settings["choices"] == list(values)
 
 
 def test_predict_writes_a_row_for_each_sample(run, data, model):

@@ -11,8 +11,9 @@ import hdm
 from drawn import faces
 from hdm.cli import main
 from hdm.cli.flags import FLAGS
-from hdm.estimators import detection
-from hdm.models.shapes import Frames, as_complex
+from hdm.landmarks import detection
+from hdm.landmarks.shapes import Frames, as_complex
+from hdm.options.run import OF_THE_COMPUTER
 from hdm_data.landmarks import csv_text, pts_text, read_landmarks
 
 PHOTOS, SHAPES = faces(12, seed=12)
@@ -40,7 +41,7 @@ def cascade(folder, tmp_path_factory):
 def test_every_option_has_a_flag():
     kinds = hdm.DHMClassifier, hdm.DHMRegressor, hdm.IODARegressor, hdm.LandmarkCascade, hdm.LandmarkIODA
     options = {name for kind in kinds for name in kind().get_params()}
-    others = {*hdm.DHMClassifier._OF_THIS_RUN, "random_state", "architecture", "loss"}
+    others = {*OF_THE_COMPUTER, "random_state", "architecture", "loss"}
     assert {name for flags in FLAGS.values() for name in flags} == options - others
 
 

@@ -7,8 +7,8 @@ from sklearn.base import clone
 import hdm
 from drawn import FACE_MIRROR, bars, blobs, faces
 from hdm import Conv, Dense, Dropout, MaxPool, ReLU, TernaryConv, Tree
-from hdm.engine.scenes import AppendShape, Patches
-from hdm.models import cascade_presets
+from hdm.landmarks import presets as cascade_presets
+from hdm.landmarks.patches import AppendShape, Patches
 from tests.cuda.devices import cuda_ops
 
 pytestmark = [
@@ -71,7 +71,9 @@ def test_a_cascade(monkeypatch):
     stem = [Patches(2, 5, 0.4), *BLOCK, AppendShape(10), Dense(4), ReLU()]
     stage, presets = hdm.Architecture(Tree.full(1), stem=stem, leaf=[]), cascade_presets.CASCADE_PRESETS
     monkeypatch.setitem(presets, "auto", presets["auto"]._replace(architecture=lambda *_: stage, side=24))
-    monkeypatch.setattr(cascade_presets, "judge", lambda _: hdm.Architecture(Tree.full(0), stem=stem[:1], leaf=[]))
+    monkeypatch.setattr(
+        cascade_presets, "confidence_network", lambda _: hdm.Architecture(Tree.full(0), stem=stem[:1], leaf=[])
+    )
     photos, shapes = faces(3, side=24)
     model = hdm.LandmarkCascade(stages=2, starts=2, mirror=FACE_MIRROR, **STEPS | {"epochs": 1})
     assert_same_training(model, photos, shapes, "predict", tolerance=1e-3, boxes=np.tile([6, 6, 17, 17], (3, 1)))

@@ -7,10 +7,11 @@ import hdm
 import naive
 from drawn import seeds
 from hdm.engine.batches import micro_batches
+from hdm.engine.layers.step import Work
 from hdm.engine.network import Network
-from hdm.engine.optimizers import SCHEDULES, Optimizer
-from hdm.engine.parameters import Parameters
-from hdm.engine.steps import Work
+from hdm.engine.optimizers import Optimizer
+from hdm.engine.schedules import SCHEDULES
+from hdm.engine.weights import Weights
 from hdm_kernels import get_ops
 from hdm_kernels.keys import derive, kept
 
@@ -38,7 +39,7 @@ def test_fused_steps_compute_their_layers(backend, chosen, shape, seed):
     network, rng, ops = build(chosen, shape), np.random.default_rng(seed), get_ops(backend)
     blocks, x = network.initialize(rng), rng.normal(size=(2, *shape))
     work = Work(np.array([0, 1, 1]), np.array([1, 0, 1]), np.array([1, 0, 1]), None)
-    y, _ = network.forward(Parameters(ops, [network], blocks), ops.asarray(x.reshape(2, -1)), work)
+    y, _ = Weights([network], blocks).on(ops).forward(network, ops.asarray(x.reshape(2, -1)), work)
     expected = np.array(
         [naive.network_output(network, blocks, slot, x[row]) for slot, row in zip(work.slots, work.rows, strict=True)]
     )
@@ -55,14 +56,14 @@ def test_gradients_match_finite_differences(chosen, shape, seed):
 def test_a_node_of_the_paper_is_three_steps():
     node = [hdm.Conv(6, 5), hdm.MaxPool(), hdm.ReLU(), hdm.Conv(8, 5), hdm.ReLU(), hdm.MaxPool(), hdm.Dense(1)]
     network = Network("node", node, (28, 28, 1))
-    assert (len(network.program), network.multiplications) == (3, 163_328)
+    assert (len(network.chain.steps), network.multiplications) == (3, 163_328)
 
 
 def test_a_local_binary_convolution_is_one_step():
     network = Network(
         "node", [hdm.TernaryConv(16, 5), hdm.ReLU(), hdm.Conv(6, 1), hdm.MaxPool(), hdm.ReLU()], (28, 28, 1)
     )
-    assert (len(network.program), network.multiplications) == (1, 24 * 24 * 16 * 6)
+    assert (len(network.chain.steps), network.multiplications) == (1, 24 * 24 * 16 * 6)
 
 
 @pytest.mark.parametrize("density", [0.1, 0.3, 0.5, 0.7, 1.0])
@@ -77,7 +78,7 @@ def test_a_ternary_kernel_has_its_density_and_is_stored_sparsely(density):
 @pytest.mark.parametrize(("name", "expected"), [("adam", [0.9, 0.8]), ("sgd", [0.8, 0.5])])
 def test_two_steps_on_a_constant_gradient(name, expected):
     network, ops = Network("net", [hdm.Dense(1)], (1,)), get_ops("numpy")
-    parameters = Parameters(ops, [network], {name: np.ones(shape) for name, shape in network.trained.items()})
+    parameters = Weights([network], {name: np.ones(shape) for name, shape in network.trained.items()}).on(ops)
     optimizer = Optimizer(parameters, name, momentum=0.5, weight_decay=0)
     for value in expected:
         optimizer.step(np.full(2, 2.0), 0.1)

@@ -7,8 +7,8 @@ import pytest
 
 import hdm
 from drawn import bars, blobs
-from hdm.estimators.options import resolve
-from hdm.models.presets import PRESETS, Problem
+from hdm.estimators.tree_setup import resolve
+from hdm.training.tree_presets import PRESETS, Problem
 from hdm_kernels.cpu import CpuOps
 
 QUICK = {"depth": 3, "epochs": 12, "batch_size": 30, "learning_rate": 5e-3, "random_state": 0}
@@ -101,7 +101,11 @@ def test_the_presets_follow_the_recipe_of_the_paper():
         "adam",
         0,
     )
-    assert (plan.tree.n_leaves, plan.full_cost[0], plan.path_cost[0]) == (128, 127 * 163_328, 7 * 163_328)
+    assert (plan.tree.n_leaves, plan.full_cost.multiplications, plan.path_cost.multiplications) == (
+        128,
+        127 * 163_328,
+        7 * 163_328,
+    )
 
 
 @pytest.mark.parametrize(("prune", "nodes"), [(0.5, 3), (0.0, 7)])
@@ -126,7 +130,7 @@ def test_bounded_training_does_less_work_for_the_same_accuracy():
 
 
 def test_the_tolerance_rises_with_the_steps(monkeypatch):
-    monkeypatch.setattr("hdm.models.recipe._TENFOLD_STEPS", 10)
+    monkeypatch.setattr("hdm.options.trees._TENFOLD_STEPS", 10)
     rising, constant = (
         hdm.DHMClassifier("separated", **QUICK | {"depth": 5}, final_tolerance=own).fit(*bars(300))
         for own in (0.01, None)

@@ -10,6 +10,7 @@ import pytest
 
 import hdm
 from drawn import bars
+from hdm.options.run import OF_THE_COMPUTER
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 X, y = bars(90)
@@ -73,7 +74,7 @@ def fitted(**options):
 
 
 def test_no_option_is_left_out():
-    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, *hdm.DHMClassifier._OF_THIS_RUN}
+    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, *OF_THE_COMPUTER}
     assert set(hdm.DHMClassifier().get_params()) - set(hdm.DHMRegressor().get_params()) == {"class_weight"}
 
 

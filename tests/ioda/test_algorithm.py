@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import hdm
+from hdm.estimators.ioda_setup import set_up
+from hdm.options.run import RunOptions
 from hdm.training.ioda import Part
 from hdm.training.run import Run
 
@@ -23,7 +25,11 @@ def model(a, b, c, kind=hdm.IODARegressor, **options):
 
 
 def prepared(estimator, **unpaired):
-    return estimator._prepare(X, Y, unpaired.get("X"), unpaired.get("y"), Run(0))[:2]
+    run = Run(0, RunOptions(backend="numpy"))
+    setup = set_up(
+        estimator, isinstance(estimator, hdm.IODAClassifier), X, Y, unpaired.get("X"), unpaired.get("y"), run
+    )
+    return setup.trainer, setup.training
 
 
 def layer(blocks, name, x, activation=expit):
@@ -45,59 +51,61 @@ def everything(rows):
     ],
 )
 def test_exactly_the_encoders_and_decoders_of_algorithm_1_end_up_in_the_network(setup, expected):
-    trainer, corpus = prepared(model(*setup))
-    initial = dict(trainer.mlp.blocks)
+    trainer, data = prepared(model(*setup))
+    initial = dict(trainer.mlp.weights.arrays())
     kept, trained = dict(initial), []
     for part in trainer.parts()[:-1]:
-        phase = trainer.phase(part, corpus, None)
+        phase = trainer.phase(part, data, None)
         trained.append([network.name for network in phase.task.terms[0].networks])
-        start = phase.task.parameters.to_host()
+        start = phase.task.weights.arrays()
         for own in (own for own in start if own.startswith("mirror") and own.endswith("weights")):
             np.testing.assert_array_equal(start[own][0], initial[own.replace("mirror", "layer")][0].T)
         trainer.train(phase, 0, Run(0), lambda *_: None)
-        end = phase.task.parameters.to_host()
+        end = phase.task.weights.arrays()
         assert not any(np.array_equal(start[own], end[own]) for own in end)
         kept |= {own: block for own, block in end.items() if own.startswith("layer")}
     assert trained == expected
-    last = trainer.phase(Part("supervised"), corpus, None).task.parameters.to_host()
+    last = trainer.phase(Part("supervised"), data, None).task.weights.arrays()
     assert list(last) == [f"layer{number}.0.{part}" for number in (1, 2, 3, 4) for part in ("weights", "bias")]
     for name, block in last.items():
         np.testing.assert_array_equal(block, kept[name])
 
 
 def test_each_phase_sees_the_codes_of_the_phases_before_it():
-    trainer, corpus = prepared(model(2, 0, 2), X=X[:5] / 2, y=Y[:3] / 2)
+    trainer, data = prepared(model(2, 0, 2), X=X[:5] / 2, y=Y[:3] / 2)
     seen = {}
     for part in trainer.parts()[:-1]:
-        phase = trainer.phase(part, corpus, None)
+        phase = trainer.phase(part, data, None)
         seen[part.name] = everything(phase.task.terms[0].given)
         trainer.train(phase, 0, Run(0), lambda *_: None)
     inputs, outputs = seen["input layer 1"], seen["output layer 4"]
     assert (inputs.shape, inputs.min(), inputs.max()) == ((29, 7), pytest.approx(0), pytest.approx(1))
     assert (outputs.shape, np.abs(outputs).max()) == ((27, 4), pytest.approx(0.9))
-    np.testing.assert_allclose(seen["input layer 2"], layer(trainer.mlp.blocks, "layer1", inputs))
-    np.testing.assert_allclose(seen["output layer 3"], layer(trainer.mirror_blocks, "mirror4", outputs))
+    np.testing.assert_allclose(seen["input layer 2"], layer(trainer.mlp.weights.arrays(), "layer1", inputs))
+    np.testing.assert_allclose(seen["output layer 3"], layer(trainer.mirror_arrays, "mirror4", outputs))
 
 
 def test_the_link_maps_the_input_code_to_the_output_code():
-    trainer, corpus = prepared(model(1, 1, 1), y=Y[:3] / 2)
-    (term,) = trainer.phase(Part("link"), corpus, None).task.terms
-    np.testing.assert_allclose(everything(term.given), layer(trainer.mlp.blocks, "layer1", everything(corpus.inputs)))
+    trainer, data = prepared(model(1, 1, 1), y=Y[:3] / 2)
+    (term,) = trainer.phase(Part("link"), data, None).task.terms
     np.testing.assert_allclose(
-        everything(term.wanted), layer(trainer.mirror_blocks, "mirror4", everything(corpus.targets))
+        everything(term.given), layer(trainer.mlp.weights.arrays(), "layer1", everything(data.inputs))
+    )
+    np.testing.assert_allclose(
+        everything(term.wanted), layer(trainer.mirror_arrays, "mirror4", everything(data.targets))
     )
 
 
 def test_every_setup_starts_from_the_same_weights():
-    first, *others = (prepared(model(*setup))[0].mlp.blocks for setup in [(0, 0, 0), (2, 1, 1), (1, 0, 3)])
+    first, *others = (prepared(model(*setup))[0].mlp.weights.arrays() for setup in [(0, 0, 0), (2, 1, 1), (1, 0, 3)])
     for other in others:
         np.testing.assert_equal(other, first)
 
 
 def test_the_joint_loss_is_eq_1_and_its_weights_fade():
-    trainer, corpus = prepared(model(1, 0, 1, joint=True, corruption=0, input_weight=0.5, output_weight=2.0, epochs=4))
-    task, blocks = trainer.phase(Part("joint"), corpus, None).task, trainer.mlp.blocks | trainer.mirror_blocks
-    x, y = everything(corpus.inputs), everything(corpus.targets)
+    trainer, data = prepared(model(1, 0, 1, joint=True, corruption=0, input_weight=0.5, output_weight=2.0, epochs=4))
+    task, blocks = trainer.phase(Part("joint"), data, None).task, trainer.mlp.weights.arrays() | trainer.mirror_arrays
+    x, y = everything(data.inputs), everything(data.targets)
     code = layer(blocks, "layer1", x)
     mapped = layer(blocks, "layer4", layer(blocks, "layer3", layer(blocks, "layer2", code)), np.tanh)
     errors = (
@@ -116,12 +124,12 @@ def test_the_joint_loss_is_eq_1_and_its_weights_fade():
 @pytest.mark.parametrize("joint", [False, True])
 def test_tied_weights_stay_tied(backend, joint):
     estimator = model(1, 0, 1, tied=True, joint=joint, optimizer="adam", backend=backend)
-    trainer, corpus, _ = estimator._prepare(X, Y, None, None, Run(0))
-    before = trainer.mlp.blocks["layer1.0.weights"]
-    trainer.train(trainer.phase(trainer.parts()[0], corpus, None), 0, Run(0), lambda *_: None)
-    after = trainer.mlp.blocks["layer1.0.weights"]
+    trainer, data = prepared(estimator)
+    before = trainer.mlp.weights.arrays()["layer1.0.weights"]
+    trainer.train(trainer.phase(trainer.parts()[0], data, None), 0, Run(0), lambda *_: None)
+    after = trainer.mlp.weights.arrays()["layer1.0.weights"]
     assert np.abs(after - before).max() > 1e-3
-    np.testing.assert_array_equal(trainer.mirror_blocks["mirror1.0.weights"][0], after[0].T)
+    np.testing.assert_array_equal(trainer.mirror_arrays["mirror1.0.weights"][0], after[0].T)
 
 
 @settings(max_examples=15)

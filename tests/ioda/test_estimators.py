@@ -4,7 +4,8 @@ from sklearn.base import clone
 
 import hdm
 from drawn import FACE_MIRROR, bars, blobs, faces
-from hdm.estimators.landmarks import Unpaired
+from hdm.landmarks.setup import Given, set_up_ioda
+from hdm.options.run import OF_THE_COMPUTER
 from hdm.training.run import Run
 from hdm_kernels import get_ops
 
@@ -84,7 +85,7 @@ CHANGES = {
 
 
 def test_every_option_is_tried():
-    assert {*BASE.get_params()} - {*CHANGES} == {*BASE._OF_THIS_RUN}
+    assert {*BASE.get_params()} - {*CHANGES} == {*OF_THE_COMPUTER}
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -147,7 +148,7 @@ def test_a_tree_learns_through_a_decoder(preset, tmp_path):
     (train, targets), (test, true) = curves(400, 0), curves(100, 1)
     options = {"n_trees": 1, "depth": 4, "epochs": 25, "batch_size": 20, "learning_rate": 0.01, "prune": 0}
     model = hdm.DHMRegressor(preset, decoder_layer_sizes=(3, 16), random_state=0, **options).fit(train, targets)
-    assert (model._model.plan.n_outputs, model.score(test, true) > 0.8) == (3, True)
+    assert (model.predictor_.core.plan.n_outputs, model.score(test, true) > 0.8) == (3, True)
     model.save(tmp_path / "model.h5")
     np.testing.assert_array_equal(hdm.load(tmp_path / "model.h5").predict(test), model.predict(test))
 
@@ -186,15 +187,15 @@ def test_unpaired_photos_and_shapes_join_the_autoencoders(drawn_faces):
         hidden_layer_sizes=(8,),
     )
     boxes = np.hstack([more.min(axis=1), more.max(axis=1)])
-    unpaired = Unpaired(others[:7], boxes[:7], 3 * shapes[:5] + 100)
-    trainer, material = model._prepare(photos[:10], shapes[:10], None, None, None, unpaired, Run(0))
-    corpus, _ = trainer.corpora(material)
-    assert [rows.n for rows in corpus] == [10, 10, 17, 15]
+    unpaired = {"unpaired_images": others[:7], "unpaired_boxes": boxes[:7], "unpaired_shapes": 3 * shapes[:5] + 100}
+    trainer, data = set_up_ioda(vars(model), Given(photos[:10], shapes[:10], **unpaired), Run(0))
+    data, _ = trainer.data_sets(data)
+    assert [rows.n for rows in data] == [10, 10, 17, 15]
     np.testing.assert_allclose(
-        corpus.all_outputs.load(np.arange(10, 15), None), corpus.targets.load(np.arange(5), None), atol=1e-4
+        data.all_outputs.load(np.arange(10, 15), None), data.targets.load(np.arange(5), None), atol=1e-4
     )
     assert not np.allclose(
-        corpus.all_inputs.load(np.arange(10, 17), None), corpus.inputs.load(np.arange(7), None), atol=0.1
+        data.all_inputs.load(np.arange(10, 17), None), data.inputs.load(np.arange(7), None), atol=0.1
     )
     with pytest.raises(ValueError, match="go together"):
         model.fit(photos, shapes, unpaired_images=others)

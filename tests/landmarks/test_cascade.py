@@ -14,8 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 import hdm
 from drawn import FACE_MIRROR, faces, seeds
-from hdm.models import shapes as geometry
-from hdm.models.shapes import Frames, as_complex
+from hdm.landmarks import shapes as geometry
+from hdm.landmarks.setup import hold_out
+from hdm.landmarks.shapes import Frames, as_complex
+from hdm.options.run import OF_THE_COMPUTER
 
 PHOTOS, SHAPES = faces(150)
 NEW, TRUE = faces(60, seed=1)
@@ -196,7 +198,7 @@ def tiny(name=None, value=None):
     return hdm.LandmarkCascade(**options).fit(PHOTOS[:12], SHAPES[:12]).predict(NEW[:3], BOXES[:3])
 
 
-@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*hdm.LandmarkCascade._OF_THIS_RUN}))
+@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*OF_THE_COMPUTER}))
 def test_an_option_changes_the_result(name):
     assert name in CHANGES and np.abs(tiny(name) - tiny()).max() > 1e-4
 
@@ -235,7 +237,7 @@ def test_only_a_known_layout_is_mirrored_unasked():
 
 def test_a_group_stays_on_one_side():
     groups = np.arange(40) % 10
-    held = hdm.LandmarkCascade(validation_fraction=0.3)._hold_out(groups, 40, 0)
+    held = hold_out(groups, 40, 0.3, 0)
     assert held.sum() == 12 and not set(groups[held]) & set(groups[~held])
 
 

@@ -8,7 +8,7 @@ import pytest
 import hdm
 import programs
 from hdm.engine.optimizers import Optimizer
-from hdm.training import journal
+from hdm.training import checkpoint
 from programs import KINDS, arrays, fit, job
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
@@ -102,15 +102,15 @@ def test_without_a_checkpoint_it_starts_afresh_and_says_so(path):
 
 
 def test_checkpoints_come_after_epochs_a_second_apart_and_at_the_end(path, monkeypatch):
-    clock, writes, step, write = [0.0], [], Optimizer.step, journal.store.write
+    clock, writes, step, write = [0.0], [], Optimizer.step, checkpoint.store.write
 
     def tick(optimizer, *arguments):
         clock[0] += 1 / 8  # an epoch has five steps
         step(optimizer, *arguments)
 
     monkeypatch.setattr(Optimizer, "step", tick)
-    monkeypatch.setattr(journal, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(journal.store, "write", lambda *arguments: (writes.append(clock[0]), write(*arguments)))
+    monkeypatch.setattr(checkpoint, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(checkpoint.store, "write", lambda *arguments: (writes.append(clock[0]), write(*arguments)))
     fit("tree", checkpoint=path, epochs=5)
     assert writes == [10 / 8, 20 / 8, 25 / 8]
 
@@ -120,10 +120,10 @@ def test_divergence_leaves_the_last_good_checkpoint(path, monkeypatch):
         step(optimizer, *arguments)
         if optimizer.steps == 12:
             optimizer.parameters.values[:] = np.nan
-            optimizer.parameters.repack()
+            optimizer.parameters.changed()
 
     with monkeypatch.context() as patch:
-        patch.setattr(journal, "_INTERVAL", 0)
+        patch.setattr(checkpoint, "_INTERVAL", 0)
         patch.setattr(Optimizer, "step", spoil)
         with pytest.raises(hdm.DivergenceError, match=f"epoch 3; try a learning_rate below.*checkpoint is {path}"):
             fit("tree", checkpoint=path)

@@ -14,7 +14,7 @@ import hdm
 import programs
 from drawn import write_idx_folder
 from hdm.cli import main
-from hdm.training import team
+from hdm.training import mpi
 from programs import KINDS, arrays, fit
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}")
@@ -73,7 +73,7 @@ def test_one_rank_reports_and_saves_a_streamed_set(tmp_path):
 def test_without_mpi4py_it_stops_and_says_so(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PMI_SIZE", "4")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    team.everyone.cache_clear()
+    mpi.world.cache_clear()
     assert main(["train", str(write_idx_folder(tmp_path / "bars")), "--out", str(tmp_path / "model.h5")]) == 2
     assert "one of 4 processes" in (err := capsys.readouterr().err) and "pip install mpi4py" in err
     assert not (tmp_path / "model.h5").exists()

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 import hdm
 from drawn import bars
-from hdm.engine import stream
-from hdm.engine.stream import Stream
-from hdm.models import scaling
-from hdm.training.team import Team
+from hdm.inputs import scaling, stream
+from hdm.inputs.stream import Stream
+from hdm.training.mpi import Communicator
 from hdm_data import Rows
 from hdm_kernels.keys import derive
 from programs import arrays, fit
@@ -65,10 +64,10 @@ def test_batches_of_a_sorted_file_are_mixed_and_change():
 
 
 def test_each_rank_reads_only_its_share():
-    team, reads = Team(), []
-    team.rank, team.size = 1, 4
+    communicator, reads = Communicator(), []
+    communicator.rank, communicator.size = 1, 4
     data = numbered(8000, reads)
-    batches = [batch[team.share(40)] for batch in data.order(keys(8000), 40).reshape(-1, 40)]
+    batches = [batch[communicator.share(40)] for batch in data.order(keys(8000), 40).reshape(-1, 40)]
     for number in data.ahead(batches, 0, 40):
         data.locate(batches[number])
     assert 2000 <= len(reads) < 2100

@@ -77,7 +77,7 @@ def test_a_changed_model_is_refused_or_runs(examples, tmp_path):
 
     places_of_errors = set()
     check()
-    assert places_of_errors <= {"estimators", "tables", "utils"}
+    assert places_of_errors <= {"inputs", "landmarks", "models", "hdm", "tables", "utils"}
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,13 @@ def test_a_full_pass_of_eq_8_never_lowers_the_likelihood(setup):
     rule = Distributions(machine.plan.tree.n_leaves, posterior=True, floor=0)
     loss, x, losses = (
         TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend", rule=rule),
-        machine.load(ops, data, np.arange(len(data))),
+        data.load(ops, np.arange(len(data))),
         [],
     )
     for _ in range(6):
-        tally = loss(machine.parameters(ops), x, labels, weights, None)
-        machine.table = rule.solve(tally["leaf_sums"], machine.table)
-        losses.append(tally["loss"])
+        totals = loss(machine.weights.on(ops), x, labels, weights, None)
+        machine.table = rule.solve(totals["leaf_sums"], machine.table)
+        losses.append(totals["loss"])
     assert losses[1] < losses[0]
     assert (np.diff(losses) <= 1e-12).all()
     np.testing.assert_allclose(machine.table.sum(axis=1), 1)

@@ -6,7 +6,7 @@ from hypothesis import given
 
 import hdm
 from drawn import seeds, trees
-from hdm.tree.architecture import Plan
+from hdm.tree.plan import Plan
 
 
 def test_nodes_are_numbered_level_by_level():

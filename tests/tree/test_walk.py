@@ -45,7 +45,7 @@ def test_the_weights_of_each_tree_sum_to_one(setup, threshold):
 def test_pruning_matches_a_literal_algorithm_1(setup, threshold):
     machine, data = setup.machine, setup.examples.data
     predictions, weights = machine.predict(reference, data, threshold), machine.path_weights(reference, data, threshold)
-    for sample, x in enumerate(data):
+    for sample, x in enumerate(data.values):
         prediction, visited = naive.run(machine, x.reshape(machine.plan.shape), threshold)
         np.testing.assert_allclose(predictions[sample], prediction, atol=1e-12)
         row = weights[[sample]].tocoo()
@@ -55,8 +55,8 @@ def test_pruning_matches_a_literal_algorithm_1(setup, threshold):
 @settings(max_examples=100)
 @given(setups(), st.floats(0.5, 1))
 def test_one_sample_alone_gets_what_the_walk_gives(setup, threshold):
-    machine, data = setup.machine, np.repeat(setup.examples.data, 2, axis=0)
-    alone = [machine.predict(reference, x[None], threshold)[0] for x in data]
+    machine, data = setup.machine, setup.examples.data[np.arange(len(setup.examples.data)).repeat(2)]
+    alone = [machine.predict(reference, data[np.array([row])], threshold)[0] for row in range(len(data))]
     np.testing.assert_allclose(alone, machine.predict(reference, data, threshold), atol=1e-12)
 
 
@@ -90,7 +90,7 @@ def test_the_cpu_back_end_gives_the_reference_gradient(setup, objective):
 @given(setups(classifies=True, table=True), st.floats(1e-3, 0.5))
 def test_bounded_training_loses_no_more_than_it_reports(setup, tolerance):
     machine, (data, labels, _), _ = setup
-    x, parameters = machine.load(reference, data, np.arange(1)), machine.parameters(reference)
+    x, parameters = data.load(reference, np.arange(1)), machine.weights.on(reference)
     exact, bounded = (
         TreeLoss(machine, paper_loss(machine), "blend", own)(parameters, x, labels[:1], np.ones(1), None)
         for own in (0, tolerance)

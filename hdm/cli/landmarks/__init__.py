@@ -1,1 +1,1 @@
-"""The commands' forms for photos with landmarks. Each command hands over to its namesake here."""
+"""The commands for photos with landmarks. `hdm.cli.dispatch` chooses between these and `arrays`."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from hdm.cli.common import check_output
 from hdm.errors import DataWarning
-from hdm.estimators.landmarks import LandmarkEstimator
-from hdm.metrics import landmark_scores
-from hdm.models.shapes import FACE_POINTS, Frames, as_complex, implied_frames
+from hdm.landmarks.estimators import LandmarkEstimator
+from hdm.landmarks.metrics import landmark_scores
+from hdm.landmarks.shapes import FACE_POINTS, Frames, as_complex, implied_frames
 from hdm_data import DataError
 from hdm_data.landmarks import LandmarkSet, read_landmarks
 from hdm_kernels.contract import Host
@@ -55,7 +55,7 @@ def squares(data: LandmarkSet, model: LandmarkEstimator | None = None) -> Frames
     """Return the square around each true shape; for a model, one like those that it was trained on."""
     shapes = as_complex(shapes_of(data))
     with np.errstate(all="ignore"):
-        frames = model._fitted().frames_for(shapes, turned=False) if model else implied_frames(shapes)
+        frames = model.predictor_.cascade.frames_for(shapes, turned=False) if model else implied_frames(shapes)
     if not (sized := np.abs(frames.unit[:, 0]) > 0).all():
         raise DataError(f"the points on {data.photos.paths[sized.argmin()]} span no area, so they need a box")
     return frames
@@ -90,5 +90,5 @@ class Trial(NamedTuple):
         # In profile the eyes nearly coincide, so sets with poses are scored by the box.
         frontal = model.n_points_ == FACE_POINTS and data.yaw is None and not {"300W-LP", "t7"} & {*data.formats}
         normaliser = options.normaliser or ("outer_corners" if frontal else "box")
-        scores = [landmark_scores(shapes_of(data), own, normaliser, yaw=data.yaw) for own in shapes]
+        scores = [landmark_scores(shapes_of(data), found, normaliser, yaw=data.yaw) for found in shapes]
         return cls(data, boxes, boxes_from, shapes, scores, seconds)

@@ -5,8 +5,8 @@ from argparse import Namespace
 from hdm.cli.common import pruning
 from hdm.cli.landmarks.common import Trial
 from hdm.cli.output import count, paths, show, table
-from hdm.estimators.landmarks import LandmarkEstimator
-from hdm.metrics import NORMALISERS
+from hdm.landmarks.estimators import LandmarkEstimator
+from hdm.landmarks.metrics import NORMALISERS
 from hdm.progress import activity
 
 _COUNTED = 200  # shapes whose multiplications are averaged, which takes a second pass
@@ -16,13 +16,15 @@ def run(options: Namespace, model: LandmarkEstimator) -> None:
     with activity("Scoring", not options.quiet):
         trial = Trial.run(model, options)
         multiplications = model.multiplications(trial.data.photos[:_COUNTED], trial.boxes[:_COUNTED])
-    baseline, *_, scores = ({name: value for name, value in own.items() if name != "errors"} for own in trial.scores)
+    baseline, *_, scores = (
+        {name: value for name, value in stage.items() if name != "errors"} for stage in trial.scores
+    )
     n, limit = len(trial.boxes), f"{scores['limit']:.0%}"
     result = (
         {"n_samples": n}
         | scores
         | {
-            "nme_by_stage": [own["nme"] for own in trial.scores],
+            "nme_by_stage": [stage["nme"] for stage in trial.scores],
             "mean_shape": baseline,
             **pruning(model),
             "multiplications": multiplications,

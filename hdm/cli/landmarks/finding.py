@@ -9,8 +9,8 @@ import numpy as np
 
 from hdm.cli.landmarks.common import boxes_of
 from hdm.errors import DataWarning
-from hdm.estimators.detection import faces
-from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.landmarks.detection import faces
+from hdm.landmarks.estimators import LandmarkEstimator
 from hdm.progress import activity
 from hdm_data import DataError
 from hdm_data.landmarks import LandmarkSet

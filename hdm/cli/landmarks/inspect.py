@@ -1,42 +1,55 @@
 """hdm inspect, on a model of landmarks or on photos"""
 
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
 from hdm.cli.networks import costs, network
-from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words
-from hdm.models.machine import Machine
+from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words, show, show_splits, table
+from hdm.models.tree_model import TreeModel
+from hdm.progress import activity
 from hdm_data.landmarks import landmark_splits, read_landmarks
 
 
-def model(model: Any) -> tuple[dict[str, Any], Lines]:
-    machines = [stage.machine for stage in model._fitted().stages]
-    own, own_rows = _cascade(model, machines) if hasattr(model, "prune") else network(machines[0])
+def run(options: Namespace, model: Any) -> None:
+    if model:
+        result, rows = _model(model)
+        show(options.json, result, table(rows))
+        return
+    with activity("Reading", not options.quiet):
+        named = [split for split in landmark_splits(options.data) if split]
+        splits = [_split(options.data, split) for split in named] or [_split(options.data, None)]
+    show_splits(options.json, splits)
+
+
+def _model(model: Any) -> tuple[dict[str, Any], Lines]:
+    models = [stage.model for stage in model.predictor_.cascade.stages]
+    about_stages, stage_rows = _cascade(model, models) if hasattr(model, "prune") else network(models[0])
     result = {
         "kind": type(model).__name__,
         "preset": model.preset,
         "n_points": model.n_points_,
         "point_names": model.point_names_,
         "n_parameters": model.n_parameters_,
-        **own,
+        **about_stages,
         "recipe": model.recipe_,
         "history": model.history_,
     }
     return result, [
         ("model", f"{result['kind']}, preset {model.preset}"),
         ("points", f"{model.n_points_}" + (f": {listed(model.point_names_)}" if model.point_names_ else "")),
-        *own_rows,
+        *stage_rows,
         ("parameters", f"{model.n_parameters_:,}"),
         ("recipe", settings_in_words(model.recipe_)),
         *training_in_words(model),
     ]
 
 
-def _cascade(model: Any, machines: list[Machine]) -> tuple[dict[str, Any], Lines]:
-    tree = machines[0].plan.tree
-    result, row = costs(machines, model.prune)
-    return result, [("stages", f"{len(machines)}, each with {tree.n_trees} of depth {tree.depth}"), row]
+def _cascade(model: Any, models: list[TreeModel]) -> tuple[dict[str, Any], Lines]:
+    tree = models[0].plan.tree
+    result, row = costs(models, model.prune)
+    return result, [("stages", f"{len(models)}, each with {tree.n_trees} of depth {tree.depth}"), row]
 
 
 def training_in_words(model: Any) -> Lines:
@@ -50,11 +63,6 @@ def training_in_words(model: Any) -> Lines:
         for name, title in titles.items()
         if name in last
     ] or [("training", epochs_in_words(model.history_))]
-
-
-def data(paths: list[str]) -> list[tuple[dict[str, Any], Lines]]:
-    named = [split for split in landmark_splits(paths) if split]
-    return [_split(paths, split) for split in named] or [_split(paths, None)]
 
 
 def _split(paths: list[str], split: str | None) -> tuple[dict[str, Any], Lines]:

@@ -2,20 +2,25 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
-from matplotlib.figure import Figure
-
+from hdm.cli.drawing import save_plot
 from hdm.cli.landmarks.common import Trial, open_photos
 from hdm.cli.landmarks.finding import find
-from hdm.estimators.landmarks import LandmarkEstimator
-from hdm.plots import landmarks
+from hdm.landmarks.estimators import LandmarkEstimator
 from hdm.progress import activity
 from hdm_data.landmarks import LandmarkSet
 
 _SHOWN = 12
 
 
-def draw(options: Namespace, model: LandmarkEstimator) -> Figure:
+def run(options: Namespace, model: LandmarkEstimator) -> None:
+    save_plot(options, model, ("points", "cases", "cdf", "history"), _draw)
+
+
+def _draw(options: Namespace, model: LandmarkEstimator) -> Any:
+    from hdm.plots import landmarks  # which needs Matplotlib
+
     if options.kind == "history":
         return landmarks.history(model.history_)
     if options.kind == "points":

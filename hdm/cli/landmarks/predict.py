@@ -11,7 +11,7 @@ from hdm.cli.common import check_output
 from hdm.cli.landmarks.common import matched, open_photos
 from hdm.cli.landmarks.finding import Found, find
 from hdm.cli.output import show, table
-from hdm.estimators.landmarks import LandmarkEstimator
+from hdm.landmarks.estimators import LandmarkEstimator
 from hdm_data.files import replacing
 from hdm_data.landmarks import csv_text, json_records, pts_text
 

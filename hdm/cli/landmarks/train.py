@@ -2,21 +2,20 @@
 
 from argparse import Namespace
 
-from hdm.cli.fitting import estimator, fit_and_save, report
+from hdm.cli.fitting import estimator, save_and_report, timed_fit
 from hdm.cli.landmarks.common import open_photos, shapes_of, squares
 from hdm.cli.landmarks.inspect import training_in_words
-from hdm.estimators.cascade import LandmarkCascade
-from hdm.estimators.landmark_ioda import LandmarkIODA
+from hdm.landmarks.estimators import LandmarkCascade, LandmarkIODA
 from hdm.progress import activity
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, _: None) -> None:
     model = estimator(LandmarkIODA if options.model == "ioda" else LandmarkCascade, options, "landmarks")
     with activity("Reading labels", not options.quiet):
         data = open_photos(options, "train")
     shapes = shapes_of(data)
     boxes = squares(data).boxes() if data.boxes is None else data.boxes
-    seconds = fit_and_save(model, options, data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
+    seconds = timed_fit(model, data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
 
     rows = [
         ("data", f"{len(shapes):,} shapes of {model.n_points_} points from {data.source}"),
@@ -24,4 +23,4 @@ def run(options: Namespace) -> None:
         ("time", f"{seconds:.0f} s, {'with' if model.recipe_['mirror'] else 'without'} mirroring"),
         *training_in_words(model),
     ]
-    report(model, options, {"task": "landmarks", "n_samples": len(shapes), "seconds": seconds}, rows)
+    save_and_report(model, options, {"task": "landmarks", "n_samples": len(shapes), "seconds": seconds}, rows)

@@ -1,0 +1,88 @@
+"""hdm inspect, on arrays, tables and images: what was understood, and what is odd."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from hdm.cli.arrays.data import is_binary
+from hdm.cli.output import Lines, listed, sides
+from hdm_data import Column, Dataset
+from hdm_data.rows import blocks
+
+_LISTED_COLUMNS = 30
+
+
+def describe(data: Dataset) -> tuple[dict[str, Any], Lines]:
+    result: dict[str, Any] = {
+        "split": data.split,
+        "format": data.format,
+        "files": [str(file) for file in data.files],
+        "n_samples": len(data.samples),
+        "shape": data.samples.shape[1:],
+        "target": data.target,
+        "task": data.task,
+    }
+    rows, notes = [(data.split or "data", f"{data.source} ({data.format})")], list(data.notes)
+    for part, part_rows, part_notes in (_columns(data, data.columns) if data.columns else _arrays(data), _labels(data)):
+        result |= part
+        rows += part_rows
+        notes += part_notes
+    return result | {"notes": notes}, rows + [("note", note) for note in notes]
+
+
+def _summarize(array: Any) -> tuple[float, float, int, int]:
+    """Return the least and the greatest value, and how many samples are blank and how many repeat another."""
+    ends, hashes = [], []
+    for _, block in blocks(array):
+        flat = block.reshape(len(block), -1)
+        ends.append((flat.min(), flat.max(), (flat.min(axis=1) == flat.max(axis=1)).sum()))
+        hashes.append(np.array([hash(row.tobytes()) for row in flat]))
+    lows, highs, blanks = zip(*ends, strict=True)
+    return min(lows), max(highs), int(sum(blanks)), len(array) - len(np.unique(np.concatenate(hashes)))
+
+
+def _arrays(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
+    samples, (low, high, blank, repeats) = data.samples, _summarize(data.samples)
+    text = f"{len(samples):,} of {sides(samples.shape[1:])}, {samples.dtype.name} from {low:g} to {high:g}"
+    notes = [
+        f"{number:,} samples {what}"
+        for what, number in {"are blank": blank, "repeat another": repeats}.items()
+        if number
+    ]
+    return {"dtype": samples.dtype.name, "range": [low, high]}, [("samples", text)], notes
+
+
+def _columns(data: Dataset, columns: tuple[Column, ...]) -> tuple[dict[str, Any], Lines, list[str]]:
+    kinds = ", ".join(f"{number:,} {kind}" for kind, number in Counter(column.kind for column in columns).items())
+    rows = [("rows", f"{len(data.samples):,}"), ("columns", f"{len(columns):,} besides the target: {kinds}")]
+    shown = (
+        columns
+        if len(columns) <= _LISTED_COLUMNS
+        else [column for column in columns if column.kind != "number" or column.gaps]
+    )
+    for column in shown[:_LISTED_COLUMNS]:
+        details = f": {listed(column.categories)}" if column.categories else ""
+        details += f"; {column.gaps:,} gaps" if column.gaps else ""
+        rows.append((f"  {column.name}", column.kind + details))
+    repeats = _summarize(data.samples.matrix)[3]
+    notes = [f"{repeats:,} rows repeat another"] * bool(repeats)
+    return {"columns": [column._asdict() for column in columns]}, rows, notes
+
+
+def _labels(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
+    if data.labels is None:
+        return {}, [], ["there are no labels"]
+    rows = [("task", f"{data.task}" + f" of {data.target!r}" * bool(data.target))]
+    if data.task == "regression":
+        notes = ["the targets are 0 or 1, so --model ioda classifies them"] * is_binary(data.labels)
+        return {}, [*rows, ("targets", f"numbers from {data.labels.min():g} to {data.labels.max():g}")], notes
+    classes, counts = np.unique(data.labels, return_counts=True)
+    sizes = dict(zip(classes.tolist(), counts, strict=True))
+    uneven = counts.max() > 10 * counts.min()
+    odd = {
+        "there is only one class": len(classes) == 1,
+        "the largest class is over 10 times the smallest; consider --class-weight balanced": uneven,
+    }
+    rows.append(("classes", listed([f"{label} ({number:,})" for label, number in sizes.items()])))
+    return {"classes": sizes}, rows, [note for note, holds in odd.items() if holds]

@@ -1,0 +1,63 @@
+"""The one choice between a command's two forms: for arrays, tables and images; or for photos with landmarks."""
+
+import importlib
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from hdm.cli.common import refuse_flags
+from hdm.landmarks.predictor import LandmarkPredictor
+from hdm.loading import load
+from hdm.training.mpi import world
+from hdm_data import hdf5_kind
+from hdm_data.files import check_writable
+from hdm_data.landmarks import holds_landmarks
+
+_FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape")
+_FLAGS_OF_LANDMARKS = ("normaliser", "box", "detect", "format")
+
+
+def run(options: Namespace) -> None:
+    """Call `run(options, model)` in the command's module; the model is None if the command is about data alone."""
+    if options.command == "train":
+        _prepare_to_train(options)
+    model = _open_model(options)
+    landmarks = isinstance(model.predictor_, LandmarkPredictor) if model else _data_have_landmarks(options)
+    subject = f"a {type(model).__name__}" if model else "landmarks"
+    refuse_flags(options, _FLAGS_OF_ARRAYS if landmarks else _FLAGS_OF_LANDMARKS, subject)
+    form = "landmarks" if landmarks else "arrays"
+    importlib.import_module(f"hdm.cli.{form}.{options.command}").run(options, model)
+
+
+def _prepare_to_train(options: Namespace) -> None:
+    if world().rank:  # rank 0 speaks for all
+        options.quiet = True
+        warnings.simplefilter("ignore")
+    check_writable(options.out)
+
+
+def _open_model(options: Namespace) -> Any:
+    if options.command == "train":
+        return None
+    if options.command == "inspect":
+        if len(options.data) > 1 or not _is_model(Path(options.data[0])):
+            return None
+        refuse_flags(options, ["target", "image_shape"], "a model")
+        return load(options.data[0])
+    model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
+    if not hasattr(model, "prune"):
+        refuse_flags(options, ["prune"], f"a {type(model).__name__}")
+    return model if options.prune is None else model.set_params(prune=options.prune)
+
+
+def _is_model(path: Path) -> bool:
+    """A file that is named like HDF5 and is not gets the message of a broken model."""
+    kind = hdf5_kind(path)
+    return kind == "model" or (kind is None and path.suffix in (".h5", ".hdf5") and not path.is_dir())
+
+
+def _data_have_landmarks(options: Namespace) -> bool:
+    if task := vars(options).get("task"):
+        return bool(task == "landmarks")
+    return options.target is None and holds_landmarks(options.data)

@@ -1,0 +1,48 @@
+"""What `hdm plot` does for every kind of model: check the flags, and save the picture."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hdm.cli.common import refuse_flags
+from hdm.cli.output import show, table
+from hdm_data.files import check_writable, replacing
+
+_FORMATS = (".png", ".svg", ".pdf")
+_PLOTS_BY_FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("sample", "tree"): ("tree",),
+    ("box", "detect"): ("points",),
+    ("normaliser",): ("cases", "cdf"),
+    ("prune",): ("tree", "scores", "points", "cases", "cdf"),
+}
+
+
+def save_plot(options: Namespace, model: Any, kinds: Sequence[str], draw: Callable[[Namespace, Any], Any]) -> None:
+    """`kinds` are the plots that the model has, and `draw` returns the figure of one."""
+    if not find_spec("matplotlib"):
+        raise ValueError("plots need matplotlib; install it with: pip install matplotlib")
+    from hdm import plots
+
+    out = options.out = Path(options.out or f"{options.kind}.png")
+    _check_flags(options)
+    check_writable(out)
+    if options.kind not in kinds:
+        raise ValueError(f"{options.model} is a {type(model).__name__}, whose plots are {', '.join(kinds)}")
+    with plots.style():
+        has_phases = options.kind == "history" and "phase" in model.history_[0]
+        figure = plots.phases(model.history_) if has_phases else draw(options, model)
+        with replacing(out) as file:
+            figure.savefig(file, format=out.suffix[1:].lower())
+    show(options.json, {"file": str(out)}, table([("saved", out)]))
+
+
+def _check_flags(options: Namespace) -> None:
+    if options.out.suffix.lower() not in _FORMATS:
+        raise ValueError(f"--out {options.out} must end in one of {', '.join(_FORMATS)}")
+    for flags, kinds in _PLOTS_BY_FLAGS.items():
+        if options.kind not in kinds:
+            refuse_flags(options, flags, f"hdm plot {options.kind}")
+    if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
+        raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")

@@ -1,0 +1,85 @@
+"""A chain: layers that are applied in turn, as one step made of as few steps as possible."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from hdm.engine.layers.base import Layer, Shape
+from hdm.engine.layers.custom import NumPyStep
+from hdm.engine.layers.step import Arrays, CompiledLayer, Cursor, Step, StepBackward, Work, is_compiled
+from hdm_kernels.contract import Array, Call, Host, HostOps, Index, Ops
+
+
+class Chain(Step):
+    """The arrays of the layer at position p are named `name.p.ARRAY`."""
+
+    reads_rows = True
+
+    def __init__(self, name: str, layers: Sequence[Layer], shape: Shape) -> None:
+        self.name, self.shape, self.output_shape = name, shape, shape
+        self.steps: list[Step] = []
+        for position, layer in enumerate(layers):
+            self.append(f"{name}.{position}", layer)
+        self._add_up()
+
+    def append(self, name: str, layer: Layer) -> None:
+        if not is_compiled(layer):
+            self.steps.append(NumPyStep(name, layer, self.output_shape))
+        elif self.steps and (fused := self.steps[-1].fused(name, layer)):
+            self.steps[-1] = fused
+        else:
+            self.steps.append(cast(CompiledLayer, layer)._step(name, self.output_shape))
+        self.output_shape = self.steps[-1].output_shape
+        self._add_up()
+
+    def _add_up(self) -> None:
+        self.trained = {name: shape for step in self.steps for name, shape in step.trained.items()}
+        self.fixed = {name: form for step in self.steps for name, form in step.fixed.items()}
+        self.multiplications = sum(step.multiplications for step in self.steps)
+        self.additions = sum(step.additions for step in self.steps)
+
+    @property
+    def activations(self) -> int:
+        return sum(step.activations for step in self.steps)
+
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+        return {name: array for step in self.steps for name, array in step.initialize(slots, rng).items()}
+
+    def amplify(self, arrays: dict[str, Host]) -> None:
+        for step in self.steps:
+            step.amplify(arrays)
+
+    def pack(self, ops: Ops, arrays: Arrays) -> Any:
+        return [step.pack(ops, arrays) for step in self.steps]
+
+    def repack(self, ops: Ops, packed: Any) -> None:
+        for step, part in zip(self.steps, packed, strict=True):
+            step.repack(ops, part)
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        in_order = work.in_order()
+        if not (self.steps and self.steps[0].reads_rows):
+            x, work = ops.take(x, work.rows), in_order
+        backwards = []
+        for step, part in zip(self.steps, packed, strict=True):
+            x, step_backward = step.forward(ops, part, x, work)
+            backwards.append(step_backward)
+            work = in_order
+
+        def backward(dy: Array, live: Index, grads: Arrays, need_dx: bool) -> Array | None:
+            for position in reversed(range(len(backwards))):
+                wanted = need_dx or any(step.trained for step in self.steps[:position])
+                dy = backwards[position](dy, live, grads, wanted)
+                if dy is None or not wanted:
+                    return None
+            return dy
+
+        return x, backward
+
+    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
+        calls: list[Call] = []
+        for step, part in zip(self.steps, packed, strict=True):
+            x, step_calls = step.prepare(ops, part, x, cursor)
+            calls += step_calls
+        return x, calls

@@ -1,0 +1,56 @@
+"""The step for a layer that a user has written."""
+
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from hdm.engine.layers.base import Shape
+from hdm.engine.layers.step import Arrays, Step, StepBackward, Work
+from hdm_kernels.contract import Array, Host, Index, Ops
+
+
+class NumPyStep(Step):
+    """Calls the layer's `forward` in float64, once for each node that has any pairs."""
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        inputs = ops.to_host(x).reshape(len(x), *self.shape)
+        outputs = np.empty((len(x), *self.output_shape))
+        slots, starts = np.unique(work.slots, return_index=True)
+        runs = [slice(start, end) for start, end in pairwise([*starts, len(x)])]
+        backwards = []
+        for slot, run in zip(slots, runs, strict=True):
+            y, node_backward = self.layer.forward(inputs[run], self._parameters(ops, packed, slot))
+            outputs[run] = self._checked("an output", y, outputs[run].shape)
+            backwards.append(node_backward)
+
+        def backward(dy: Array, live: Index, grads: Arrays, need_dx: bool) -> Array:
+            d_outputs, d_inputs = np.zeros_like(outputs), np.empty_like(inputs)
+            d_outputs[live] = ops.to_host(dy).reshape(len(live), *self.output_shape)
+            for slot, run, node_backward in zip(slots, runs, backwards, strict=True):
+                dx, node_grads = node_backward(d_outputs[run])
+                d_inputs[run] = self._checked("an input gradient", dx, inputs[run].shape)
+                self._add_gradients(ops, node_grads, grads, slot)
+            return ops.asarray(d_inputs[live].reshape(len(live), prod(self.shape)))
+
+        return ops.asarray(outputs.reshape(len(x), prod(self.output_shape))), backward
+
+    def _parameters(self, ops: Ops, packed: Arrays, slot: int) -> dict[str, Host]:
+        return {
+            name: array[slot] if f"{self.name}.{name}" in self.fixed else ops.to_host(array[slot : slot + 1])[0]
+            for name, array in packed.items()
+        }
+
+    def _add_gradients(self, ops: Ops, node_grads: Arrays, grads: Arrays, slot: int) -> None:
+        for name, shape in self.trained.items():
+            key = name.removeprefix(f"{self.name}.")
+            gradient = self._checked(f"a gradient for {key!r}", node_grads.get(key), shape)
+            total = grads[name].reshape(len(grads[name]), -1)
+            ops.add_rows(total, np.array([slot]), ops.asarray(gradient.reshape(1, -1)))
+
+    def _checked(self, what: str, array: Host | None, shape: Shape) -> Host:
+        if array is None or np.shape(array) != tuple(shape):
+            got = "none" if array is None else f"shape {np.shape(array)}"
+            raise ValueError(f"{type(self.layer).__name__} must return {what} of shape {shape}; got {got}")
+        return np.asarray(array)

@@ -1,0 +1,56 @@
+"""Pools: layers that shrink an image by summing up each channel under a window."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hdm.engine.layers.base import Layer, Shape
+from hdm.engine.layers.step import CompiledLayer, Step, StepBackward, Work, without_parameters
+from hdm.engine.layers.windows import Sides, sliding_window
+from hdm.errors import ArchitectureError
+from hdm_kernels.contract import Array, Ops
+from hdm_kernels.geometry import Window
+
+
+@dataclass(frozen=True)
+class MaxPool(CompiledLayer):
+    """Each channel's maximum under a sliding window.
+
+    Parameters
+    ----------
+    size : int or (int, int), default=2
+        The window's height and width.
+    stride : int or (int, int), default=None
+        How far the window moves; by default its size, so that windows do not overlap.
+    padding : int or (int, int), default=0
+        Pixels added on every side, which never win; at most half the size.
+
+    Examples
+    --------
+    >>> hdm.MaxPool().output_shape((28, 28, 8))
+    (14, 14, 8)
+    """
+
+    size: Sides = 2
+    stride: Sides | None = None
+    padding: Sides = 0
+
+    def window(self, shape: Shape) -> Window:
+        return _pool_window(self, shape, self.size, self.stride, self.padding)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return *self.window(shape).grid, shape[2]
+
+    def _step(self, name: str, shape: Shape) -> Step:
+        return _MaxPoolStep(name, self, shape)
+
+
+def _pool_window(layer: Layer, shape: Shape, size: Sides, stride: Sides | None, padding: Sides) -> Window:
+    window = sliding_window(layer, shape, size, size if stride is None else stride, padding)
+    if any(2 * padding > size for padding, size in zip(window.padding, window.size, strict=True)):
+        raise ArchitectureError(f"{layer} may pad by half its size at most")
+    return window
+
+
+class _MaxPoolStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return without_parameters(*ops.max_pool(self.layer.window(self.shape), x))

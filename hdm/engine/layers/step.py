@@ -1,0 +1,157 @@
+"""A step is what a layer becomes for an input of known shape: the calls to a back end that compute it.
+
+One step may stand for several layers, and may contain other steps. It keeps nothing between calls: its forward pass
+returns its backward pass as a function.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from hdm.engine.layers.base import Layer, LayerBackward, Shape
+from hdm_kernels import get_ops
+from hdm_kernels.contract import Array, Backward, Call, Host, HostOps, Index, Keys, Ops
+
+Arrays: TypeAlias = Mapping[str, Array]
+"""Arrays by name. Along its first axis, each has one entry (a slot) for each node that has this layer."""
+
+StepBackward: TypeAlias = Callable[[Array, Index, Arrays, bool], Array | None]
+"""Takes (dy, live, grads, need_dx), where `live` lists the pairs that `dy` has a row for.
+
+It adds to `grads`, and returns dx; or None, if dx is zero or is not needed. It may overwrite `dy`.
+"""
+
+
+NO_KEYS: Keys = np.empty(0, np.uint64)
+"""The keys of a pass that may be run backward, and in which nothing may be random."""
+
+
+class Work(NamedTuple):
+    """A list of (sample, node) pairs for a step to process."""
+
+    slots: Index  # whose weights each pair uses; sorted
+    rows: Index  # which row of the input it reads
+    samples: Index  # which sample of the batch it belongs to
+    keys: Keys | None  # each sample's random key in training, and None in prediction
+    batch: Array = None  # the batch as it entered the model, for a layer that looks at it again
+
+    @classmethod
+    def of_one_node(cls, batch: Array, keys: Keys | None) -> "Work":
+        rows = np.arange(len(batch))
+        return cls(np.zeros_like(rows), rows, rows, keys, batch)
+
+    def in_order(self) -> "Work":
+        """Return the same pairs, for an input that has one row for each."""
+        return self._replace(rows=np.arange(len(self.rows)))
+
+
+class Cursor:
+    """Where a single sample is in the tree. Prepared calls read it when they run, so it can move between them."""
+
+    def __init__(self, rows: int = 1) -> None:
+        self.slots = np.zeros(rows, np.int64)  # the node's slot, once for each row of the input
+        self.batch: Array = None
+
+
+class Step:
+    """The base of all steps. The names of its arrays begin with `name`, and its sizes are those of one node."""
+
+    reads_rows = False
+    """Whether the operation follows `Work.rows` itself, or needs an input with one row for each pair."""
+
+    def __init__(self, name: str, layer: Any, shape: Shape) -> None:
+        self.name, self.layer, self.shape = name, layer, shape
+        self.output_shape: Shape = tuple(layer.output_shape(shape))
+        self.trained: dict[str, Shape] = self._named(layer.parameter_shapes(shape))
+        self.fixed: dict[str, tuple[Shape, range]] = self._named(layer._fixed_shapes(shape))
+        self.multiplications: int = layer.multiplications(shape)
+        self.additions = 0  # those that come with no multiplication
+
+    def _named(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {f"{self.name}.{name}": value for name, value in values.items()}
+
+    @property
+    def activations(self) -> int:
+        """How many values it stores for a pair."""
+        return prod(self.output_shape)
+
+    def fused(self, name: str, layer: Layer) -> "Step | None":
+        """Return one step that does this one's work and the next layer's, if there is such a step."""
+        return None
+
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+        drawn = [self.layer.initialize(self.shape, rng) for _ in range(slots)]
+        return self._named({name: np.stack([node[name] for node in drawn]) for name in drawn[0]})
+
+    def amplify(self, arrays: dict[str, Host]) -> None:
+        """Scale new arrays up, so that the output varies as much as the input."""
+
+    def pack(self, ops: Ops, arrays: Arrays) -> Any:
+        """Return this step's arrays in the form that `forward` takes."""
+        return {name.removeprefix(f"{self.name}."): arrays[name] for name in (*self.trained, *self.fixed)}
+
+    def repack(self, ops: Ops, packed: Any) -> None:
+        """Bring that form up to date after a change to the trained arrays."""
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        """Return one row of output for each pair, and the backward pass."""
+        raise NotImplementedError
+
+    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
+        """Return an output array, and calls that fill it from whatever `x` holds when they run."""
+        y = ops.zeros(len(x), prod(self.output_shape))
+        rows = np.arange(len(x))
+
+        def fill(samples: Index) -> None:
+            y[...] = self.forward(ops, packed, x, Work(cursor.slots, rows, samples, None, cursor.batch))[0]
+
+        return y, [partial(ops.map, fill, [np.zeros_like(rows)])]
+
+
+class CompiledLayer(Layer):
+    """A built-in layer: one whose step calls the back end's kernels."""
+
+    def _step(self, name: str, shape: Shape) -> Step:
+        raise NotImplementedError
+
+    def forward(self, x: Host, parameters: dict[str, Host]) -> tuple[Host, LayerBackward]:
+        """Apply the layer in NumPy, as `Layer.forward` describes. So a layer of your own can call a built-in one."""
+        ops, x = get_ops("numpy"), np.asarray(x, np.float64)
+        step = self._step(type(self).__name__, x.shape[1:])
+        arrays = _as_one_slot(step, parameters)
+        work = Work.of_one_node(x.reshape(len(x), -1), NO_KEYS)
+        y, step_backward = step.forward(ops, step.pack(ops, arrays), work.batch, work)
+
+        def backward(dy: Host) -> tuple[Host, dict[str, Host]]:
+            if np.shape(dy) != (len(x), *step.output_shape):
+                raise ValueError(f"{self} needs a gradient of shape {(len(x), *step.output_shape)}; got {np.shape(dy)}")
+            grads = {name: np.zeros((1, *shape)) for name, shape in step.trained.items()}
+            dx = step_backward(ops.asarray(dy).reshape(y.shape), work.rows, grads, True)
+            by_name = {name.removeprefix(f"{step.name}."): gradient[0] for name, gradient in grads.items()}
+            return np.zeros_like(x) if dx is None else dx.reshape(x.shape), by_name
+
+        return y.reshape(len(x), *step.output_shape), backward
+
+
+def _as_one_slot(step: Step, parameters: Mapping[str, Host]) -> dict[str, Host]:
+    arrays = {}
+    for name, shape in (step.trained | {name: shape for name, (shape, _) in step.fixed.items()}).items():
+        key = name.removeprefix(f"{step.name}.")
+        if key not in parameters or np.shape(parameters[key]) != shape:
+            found = f"shape {np.shape(parameters[key])}" if key in parameters else "none"
+            raise ValueError(f"{step.layer} needs parameters[{key!r}] of shape {shape}; got {found}")
+        arrays[name] = np.asarray(parameters[key])[None]
+    return arrays
+
+
+def is_compiled(layer: Layer) -> bool:
+    """Whether a layer runs in kernels. A subclass that has a `forward` of its own does not."""
+    return type(layer).forward is CompiledLayer.forward
+
+
+def without_parameters(y: Array, backward: Backward) -> tuple[Array, StepBackward]:
+    """Give the backward pass of an operation that trains nothing the form of a step's."""
+    return y, lambda dy, live, grads, need_dx: backward(dy, live) if need_dx else None

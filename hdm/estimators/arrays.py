@@ -1,0 +1,84 @@
+"""What the estimators of arrays and tables share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from hdm.estimators.base import Estimator, Fitted
+from hdm.inputs.targets import flat
+from hdm.models.predictor import Predictor
+from hdm_kernels.contract import Host
+
+
+class ArrayEstimator(Estimator[Predictor]):
+    _predictor_class = Predictor
+
+    input_shape_ = Fitted("format.shape")
+    n_features_in_ = Fitted("format.n_features")
+
+    @property
+    def feature_names_in_(self) -> Host:
+        names = self._fitted().format.names
+        if names is None:
+            raise AttributeError(f"this {type(self).__name__} has no feature_names_in_, since its X had no names")
+        return np.array(names, object)
+
+    def predict(self, X: Any) -> Host:
+        """Predict each sample's class or values.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`. A table's columns are found by name.
+
+        Returns
+        -------
+        ndarray of shape (n, ...)
+            In the form that `y` had in `fit`.
+        """
+        return self._fitted().predict(X, self._settings())
+
+    def multiplications(self, X: Any) -> float:
+        """Count what a prediction costs: the multiplications in the convolutions and dense layers that it evaluates.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The mean for a sample; for a tree, at the current `prune`.
+        """
+        return self._fitted().multiplications(X, self._settings())
+
+
+class ValuesEstimator(RegressorMixin, ArrayEstimator):
+    """A regressor, whose outputs for a sample may have any shape."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R2: 1 for perfect predictions, and 0 for ones that are no better than the mean.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`.
+        y : array of shape (n, ...)
+            The true values.
+        sample_weight : array of shape (n,), default=None
+            How much each sample counts.
+
+        Returns
+        -------
+        float
+            The mean over the outputs.
+        """
+        return r2_score(flat(y), flat(self.predict(X)), sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

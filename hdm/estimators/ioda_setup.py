@@ -1,0 +1,104 @@
+"""From an IODA estimator's options and data to a trainer with a new network, and what to train and validate on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdm.engine.layers import Sigmoid
+from hdm.inputs import checks, targets
+from hdm.inputs.reading import InputFormat, concatenated
+from hdm.inputs.samples import Samples
+from hdm.inputs.scaling import Scaling, Summary
+from hdm.models.outputs import Binary, Classes, Output, Values
+from hdm.training import ioda_presets
+from hdm.training.ioda import IodaData, IodaTrainer, new_mlp
+from hdm.training.mlp_task import LazyRows
+from hdm.training.run import Run
+from hdm_kernels.contract import Host, Index, Ops
+
+_TANH_REACH = 0.9  # of scaled values under a tanh, which never gets to 1
+
+
+class IodaSetup(NamedTuple):
+    format: InputFormat
+    scaling: Scaling
+    output: Output
+    trainer: IodaTrainer
+    training: IodaData
+    validation: IodaData | None
+
+
+def set_up(estimator: Any, classifies: bool, X: Any, y: Any, unpaired_X: Any, unpaired_y: Any, run: Run) -> IodaSetup:
+    """Check the data and the options, and change nothing in the estimator."""
+    options, name = vars(estimator), type(estimator).__name__
+    targets.require_given(estimator, y)
+    format, values = InputFormat.learn(X, name)
+    n = len(values)
+    output, rows = _read_classes(y, n, unpaired_y) if classifies else _read_values(y, n, unpaired_y)
+    if unpaired_X is not None:
+        values = concatenated(values, format.read(unpaired_X, name, "unpaired_X"))
+    preset = ioda_presets.resolve(options, ioda_presets.auto(n), len(values) > n, len(rows) > n)
+    kept, held = checks.hold_out(n, ioda_presets.held_share(options), np.random.default_rng(run.seed))
+
+    summary = run.summarize(values)
+    run.trains_on(values, rows, n, *summary)
+    scaling = Scaling.onto(summary, 0, 1) if preset.bounded else Scaling.standard(summary)
+    output_scaling, activation = Scaling.identity(output.size), "identity"
+    if isinstance(output, Values):
+        output.scaling = output_scaling = _scale_outputs(Summary.whole(rows), preset.bounded)
+        activation = "tanh" if preset.bounded else "identity"
+
+    mlp = new_mlp(format.shape, (), ioda_presets.layers(preset.design, output.size, activation), run.seed)
+    ops = run.training_ops(n * preset.recipe.epochs, mlp.n_multiplications)
+    trainer = IodaTrainer(ops, mlp, preset.design, preset.recipe, [Sigmoid()] if preset.bounded else [], classifies)
+
+    sides = Samples(values, scaling), Samples(rows[:, None, None], output_scaling)
+    paired = [_lazy_rows(ops, side, kept) for side in sides]
+    with_unpaired = [_lazy_rows(ops, side, np.r_[kept, n : len(side)]) for side in sides]
+    training = IodaData(
+        *paired, *(every if every.n > len(kept) else pairs for every, pairs in zip(with_unpaired, paired, strict=True))
+    )
+    held_pairs = [_lazy_rows(ops, side, held) for side in sides]
+    validation = IodaData(*held_pairs, *held_pairs) if len(held) else None
+    return IodaSetup(format, scaling, output, trainer, training, validation)
+
+
+def _lazy_rows(ops: Ops, source: Samples, chosen: Index) -> LazyRows:
+    if source.stream is None:  # selecting from an array would copy it
+        return LazyRows(len(chosen), lambda samples, _: source.load(ops, chosen[samples]))
+    selected = source[chosen]
+    return LazyRows(len(chosen), lambda samples, _: selected.load(ops, samples), selected.stream)
+
+
+def _scale_outputs(summary: Summary, bounded: bool) -> Scaling:
+    return Scaling.onto(summary, -_TANH_REACH, _TANH_REACH) if bounded else Scaling.standard(summary)
+
+
+def _read_values(y: Any, n: int, unpaired: Any) -> tuple[Values, Host]:
+    """Return the form of the outputs, still unscaled; and a row for each of `y` and then of `unpaired`."""
+    y = targets.read_values("y", y, n)
+    if unpaired is not None:
+        unpaired = targets.read_values("unpaired_y", unpaired, None)
+        if unpaired.shape[1:] != y.shape[1:]:
+            raise ValueError(f"unpaired_y has shape {unpaired.shape}, and y has {y.shape}; only the length may differ")
+        y = np.concatenate([y, unpaired])
+    rows = np.ascontiguousarray(y.reshape(len(y), -1))
+    return Values(y.shape[1:], Scaling.identity(rows.shape[1])), rows
+
+
+def _read_classes(y: Any, n: int, unpaired: Any) -> tuple[Output, Host]:
+    """As `_read_values`, for labels or for arrays of 0 and 1."""
+    y = targets.dense(y)
+    if y.shape[1:] in ((), (1,)):
+        classes, labels = np.unique(targets.read_labels(y, n), return_inverse=True)
+        if unpaired is not None:
+            labels = np.r_[labels, targets.positions("unpaired_y", unpaired, classes)]
+        return Classes(classes, from_logits=True), (labels[:, None] == np.arange(len(classes))).astype(np.uint8)
+    values, rows = _read_values(y, n, unpaired)
+    if (wrong := (rows != 0) & (rows != 1)).any():
+        row, column = np.argwhere(wrong)[0]
+        place = f"y[{row}]" if row < n else f"unpaired_y[{row - n}]"
+        raise ValueError(
+            f"outputs must be 0 or 1, and {place} has {rows[row, column]:g}; for values, use IODARegressor"
+        )
+    return Binary(values.shape), rows.astype(np.uint8)

@@ -1,0 +1,55 @@
+"""Samples as a model reads them: in memory or on the disk, together with their scaling."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from hdm.inputs.scaling import Scaling
+from hdm.inputs.stream import Stream
+from hdm_kernels.contract import Array, Host, Index, Ops
+
+
+class Source(Protocol):
+    """Anything that a model can draw batches from."""
+
+    @property
+    def scaling(self) -> Scaling | None:
+        """What remains to be done to the result of `first`."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, chosen: Index) -> Self: ...
+
+    def load(self, ops: Ops, samples: Index) -> Array:
+        """Return these samples as the input of a model's first layer."""
+
+    def first(self) -> Array:
+        """Return a batch of the first sample alone, without calling a back end."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A `Source` of arrays. A table's row is an image of one pixel, with a channel for each column."""
+
+    values: Host | Stream  # (n, height, width, channels)
+    scaling: Scaling
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, chosen: Index) -> "Samples":
+        return Samples(self.values[chosen], self.scaling)
+
+    @property
+    def stream(self) -> Stream | None:
+        return self.values if isinstance(self.values, Stream) else None
+
+    def load(self, ops: Ops, samples: Index, moves: Index | None = None) -> Array:
+        """Return scaled rows, moved and mirrored as `Ops.load_batch` describes."""
+        values, rows = self.values.locate(samples) if isinstance(self.values, Stream) else (self.values, samples)
+        moves = np.zeros((len(samples), 3), np.int64) if moves is None else moves
+        return ops.load_batch(values, rows, moves, self.scaling.offset, self.scaling.scale)
+
+    def first(self) -> Host:
+        return self.values.read(np.arange(1)) if isinstance(self.values, Stream) else self.values[:1]

@@ -1,0 +1,108 @@
+"""The shift and scale that bring data to mean 0 and deviation 1, or into a range."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.inputs.stream import Stream
+from hdm_kernels.contract import Host
+
+_CHUNK = 2**19  # values turned into float64 at a time
+_PARTS = 16
+_FLAT = 1e-300
+
+
+class Summary(NamedTuple):
+    """Figures of each column: the last axis. They are taken within [-1, 1], where no square overflows.
+
+    A checksum is taken of them, so they use no matrix product, whose rounding depends on the processor.
+    """
+
+    n: int
+    low: Host
+    high: Host
+    mean: Host
+    deviation: Host
+
+    @staticmethod
+    def parts(data: Host | Stream) -> list[Sequence[slice]]:
+        """Cut the rows into blocks, and those into a few parts that can be summarised apart."""
+        step = max(1, _CHUNK // int(np.prod(data.shape[1:])))
+        blocks = [slice(start, min(len(data), start + step)) for start in range(0, len(data), step)]
+        count = -(-len(blocks) // _PARTS)
+        return [blocks[start : start + count] for start in range(0, len(blocks), count)]
+
+    @classmethod
+    def of(cls, data: Host | Stream, blocks: Sequence[slice]) -> "Summary":
+        arrays = data.scan(blocks) if isinstance(data, Stream) else (data[block] for block in blocks)
+        return reduce(lambda *two: cls.merged(two), map(cls._of_block, arrays))
+
+    @classmethod
+    def _of_block(cls, block: Host) -> "Summary":
+        rows = block.reshape(-1, block.shape[-1])
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+        middle, reach = _span(low, high)
+        within = rows - middle
+        within /= reach
+        within -= (mean := within.mean(axis=0))
+        return cls(
+            len(rows),
+            low,
+            high,
+            middle + reach * mean,
+            reach * np.sqrt(np.square(within, out=within).mean(axis=0)),
+        )
+
+    @classmethod
+    def merged(cls, parts: Sequence["Summary"]) -> "Summary":
+        counts, lows, highs, means, deviations = map(np.array, zip(*parts, strict=True))
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        (middle, reach), shares = _span(low, high), counts[:, None] / counts.sum()
+        mean = (shares * (within := (means - middle) / reach)).sum(axis=0)
+        variance = (shares * ((deviations / reach) ** 2 + (within - mean) ** 2)).sum(axis=0)
+        return cls(counts.sum(), low, high, middle + reach * mean, reach * np.sqrt(variance))
+
+    @classmethod
+    def whole(cls, data: Host | Stream) -> "Summary":
+        return cls.merged([cls.of(data, part) for part in cls.parts(data)])
+
+
+def _span(low: Host, high: Host) -> tuple[Host, Host]:
+    reach = high / 2 - low / 2
+    return low / 2 + high / 2, np.where(reach > _FLAT, reach, 1)
+
+
+def _inverse(values: Host) -> Host:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > _FLAT)
+
+
+class Scaling(NamedTuple):
+    """Scaled data are `(data - offset) * scale`, along the last axis: an image's channels, or a table's columns.
+
+    A column that never varies gets the scale 0: the model has learned nothing about its other values.
+    """
+
+    offset: Host
+    scale: Host
+
+    @classmethod
+    def identity(cls, size: int) -> "Scaling":
+        return cls(np.zeros(size), np.ones(size))
+
+    @classmethod
+    def standard(cls, summary: Summary) -> "Scaling":
+        return cls(summary.mean, _inverse(summary.deviation))
+
+    @classmethod
+    def onto(cls, summary: Summary, start: float, end: float) -> "Scaling":
+        """Return the scaling that takes each column's least value to `start` and its greatest to `end`."""
+        step = (summary.high / 2 - summary.low / 2) / (end - start) * 2
+        return cls(summary.low - start * step, _inverse(step))
+
+    def apply(self, data: Host) -> Host:
+        return (data - self.offset) * self.scale
+
+    def undo(self, scaled: Host) -> Host:
+        return self.offset + np.divide(scaled, self.scale, out=np.zeros_like(scaled), where=self.scale > 0)

@@ -1,0 +1,57 @@
+"""Checking what users pass as y."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from hdm.inputs.checks import require_finite, require_length
+from hdm_kernels.contract import Host
+
+
+def require_given(estimator: object, y: Any) -> None:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None")
+
+
+def read_labels(y: Any, n: int) -> Host:
+    """Return (n,) labels of classes, of any type."""
+    y = column_or_1d(y, warn=True)
+    require_length("y", y, n)
+    require_finite("y", y)
+    if missing := [row for row, label in enumerate(y if y.dtype == object else ()) if _is_missing(label)]:
+        raise ValueError(f"y has no label for sample {missing[0]}: it is {y[missing[0]]!r}")
+    check_classification_targets(y)
+    return y
+
+
+def _is_missing(label: Any) -> bool:
+    """None, NaN, or pandas's NA, whose comparisons have no truth value."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def positions(name: str, labels: Any, classes: Host) -> Host:
+    labels = column_or_1d(labels)
+    if len(unknown := np.setdiff1d(labels, classes)):
+        raise ValueError(f"{name} has the label {unknown.tolist()[0]!r}, which the model was not trained on")
+    return np.searchsorted(classes, labels)
+
+
+def read_values(name: str, y: Any, n: int | None) -> Host:
+    """Return (n, ...) finite numbers."""
+    y = check_array(y, ensure_2d=False, allow_nd=True, dtype=np.float64, ensure_all_finite=False, input_name=name)
+    require_length(name, y, len(y) if n is None else n)
+    require_finite(name, y)
+    return y
+
+
+def dense(y: Any) -> Host:
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
+def flat(y: Any) -> Host:
+    y = dense(y)
+    return y.reshape(len(y), -1)

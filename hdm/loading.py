@@ -1,0 +1,107 @@
+"""Opening a model file of any kind."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import hdm
+from hdm import store
+from hdm.errors import ModelFileError
+from hdm.landmarks.predictor import LandmarkPredictor
+from hdm.models.base import FittedModel
+from hdm.models.predictor import Predictor
+from hdm.options.run import OF_THE_COMPUTER
+from hdm.store.container import CHECKPOINT_KIND
+from hdm.store.descriptions import UnknownClassError
+
+_PREDICTORS: dict[str, type[FittedModel]] = {
+    "DHMClassifier": Predictor,
+    "DHMRegressor": Predictor,
+    "IODAClassifier": Predictor,
+    "IODARegressor": Predictor,
+    "LandmarkCascade": LandmarkPredictor,
+    "LandmarkIODA": LandmarkPredictor,
+}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : path
+        The file. If the model has layers or a loss of your own, define their classes first.
+
+    Returns
+    -------
+    estimator
+        Of the class that saved it, fitted.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a whole, valid model.
+
+    Examples
+    --------
+    >>> hdm.DHMClassifier(epochs=1).fit(X, y).save("model.h5")
+    >>> hdm.load("model.h5")
+    DHMClassifier(epochs=1)
+    """
+    predictor = load_predictor(path)
+    with _blaming(path):
+        estimator = getattr(hdm, predictor.provenance.kind)(**predictor.provenance.options)
+    estimator.predictor_ = predictor
+    return estimator
+
+
+def load_predictor(path: str | os.PathLike[str]) -> Any:
+    """Read a model for prediction alone. It starts sooner than `load`, since it does not import scikit-learn.
+
+    Parameters
+    ----------
+    path : path
+        A file that `save` wrote.
+
+    Returns
+    -------
+    predictor
+        It has the estimator's `predict` and, for classes, `predict_proba`.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a whole, valid model.
+
+    Examples
+    --------
+    >>> hdm.DHMClassifier(epochs=1).fit(X, y).save("model.h5")
+    >>> hdm.load_predictor("model.h5").predict(X[:3]).shape
+    (3,)
+    """
+    description, arrays = store.read(path)
+    if description.get("kind") == CHECKPOINT_KIND:
+        raise ModelFileError(f"{path} is a checkpoint, and not a finished model; resume the training")
+    with _blaming(path):
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise ValueError(f"the array {name} holds values that are not finite")
+        if stray := set(description["options"]) & set(OF_THE_COMPUTER):
+            raise ValueError(f"it sets {min(stray)}, which belongs to the computer that runs it")
+        return _PREDICTORS[description["kind"]].restore((description, arrays))
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report what goes wrong in using a file's content as a fault of the file."""
+    try:
+        yield
+    except UnknownClassError as error:
+        raise ModelFileError(f"{path} uses the layer or loss {error}; define that class before loading it") from None
+    except KeyError as error:
+        raise ModelFileError(f"{path} is not a valid model: it lacks or misnames {error}") from error
+    except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError, RecursionError, MemoryError) as error:
+        raise ModelFileError(f"{path} is not a valid model: {error}") from error

@@ -1,0 +1,99 @@
+"""What a model's row of numbers for a sample means: a class, values, or many answers of yes or no."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import expit, log_expit, softmax
+
+from hdm.engine.layers import Shape
+from hdm.errors import check_whole
+from hdm.inputs.scaling import Scaling
+from hdm.models.description import Content
+from hdm.store.descriptions import describe_classes
+from hdm_kernels.contract import Host
+
+
+@dataclass
+class Classes:
+    """One of `classes`. The row has a probability for each or, with `from_logits`, a logit of "this or not"."""
+
+    classes: Host
+    from_logits: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.classes)
+
+    def probabilities(self, rows: Host) -> Host:
+        return softmax(log_expit(rows), axis=1) if self.from_logits else rows
+
+    def predictions(self, rows: Host) -> Host:
+        return self.classes[self.probabilities(rows).argmax(axis=1)]
+
+    def describe(self) -> Content:
+        description = {"classes": describe_classes(self.classes)}
+        return description | ({"target_shape": ()} if self.from_logits else {}), {}
+
+
+@dataclass
+class Values:
+    """An array of `shape`. The row has its values, scaled."""
+
+    shape: Shape
+    scaling: Scaling
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def predictions(self, rows: Host) -> Host:
+        return self.scaling.undo(rows).reshape(len(rows), *self.shape)
+
+    def describe(self) -> Content:
+        return {"target_shape": self.shape}, {"targets": np.array([self.scaling.offset, self.scaling.scale])}
+
+
+@dataclass
+class Binary:
+    """An array of `shape` that is 0 or 1 in each place. The row has the logit of each 1."""
+
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def classes(self) -> Host:
+        """The number of each output, as scikit-learn gives it for many labels."""
+        return np.arange(self.size, dtype=np.int64)
+
+    def probabilities(self, rows: Host) -> Host:
+        return expit(rows).reshape(len(rows), *self.shape)
+
+    def predictions(self, rows: Host) -> Host:
+        return (self.probabilities(rows) > 0.5).astype(np.int64)
+
+    def describe(self) -> Content:
+        return {"classes": describe_classes(self.classes), "target_shape": self.shape}, {}
+
+
+Output: TypeAlias = Classes | Values | Binary
+
+
+def restore_output(content: Content) -> Output:
+    description, arrays = content
+    kind = description["kind"]
+    shape = () if kind == "DHMClassifier" else checked_shape("the output's size", description["target_shape"])
+    if kind.endswith("Regressor"):
+        return Values(shape, Scaling(*arrays["targets"].reshape(2, prod(shape))))
+    if shape:
+        return Binary(shape)
+    classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
+    return Classes(classes, from_logits=kind == "IODAClassifier")
+
+
+def checked_shape(name: str, sizes: list[Any]) -> Shape:
+    return tuple(check_whole(name, size, 1) for size in sizes)

@@ -1,0 +1,140 @@
+"""A tree that is ready to predict: a plan, its weights and its leaves."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from hdm.engine.batches import micro_batches
+from hdm.engine.layers.step import Arrays
+from hdm.engine.weights import Parameters, Weights
+from hdm.inputs.samples import Source
+from hdm.models.mlp import MLP
+from hdm.options.trees import ONE_PATH
+from hdm.tree.descent import Descent
+from hdm.tree.leaves import Reached, leaf_predictions
+from hdm.tree.plan import Cost, Plan
+from hdm.tree.walk import Walk
+from hdm_kernels.contract import Host, Index, Ops
+
+Result = TypeVar("Result")
+
+SCORE_BINS = 500
+
+
+class TreeModel:
+    """In every method, a child whose score is below `prune` is left out."""
+
+    def __init__(
+        self, plan: Plan, probabilities: bool, arrays: Arrays, table: Host | None, decoder: MLP | None = None
+    ) -> None:
+        self.plan = plan
+        self.probabilities = probabilities  # whether the leaves give class probabilities, or values
+        self.weights = Weights(plan.networks, arrays)
+        self.table = table  # (leaves, outputs): constant leaves that follow an update rule
+        self.decoder = decoder  # turns the tree's output into the model's
+        self._idle: list[Descent] = []
+        expected = (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
+        if (None if table is None else table.shape) != expected:
+            raise ValueError("the table of leaves does not fit the tree")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}
+
+    @classmethod
+    def draw(cls, plan: Plan, probabilities: bool, rng: np.random.Generator) -> "TreeModel":
+        """Return an untrained model. Its leaves differ, since equal leaves give the routers no gradient."""
+        table = None
+        if plan.has_table:
+            table = 0.1 * rng.standard_normal((plan.tree.n_leaves, plan.n_outputs))
+            if probabilities:
+                table = np.exp(table) / np.exp(table).sum(axis=1, keepdims=True)
+        return cls(plan, probabilities, plan.initialize(rng), table)
+
+    @property
+    def n_parameters(self) -> int:
+        decoder = self.decoder.n_parameters if self.decoder else 0
+        return self.plan.n_parameters + decoder + (0 if self.table is None else self.table.size)
+
+    def most_cost(self, prune: float) -> Cost:
+        return self.plan.path_cost if prune >= ONE_PATH else self.plan.full_cost
+
+    def most_multiplications(self, prune: float) -> float:
+        return self.most_cost(prune).multiplications
+
+    def reached(self, walk: Walk) -> Reached:
+        return Reached.by(walk, self.table, self.probabilities)
+
+    def map_walks(self, ops: Ops, data: Source, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
+        """Walk through `data` in micro-batches, and return what `read` makes of each walk."""
+        parameters = self.weights.on(ops)
+        samples = np.arange(len(data))
+        cost = self.most_cost(prune)
+
+        def run(part: slice) -> Result:
+            return read(Walk(self.plan, parameters, data.load(ops, samples[part]), prune))
+
+        return ops.map(run, micro_batches(len(data), cost.operations, cost.activations, ops.budget))
+
+    def predict(self, ops: Ops, data: Source, prune: float) -> Host:
+        """Return (n, outputs): the leaves' predictions, weighted by their paths and averaged over the trees."""
+        blend = self._blend(ops, data, prune)
+        return self.decoder.predict_rows(ops, blend) if self.decoder else blend
+
+    def _blend(self, ops: Ops, data: Source, prune: float) -> Host:
+        is_one_path = len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH
+        if is_one_path and ops.on_host and (end := self._descend(self.weights.on(ops), data)):
+            node, output = end
+            return leaf_predictions(self.plan.leaf_number[node : node + 1], output, self.table, self.probabilities)
+        return np.concatenate(self.map_walks(ops, data, prune, lambda walk: self.blend_of(self.reached(walk))))
+
+    def blend_of(self, reached: Reached) -> Host:
+        return reached.blend().reshape(-1, self.plan.tree.n_trees, self.plan.n_outputs).mean(axis=1)
+
+    def _descend(self, parameters: Parameters, data: Source) -> tuple[int, Host | None] | None:
+        try:
+            descent = self._idle.pop()
+        except IndexError:  # this is the first call, or other threads have them all
+            descent = None
+        if not descent or descent.parameters is not parameters or descent.scaling is not data.scaling:
+            descent = Descent(self.plan, parameters, data.scaling)
+        end = descent(data.first())
+        self._idle.append(descent)
+        return end
+
+    def multiplications(self, ops: Ops, data: Source, prune: float) -> float:
+        """Return the mean number for a sample, from the nodes that were really evaluated."""
+        visits = np.sum(self.map_walks(ops, data, prune, Walk.node_visits), axis=0)
+        decoding = self.decoder.n_multiplications if self.decoder else 0
+        return self.plan.mean_cost(visits, len(data)).multiplications + decoding
+
+    def apply(self, ops: Ops, data: Source, prune: float) -> Index:
+        """Return (n, trees): the node number of the heaviest leaf reached."""
+
+        def read(walk: Walk) -> Index:
+            order = np.lexsort((-walk.log_weight, walk.case))
+            return walk.node[order[np.unique(walk.case[order], return_index=True)[1]]]
+
+        return np.concatenate(self.map_walks(ops, data, prune, read)).reshape(len(data), -1)
+
+    def path_weights(self, ops: Ops, data: Source, prune: float) -> sparse.csr_array:
+        """Return (n, nodes): the path weight at each node that a sample visits."""
+        tree = self.plan.tree
+
+        def read(walk: Walk) -> sparse.csr_array:
+            node, case, _, _, log_weight = map(
+                np.concatenate, zip(*(visit.pairs for visit in walk.visits), strict=True)
+            )
+            return sparse.csr_array((np.exp(log_weight), (case // tree.n_trees, node)), (walk.n_samples, tree.n_nodes))
+
+        return sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")
+
+    def score_histogram(self, ops: Ops, data: Source, prune: float) -> Index:
+        """Count the scores that the nodes evaluated give to their first child, in equal bins from 0 to 1."""
+
+        def read(walk: Walk) -> Index:
+            scores = np.concatenate([visit.scores[:, 0] for visit in walk.visits])
+            return np.histogram(scores, SCORE_BINS, (0, 1))[0]
+
+        return np.sum(self.map_walks(ops, data, prune, read), axis=0)

@@ -1,0 +1,143 @@
+"""The options of trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from hdm.errors import check_real
+from hdm.options.declaration import SWITCH, Group, Kind, choice, option, real, refuse, sizes, whole
+from hdm.options.training import Recipe
+
+if TYPE_CHECKING:
+    from hdm.engine.losses import Loss
+    from hdm.tree.architecture import Architecture
+
+ONE_PATH = 0.5
+"""The threshold of pruning from which only a node's best child is left."""
+
+_TENFOLD_STEPS = 600
+
+
+@dataclass(frozen=True)
+class TreeChoice(Group):
+    title = "the model"
+
+    preset: str = option(
+        "auto",
+        choice(("auto", "separated", "connected", "sparse", "ndf")),
+        'A ready-made model and the way to train it. "auto" is our best for the data; the others are the papers\'.',
+    )
+    architecture: "Architecture | None" = option(
+        None,
+        Kind("Architecture"),
+        "Your own tree and layers, in place of the preset's and of `depth`, `n_trees`, `leaves`, `dropout`, `density`.",
+    )
+    loss: "Loss | None" = option(
+        None, Kind("Loss"), "What training minimises; by default the negative log-likelihood, or the squared error."
+    )
+
+
+@dataclass(frozen=True)
+class TreeSize(Group):
+    title = "trees and cascades"
+    from_preset = True
+
+    depth: int = option(7, whole(0), "The decisions on the way from the root to a leaf. 0 is a plain network.")
+    n_trees: int = option(1, whole(1), "The number of trees, whose predictions are averaged.")
+
+
+@dataclass(frozen=True)
+class TreeDesign(TreeSize):
+    """What shapes a preset's architecture. The defaults are the DHM paper's."""
+
+    title = "trees"
+
+    leaves: str = option(
+        "constant",
+        choice(("constant", "linear", "network")),
+        "What a leaf gives: one stored answer, a linear function of the features, or a small network's output.",
+    )
+    dropout: float = option(
+        0.0, real(0, 1), "The share of the features that training sets to zero. Raise it against overfitting."
+    )
+    density: float = option(
+        0.5, real(0, 1, "(]"), 'For the preset "sparse": the share of the entries in its fixed kernels that are not 0.'
+    )
+
+
+@dataclass(frozen=True)
+class TreeRecipe(Recipe):
+    title = "trees"
+
+    objective: str = option(
+        "blend",
+        choice(("blend", "each")),
+        "Take the loss of the leaves' weighted mean, as in the paper; or of each leaf, which keeps one path as good "
+        "as all.",
+    )
+    leaf_update: str = option(
+        "running",
+        choice(("running", "full", "least_squares", "gradient")),
+        "How constant leaves learn: as the mean of the targets that reach them, over recent batches or over a full "
+        "pass after each epoch (eqs. 8 and 12); by least squares, for regression; or by gradient descent.",
+    )
+    tolerance: float = option(
+        1e-4,
+        real(0, 1),
+        "Training skips a subtree that can add less than this share to a sample's result. 0 is exact, and slow.",
+    )
+    final_tolerance: float | None = option(
+        None,
+        Kind("float", flag=real(0, 1).flag),
+        "Let `tolerance` rise tenfold every 600 steps, up to this. That saves time, and may cost a little accuracy.",
+    )
+    balance: float = option(
+        0.0, real(0), "The weight of a bonus for using the leaves evenly. Raise it if the tree uses too few."
+    )
+    shift: int = option(0, whole(0), "Training moves each image at random, by up to this many pixels.")
+    flip: bool = option(False, SWITCH, "Training mirrors half of the images. Not for digits or text.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.final_tolerance is not None:
+            check_real("final_tolerance", self.final_tolerance, self.tolerance, 1)
+            refuse(not self.tolerance, "final_tolerance needs a tolerance above 0 to rise from")
+
+    def tolerance_after(self, steps: int) -> float:
+        """It rises by steps and not by shares of the run, since a short run never outgrows its young subtrees."""
+        return min(self.final_tolerance or self.tolerance, self.tolerance * 10 ** min(steps / _TENFOLD_STEPS, 30))
+
+
+@dataclass(frozen=True)
+class Pruning(Group):
+    title = "trees and cascades"
+
+    prune: float = option(
+        ONE_PATH,
+        real(0, 1, "[]"),
+        "Prediction skips a branch whose probability is below this: 0.5 takes one path, and 0 takes all. "
+        "It can be changed after `fit`.",
+    )
+
+
+@dataclass(frozen=True)
+class Decoding(Group):
+    title = "trees and cascades"
+
+    decoder_layer_sizes: Sequence[int] | None = option(
+        None,
+        sizes(1),
+        "For many outputs that depend on each other. With (16, 64), an autoencoder first learns a code of 16 numbers "
+        "for them, through a layer of 64. The leaves then give codes, which its decoder turns into outputs.",
+    )
+
+
+@dataclass(frozen=True)
+class ClassWeights(Group):
+    title = "trees"
+
+    class_weight: Any = option(
+        None,
+        Kind('"balanced" or dict', flag={"choices": ["balanced"]}),
+        'A weight for each label. "balanced" gives every class the same total, so that rare ones are not ignored.',
+    )

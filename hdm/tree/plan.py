@@ -1,0 +1,129 @@
+"""A plan: an architecture's networks for one input shape and number of outputs, and what they cost."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hdm.engine.layers import Constant, Dense, Layer, Pick, Shape
+from hdm.engine.network import Network
+from hdm.errors import ArchitectureError
+from hdm.tree.architecture import Architecture, Layers
+from hdm_kernels.contract import Host
+
+
+class Cost(NamedTuple):
+    """What one sample costs."""
+
+    multiplications: float
+    operations: float  # multiplications, and additions that come without one
+    activations: float  # values stored
+
+
+class Level(NamedTuple):
+    """The networks of one level; None where it has no such node, or the function is the identity or a table."""
+
+    mapping: Network | None
+    router: Network | None
+    leaf: Network | None
+
+
+class Plan:
+    """Constant leaves are rows of a table, unless `trained_constants` makes them parameters."""
+
+    def __init__(
+        self, architecture: Architecture, shape: Shape, n_outputs: int, trained_constants: bool = False
+    ) -> None:
+        self.architecture, self.shape, self.n_outputs = architecture, shape, n_outputs
+        self.tree = tree = architecture.tree
+        self.has_table = architecture.leaf is None and not trained_constants
+        self.stem = _network("stem", architecture.stem, shape, 1)
+        self.slot = np.empty(
+            tree.n_nodes, np.int64
+        )  # a node's place among the leaves, or the other nodes, of its level
+        self.leaf_number = np.cumsum(tree.arity == 0) - 1
+        self.levels: list[Level] = []
+        for depth, nodes in enumerate(tree.levels):
+            source = self.levels[-1].mapping if depth else self.stem
+            shape = source.output_shape if source else shape
+            self.levels.append(self._level(depth, shape))
+            divides = tree.arity[nodes] > 0
+            self.slot[nodes] = np.where(divides, np.cumsum(divides), np.cumsum(~divides)) - 1
+        self.networks = [network for network in (self.stem, *sum(self.levels, ())) if network]
+        self.n_parameters = sum(network.n_parameters for network in self.networks)
+        self._count_costs()
+
+    def _count_costs(self) -> None:
+        """Set `path_cost`, of the dearest path through each tree, and `full_cost`, of all nodes."""
+        tree = self.tree
+        self._entry_cost = _cost(self.stem) + Cost(0, 0, prod(self.shape))
+        by_level = np.array([[_cost(leaf), _cost(mapping) + _cost(router)] for mapping, router, leaf in self.levels])
+        bookkeeping = Cost(0, 0, 16 + 4 * self.n_outputs)
+        self._node_costs = by_level[tree.level, np.minimum(tree.arity, 1)] + bookkeeping
+        paths = self._node_costs.copy()
+        for nodes in tree.levels[1:]:
+            paths[nodes] += paths[tree.parent[nodes]]
+        self.path_cost = Cost(*(self._entry_cost + tree.n_trees * paths.max(axis=0)).tolist())
+        self.full_cost = self.mean_cost(np.ones(tree.n_nodes), 1)
+
+    def mean_cost(self, visits: Host, n_samples: int) -> Cost:
+        """Return the mean cost of `n_samples` that visit each node so many times in all."""
+        return Cost(*(self._entry_cost + visits @ self._node_costs / n_samples).tolist())
+
+    def _level(self, depth: int, shape: Shape) -> Level:
+        architecture = self.architecture
+        arity = self.tree.arity[self.tree.levels[depth]]
+        n_leaves = int((arity == 0).sum())
+        mapping = router = leaf = None
+        if n_leaves and not self.has_table:
+            constant = architecture.leaf is None
+            layers = (
+                [Constant(self.n_outputs)] if constant else [*architecture.layers("leaf", depth), Dense(self.n_outputs)]
+            )
+            leaf = _network(f"leaf{depth}", layers, shape, n_leaves)
+        if n_dividing := len(arity) - n_leaves:
+            mapping = _network(f"mapping{depth}", architecture.layers("mapping", depth), shape, n_dividing)
+            gate: Callable[[int], Layer] = Dense if architecture.gates == "dense" else Pick
+            layers = [*architecture.layers("router", depth), gate(max(1, int(arity.max()) - 1))]
+            router = _network(f"router{depth}", layers, mapping.output_shape if mapping else shape, n_dividing)
+        return Level(mapping, router, leaf)
+
+    def first_networks(self) -> list[Network]:
+        """Return the networks that read the input itself."""
+        if self.stem:
+            return [self.stem]
+        found = []
+        for mapping, router, leaf in self.levels:
+            found += [leaf, mapping or router]
+            if mapping:
+                break
+        return [network for network in found if network]
+
+    def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
+        """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
+        routers = [level.router for level in self.levels if level.router]
+        arrays: dict[str, Host] = {}
+        for network in self.networks:  # where gates are picked features, every network is a router in effect
+            arrays |= network.initialize(rng, amplified=self.architecture.gates == "dense" and network not in routers)
+        if self.architecture.gates == "picked":  # deal the features out, so that gates share one only when they must
+            gates = [router.chain.steps[-1] for router in routers]
+            decks = {size: rng.permutation(size) for size in sorted({prod(step.shape) for step in gates})}
+            for step in gates:
+                terms, size = arrays[f"{step.name}.terms"], prod(step.shape)
+                terms[...] = 1 + np.resize(decks[size], terms.shape)
+                decks[size] = np.roll(decks[size], -terms.size)
+        return arrays
+
+
+def _network(name: str, layers: Layers, shape: Shape, slots: int) -> Network | None:
+    try:
+        return Network(name, layers, shape, slots) if layers else None
+    except ValueError as error:
+        part = name.rstrip("0123456789")
+        place = f"the {part} on level {name.removeprefix(part)}" if part != name else f"the {part}"
+        raise ArchitectureError(f"in {place}, whose input is {'x'.join(map(str, shape))}: {error}") from None
+
+
+def _cost(network: Network | None) -> Host:
+    return np.array([network.multiplications, network.operations, network.activations] if network else [0, 0, 0], float)
