@@ -7,13 +7,14 @@ survive a fork or calls from two Python threads.
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,10 +35,26 @@ def kernel(function: Function) -> Function:
     sources = digest_of_sources(Path(inspect.getfile(function)).parent)
     identity = repr((constants, sources, target(), numba.config.BOUNDSCHECK))
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no writable cache folder
+        compiled._cache = _ForgivingCache(function)  # in place of the one that cache=True would set
+    return cast(Function, compiled)
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's disk cache, except that a damaged entry is compiled again and a full disk is no error."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()  # empties this kernel's index, which may be the damaged file
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # a failed write, or a damaged index that could not be replaced
+            super().save_overload(signature, result)
 
 
 def prepared(compiled: Any, arguments: tuple[Any, ...]) -> Callable[[], None]:

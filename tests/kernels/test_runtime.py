@@ -1,15 +1,19 @@
 """Threads, memory and the cache of compiled kernels."""
 
+import errno
 import os
 import subprocess
 import sys
 import threading
+from unittest import mock
 
+import numba
 import numpy as np
 import pytest
 
 from hdm_kernels.cpu import CpuOps, processor
 from hdm_kernels.cpu.threads import share
+from hdm_kernels.jit import kernel, on_compile
 
 
 @pytest.mark.parametrize(
@@ -65,3 +69,27 @@ def test_the_cache_is_used_and_notices_an_edited_helper(tmp_path):
         ).strip()
 
     assert [run(1), run(1), run(2)] == ["1 [True, False]", "1 []", "2 [True, False]"]
+
+
+@pytest.mark.parametrize("damaged", ["*.nbc", "*.nbi", "the disk is full"])
+def test_a_bad_cache_is_compiled_again(tmp_path, monkeypatch, damaged):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def compiles():
+        def seven():
+            return 7
+
+        events = []
+        with on_compile(events.append):
+            assert kernel(seven)() == 7
+        return bool(events)
+
+    if damaged == "the disk is full":
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+            assert compiles()
+    else:
+        assert compiles()
+        (file,) = tmp_path.rglob(damaged)
+        file.write_bytes(file.read_bytes()[:40])
+    assert [compiles(), compiles()] == [True, False]
