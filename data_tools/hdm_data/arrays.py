@@ -29,11 +29,20 @@ def read_arrays(sources: list[Source], lazy: bool) -> Dataset:
     notes = [f"arrays that are not used: {some(other.member or other for other in others)}"] if others else []
     if labels is not None and labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         notes.append(f"{second} looks one-hot, and is read as {labels.shape[1]} outputs; save classes as one column")
-    if samples.ndim == 4 and samples.shape[1] in (1, 3) and samples.shape[3] > 4:
-        notes.append(f"{first} seems to have its channels first, and is read as (n, height, width, channels)")
+    notes += notes_on_axes(samples.shape)
     rows = Rows(samples.shape, samples.dtype, lambda start, stop: _finite(first, samples[start:stop], start))
     files = dict.fromkeys(source.path for source in (first, second) if source)
     return Dataset(rows, labels, tuple(files), format=first.format, notes=tuple(notes))
+
+
+def notes_on_axes(shape: tuple[int, ...]) -> list[str]:
+    """Warn of images that are laid out as PyTorch takes them."""
+    if len(shape) == 4 and shape[1] in (1, 3) and shape[3] > 4:
+        return [
+            f"the samples seem to have their channels first, and are read as {shape[1]} high with {shape[3]} channels; "
+            "np.moveaxis(X, 1, -1) puts them last"
+        ]
+    return []
 
 
 def _roles(sources: list[Source]) -> tuple[Source, Source | None, list[Source]]:

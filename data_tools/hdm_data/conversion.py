@@ -3,15 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from hdm_data import converted
-from hdm_data.dataset import DataError, Dataset
-from hdm_data.discovery import read_splits
-from hdm_data.files import AnyPath, Paths, check_writable, existing, replacing
+from hdm_data.dataset import Dataset
+from hdm_data.discovery import input_files, read_splits
+from hdm_data.files import AnyPath, Paths, check_writable, existing, refuse_overwriting, replacing
 from hdm_data.landmarks import LandmarkSet, holds_landmarks, landmark_splits, read_landmarks
 from hdm_data.landmarks import converted as converted_landmarks
 from hdm_data.names import SPLITS
@@ -37,12 +36,13 @@ def convert(
     check_writable(out)
     sets: Splits
     if target is None and image_shape is None and holds_landmarks(found):
-        sets = {split: read_landmarks(found, split) for split in landmark_splits(found)}
+        landmarks = {split: read_landmarks(found, split) for split in landmark_splits(found)}
+        refuse_overwriting(out, [*found, *(file for data in landmarks.values() for file in data.files)])
+        refuse_overwriting(out, (photo for data in landmarks.values() for photo in data.photos.paths))
+        sets = landmarks
     else:
+        refuse_overwriting(out, input_files(found))
         sets = read_splits(found, target=target, image_shape=image_shape, lazy=True)
-    inputs = [*found, *(file for data in sets.values() for file in data.files)]
-    if Path(out).exists() and any(file.samefile(out) for file in inputs):
-        raise DataError(f"{out} is one of the inputs; choose another name")
     write_hdf5(out, sets, report)
     return sets
 
@@ -54,8 +54,9 @@ def write_hdf5(path: AnyPath, sets: Splits, report: Report | None = None) -> Non
     landmarks = {isinstance(data, LandmarkSet) for data in sets.values()}
     if len(landmarks) != 1 or not set(sets) <= set(SPLITS):
         raise ValueError(f"expected data sets of one kind, for some of the splits {SPLITS}")
-    arrays = {f"{split or 'all'}/{name}": own for split, data in sets.items() for name, own in _arrays(data).items()}
-    done, total = 0, sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays.values())
+    arrays = {f"{split or 'all'}/{name}": rows for split, data in sets.items() for name, rows in _arrays(data).items()}
+    done = 0
+    total = sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays.values())
     with replacing(path) as stream:
         output = _Output(stream)
         with h5py.File(output, "w", libver=("v110", "v110")) as file:
@@ -67,15 +68,17 @@ def write_hdf5(path: AnyPath, sets: Splits, report: Report | None = None) -> Non
                 for start, block in blocks(array, rows):
                     dataset[start : start + len(block)] = block
                     output.check()
+                    done += block.nbytes
                     if report:
-                        report(done := done + block.nbytes, total)
+                        report(done, total)
         output.check()
 
 
 def _arrays(data: Dataset | LandmarkSet) -> dict[str, Array]:
     contents = converted_landmarks.contents_of(data) if isinstance(data, LandmarkSet) else converted.contents_of(data)
     description = np.frombuffer(json.dumps(contents.description).encode(), np.uint8)
-    return {name: own for name, own in {"description": description, **contents.arrays}.items() if own is not None}
+    arrays = {"description": description, **contents.arrays}
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 class _Output:

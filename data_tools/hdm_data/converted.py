@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data import hdf5, limits
-from hdm_data.dataset import Column, DataError, Dataset
+from hdm_data.dataset import Column, DataError, Dataset, text_labels
 from hdm_data.names import SPLITS
 from hdm_data.rows import Array, Rows, loaded
+from hdm_data.tables.cells import Names, narrowed
 from hdm_data.tables.encoding import columns_from_json
-from hdm_data.tables.frames import Names, TableRows, narrowed, table_of
+from hdm_data.tables.frames import TableRows, as_table, is_table
 from hdm_data.tables.roles import Features, Target
 
 VERSION = 1
@@ -30,10 +31,12 @@ class Contents(NamedTuple):
 def splits_in(path: Path, attribute: str) -> list[str | None]:
     """Check a file whose root has our `attribute`, and return its splits."""
     with hdf5.guarded(path), hdf5.open_file(path) as file:
-        if not isinstance(version := file.attrs[attribute], np.integer) or not 1 <= version <= VERSION:
+        version = file.attrs[attribute]
+        if not isinstance(version, np.integer) or not 1 <= version <= VERSION:
             raise DataError(f"{path} has data format {version}, and this hdm reads up to {VERSION}; upgrade hdm")
         names = hdf5.checked_arrays(file)
-    if not (found := [split for split in SPLITS if f"{split or 'all'}/description" in names]):
+    found = [split for split in SPLITS if f"{split or 'all'}/description" in names]
+    if not found:
         raise DataError(f"{path} is damaged: it has no split")
     return found
 
@@ -55,7 +58,8 @@ class Group:
     def array(self, name: str, kinds: str, *shape: int | None) -> NDArray[Any]:
         """Read an array of these kinds of number and, if one is given, of this shape; None stands for any size."""
         rows = self.rows(name)
-        fits = len(shape) == rows.ndim and all(side in (None, own) for side, own in zip(shape, rows.shape, strict=True))
+        sides = zip(shape, rows.shape, strict=True)
+        fits = len(shape) == rows.ndim and all(wanted in (None, side) for wanted, side in sides)
         if rows.dtype.kind not in kinds or (shape and not fits):
             raise ValueError(f"{name} has {rows.shape} {rows.dtype}")
         return np.asarray(loaded(rows, self.path))
@@ -67,7 +71,8 @@ class Group:
         return values
 
     def texts(self, key: str, count: int | None = None) -> tuple[str, ...] | None:
-        if (values := self.description.get(key)) is None:
+        values = self.description.get(key)
+        if values is None:
             return None
         if not isinstance(values, list) or {*map(type, values)} - {str} or count not in (None, len(values)):
             raise ValueError(f"its {key} are not the texts that they should be")
@@ -75,33 +80,35 @@ class Group:
 
 
 def contents_of(data: Dataset) -> Contents:
-    labels, classes = data.labels, None
+    labels = data.labels
+    classes = None
     samples, columns = _matrix_of(data.samples)
     if not math.prod(samples.shape) or (labels is not None and len(labels) != len(samples)):
         raise DataError(f"{data.source or 'the data set'} has no samples, or not one label for each")
     if labels is not None and labels.dtype.kind in "UO":
-        classes, codes = np.unique(labels.astype(str), return_inverse=True)
-        labels = codes.reshape(labels.shape).astype(np.int32)
+        texts = list(map(str, labels.ravel().tolist()))
+        classes = sorted(set(texts))
+        positions = {text: position for position, text in enumerate(classes)}
+        labels = np.array([positions[text] for text in texts], np.int32).reshape(labels.shape)
     description = {
         "columns": None if columns is None else [column._asdict() for column in columns],
         "target": data.target,
-        "classes": None if classes is None else classes.tolist(),
+        "classes": classes,
         "names": data.names,
         "notes": data.notes,
+        "white": data.white,
     }
     return Contents(description, {"samples": samples, "labels": labels})
 
 
 def _matrix_of(samples: Any) -> tuple[Array, Sequence[Column] | None]:
-    if isinstance(samples, TableRows):
-        return samples.matrix, samples.columns
-    if not hasattr(samples, "iloc"):
+    if not is_table(samples):
         return samples, None
-    matrix, columns = table_of(samples)
-    numbers = {dtype for dtype in samples.dtypes if isinstance(dtype, np.dtype) and dtype.kind in "iuf"}
-    gaps = np.isnan(matrix).sum(axis=0).tolist()
-    counted = [column._replace(gaps=count) for column, count in zip(columns, gaps, strict=True)]
-    return matrix.astype(np.result_type(narrowed(matrix).dtype, *numbers), copy=False), counted
+    table = as_table(samples)
+    if isinstance(table.matrix, Rows):
+        return table.matrix, table.columns
+    numbers = [dtype for dtype in getattr(samples, "dtypes", ()) if isinstance(dtype, np.dtype) and dtype.kind in "iuf"]
+    return table.matrix.astype(np.result_type(narrowed(table.matrix).dtype, *set(numbers)), copy=False), table.columns
 
 
 def read_split(path: Path, name: str, target: Target, features: Features) -> Dataset:
@@ -112,6 +119,9 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
             raise ValueError("its samples are not rows of numbers")
         labels, columns = _labels(group, len(samples)), _columns(group, samples)
         names, notes = group.texts("names", len(samples)), group.texts("notes") or ()
+        white = group.description.get("white")
+        if white is not None and not 0 < white < math.inf:
+            raise ValueError("its white is not a positive number")
     if columns is not None:
         samples = TableRows(_checked(path, samples, columns), columns)
         if target == "":
@@ -119,8 +129,9 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
         elif target is not None and (Names([stored]).find(str(target)) is None if stored else features is None):
             raise DataError(f"{path} was written with the target {stored!r}; convert the table again for {target!r}")
         if isinstance(features, Sequence):
-            Names([own.name for own in columns]).require(path, [own.name for own in features if own.kind != "unused"])
-    return Dataset(samples, labels, (path,), None, "hdm", columns, stored, names, notes)
+            wanted = [column.name for column in features if column.kind != "unused"]
+            Names([column.name for column in columns]).require(path, wanted)
+    return Dataset(samples, labels, (path,), None, "hdm", columns, stored, names, notes, white)
 
 
 def _labels(group: Group, count: int) -> NDArray[Any] | None:
@@ -129,11 +140,12 @@ def _labels(group: Group, count: int) -> NDArray[Any] | None:
     labels = group.array("labels", "biuf")
     if len(labels) != count or not np.isfinite(labels).all():
         raise ValueError("its labels are not a finite value for each sample")
-    if (classes := group.texts("classes")) is None:
+    classes = group.texts("classes")
+    if classes is None:
         return labels
     if labels.dtype.kind not in "iu" or labels.min() < 0:
         raise ValueError("its labels are not the positions of classes")
-    return np.array(classes)[labels]
+    return text_labels(classes, labels)
 
 
 def _columns(group: Group, samples: Array) -> tuple[Column, ...] | None:
@@ -155,8 +167,11 @@ def _checked(path: Path, matrix: Array, columns: Sequence[Column]) -> Rows:
 
     def read(start: int, stop: int) -> NDArray[Any]:
         values = matrix[start:stop]
-        if text and (((codes := values[:, text]) < 0) | (codes >= counts)).any():
+        codes = values[:, text]
+        if ((codes < 0) | (codes >= counts)).any():
             raise DataError(f"{path} is damaged: rows {start:,} to {stop - 1:,} have a category that is not listed")
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            raise DataError(f"{path} is damaged: rows {start:,} to {stop - 1:,} have an infinite number")
         return values
 
     return Rows(matrix.shape, matrix.dtype, read)

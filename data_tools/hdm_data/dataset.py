@@ -1,6 +1,6 @@
 """What every reader returns, and what it raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_FEW_CLASSES = 20
+FEW_CLASSES = 20
+_LONG_LABEL = 32  # characters
 
 
 class DataError(ValueError):
@@ -21,9 +22,14 @@ def some(items: Iterable[object], limit: int = 3) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
+def text_labels(classes: Sequence[str], positions: NDArray[Any]) -> NDArray[Any]:
+    """Return the class at each position. NumPy pads all texts to the longest, so long ones are kept as objects."""
+    return np.array(classes, object if max(map(len, classes), default=0) > _LONG_LABEL else str)[positions]
+
+
 class Column(NamedTuple):
     name: str
-    kind: Literal["number", "text", "date", "unused"]  # only an encoding has unused columns
+    kind: Literal["number", "text", "date", "unused"]  # a model ignores an unused column
     categories: tuple[str, ...] = ()
     gaps: int = 0
 
@@ -39,6 +45,7 @@ class Dataset:
     target: str | None = None  # the column that the labels come from
     names: tuple[str, ...] | None = None  # each sample's file, for images
     notes: tuple[str, ...] = ()
+    white: float | None = None  # the value in 16-bit or float images that is read as 255
 
     @property
     def source(self) -> str:
@@ -47,14 +54,15 @@ class Dataset:
     @property
     def task(self) -> Literal["classification", "regression"] | None:
         """Guess the task. Classes are text, a few whole numbers that recur, or a count from 0 or 1 without holes."""
-        if (labels := self.labels) is None:
+        labels = self.labels
+        if labels is None:
             return None
-        if labels.dtype.kind == "U":
+        if labels.dtype.kind in "UO":
             return "classification"
         values = np.unique(labels)
         if labels.ndim > 1 or (values % 1).any():
             return "regression"
-        few = len(values) <= _FEW_CLASSES
+        few = len(values) <= FEW_CLASSES
         counted = values[0] in (0, 1) and int(values[-1]) - int(values[0]) == len(values) - 1
         recurring = len(labels) >= 2 * len(values)
         return "classification" if sum([few, bool(counted), recurring]) >= 2 else "regression"

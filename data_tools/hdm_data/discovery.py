@@ -1,6 +1,6 @@
 """Reading the paths that a user gives as one data set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from hdm_data.cifar import read_cifar
 from hdm_data.dataset import DataError, Dataset, some
 from hdm_data.files import AnyPath, Paths, existing, reported
 from hdm_data.image_folders import read_images
+from hdm_data.images import White
 from hdm_data.names import SPLITS, Source, notes_on_split, standing_for
-from hdm_data.rows import loaded
+from hdm_data.photos import is_photo
+from hdm_data.rows import loaded, reshaped
 from hdm_data.sources import sources_at
 from hdm_data.tables.reader import read_table
 from hdm_data.tables.roles import Features, Target
@@ -19,9 +21,19 @@ from hdm_data.tables.roles import Features, Target
 
 def splits(paths: Paths | AnyPath) -> list[str | None]:
     """Return the splits that the paths hold: "train", "validation", "test", or None where names do not say."""
-    with reported(some(found := existing(paths))):
+    found = existing(paths)
+    with reported(some(found)):
         held = {source.split for path in found for source in sources_at(path)}
         return [split for split in SPLITS if split in held]
+
+
+def input_files(paths: Paths | AnyPath) -> Iterator[Path]:
+    """Yield every file that any split would be read from."""
+    for path in existing(paths):
+        for source in sources_at(path) if path.is_dir() else ():
+            yield source.path
+            yield from filter(is_photo, source.photos)
+        yield path
 
 
 def read(
@@ -31,6 +43,7 @@ def read(
     target: Target = None,
     features: Features = None,
     image_shape: Sequence[int] | None = None,
+    white: White = None,
     lazy: bool = False,
 ) -> Dataset:
     """Read files and folders as one data set.
@@ -46,13 +59,17 @@ def read(
         The columns of a model's `TableEncoding`. Only these and the target are then read, and the target may be
         absent. For a model that was trained on arrays, the number of values in a sample.
     image_shape
-        `(height, width)` or `(height, width, 1 or 3)`, which image files are resized to.
+        `(height, width)` or `(height, width, 1 or 3)`, which image files are resized to. The first keeps any colour.
+    white
+        The value in 16-bit and float images that is read as 255, such as the `white` of the training set; or "bytes",
+        to round them to 8 bits. By default they keep their values, except that floats from 0 to 1 become 0 to 255.
     lazy
         Leave the samples on the disk, as `Rows`.
     """
-    with reported(some(found := existing(paths))):
+    found = existing(paths)
+    with reported(some(found)):
         sources = _of_split([source for path in found for source in _chosen(path, split)], split)
-        data = _read(sources, target, features, image_shape, lazy)
+        data = _read(sources, target, features, image_shape, white, lazy)
         if target not in (None, "") and features is None and data.columns is None:
             raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
         samples = data.samples if lazy else loaded(data.samples, data.source)
@@ -63,14 +80,24 @@ def read(
 def read_splits(
     paths: Paths | AnyPath, *, target: Target = None, image_shape: Sequence[int] | None = None, lazy: bool = False
 ) -> dict[str | None, Dataset]:
-    """Read every split, each with the target, the columns and the image shape of the first."""
+    """Read every split, each with the target, the columns, the image shape and the white of the first."""
     head, *rest = splits(paths)
     first = read(paths, head, target=target, image_shape=image_shape, lazy=lazy)
     found = {head: first}
+    shape = first.samples.shape[1:]
+    is_grey = first.format == "images" and len(shape) == 2
     for split in rest:
         data = read(
-            paths, split, target=first.target, features=first.columns, image_shape=first.samples.shape[1:], lazy=lazy
+            paths,
+            split,
+            target=first.target,
+            features=first.columns,
+            image_shape=(*shape, 1) if is_grey else shape,
+            white=first.white or "bytes",
+            lazy=lazy,
         )
+        if is_grey and data.format == "images":
+            data = replace(data, samples=reshaped(data.samples, shape))
         if all(data.files != other.files or data.split != other.split for other in found.values()):
             found[split] = data
     return found
@@ -92,19 +119,25 @@ def _chosen(path: Path, split: str | None) -> list[Source]:
 def _of_split(sources: list[Source], split: str | None) -> list[Source]:
     """Choose among paths that each have samples of another split, such as train.csv and test.csv."""
     held = {source.split for source in sources if not named_as_labels(source)}
-    if (split := standing_for(split, held)) and split in held and len(held - {None}) > 1:
+    split = standing_for(split, held)
+    if split and split in held and len(held - {None}) > 1:
         return [source for source in sources if source.split == split]
     return sources
 
 
 def _read(
-    sources: list[Source], target: Target, features: Features, image_shape: Sequence[int] | None, lazy: bool
+    sources: list[Source],
+    target: Target,
+    features: Features,
+    image_shape: Sequence[int] | None,
+    white: White,
+    lazy: bool,
 ) -> Dataset:
     first, formats = sources[0], {source.format for source in sources}
     if formats <= {"IDX", "NumPy", "HDF5"}:
         return read_arrays(sources, lazy)
     if formats == {"images"}:
-        return read_images(sources, image_shape)
+        return read_images(sources, image_shape, white)
     if formats == {"CIFAR-10"}:
         return read_cifar([source.path for source in sources])
     if len(sources) > 1:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -59,6 +59,12 @@ def reported(source: object) -> Iterator[None]:
         raise DataError(f"{source} does not fit in memory; convert it to HDF5, or read it lazily") from None
     except OSError as error:
         raise DataError(f"{error.filename or source} cannot be read: {error.strerror or error}") from None
+
+
+def refuse_overwriting(out: AnyPath, inputs: Iterable[AnyPath]) -> None:
+    """Raise if `out` is one of these files, by whatever name or link."""
+    if Path(out).is_file() and any(Path(path).is_file() and Path(path).samefile(out) for path in inputs):
+        raise DataError(f"{out} is one of the inputs; choose another name")
 
 
 def check_writable(path: AnyPath) -> None:

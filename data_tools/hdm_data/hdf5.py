@@ -42,6 +42,8 @@ def guarded(path: AnyPath) -> Iterator[None]:
             raise DataError(
                 f"{path} is cut off: it has {int(sizes[1]):,} bytes, and should have {int(sizes[2]):,}"
             ) from error
+        if "already open for write" in str(error):
+            raise DataError(f"{path} is open for writing in another program, or was never closed") from error
         raise DataError(f"{path} is damaged or cut off: {error}") from error
 
 
@@ -49,7 +51,10 @@ def open_file(path: AnyPath) -> Any:
     """Open a file to read. It closes once nothing refers to it or its arrays."""
     import h5py
 
-    return h5py.File(path, "r", locking=False)
+    try:
+        return h5py.File(path, "r")  # HDF5 requires the same locking of all who have a file open in one process
+    except OSError:
+        return h5py.File(path, "r", locking=False)  # another program holds the lock, or the file system has none
 
 
 def checked_arrays(file: Any, *, compressed: bool = True) -> dict[str, Any]:
@@ -58,7 +63,8 @@ def checked_arrays(file: Any, *, compressed: bool = True) -> dict[str, Any]:
     size = Path(file.filename).stat().st_size
     room = size
     for name, dataset in found.items():
-        if (room := room - _stored_bytes(f"{file.filename}: {name}", dataset, compressed)) < 0:
+        room -= _stored_bytes(f"{file.filename}: {name}", dataset, compressed)
+        if room < 0:
             raise DataError(f"{file.filename}: {name} declares more values than the file's {size:,} bytes hold")
     return found
 
@@ -74,7 +80,8 @@ def _walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
     for name in group:
         if not isinstance(group.get(name, getlink=True), h5py.HardLink):
             raise DataError(f"{path}: {prefix}{name} is a link, and links are not followed")
-        if isinstance(item := group[name], h5py.Group):
+        item = group[name]
+        if isinstance(item, h5py.Group):
             yield from _walk(item, f"{prefix}{name}/", seen)
         elif isinstance(item, h5py.Dataset):
             yield prefix + name, item
@@ -90,7 +97,8 @@ def _stored_bytes(source: str, dataset: Any, compressed: bool) -> int:
     declared = math.prod(dataset.shape or [0]) * dataset.dtype.itemsize
     if dataset.chunks:
         limits.FILE.check(math.prod(dataset.chunks) * dataset.dtype.itemsize, f"{source}, a chunk of it,")
-    if packed := bool(set(filters) & _COMPRESSION):
+    packed = bool(set(filters) & _COMPRESSION)
+    if packed:
         limits.UNPACKED.check(declared, source)
     if declared and not _is_written(dataset):
         raise DataError(f"{source} declares {declared:,} bytes, and not all of them were written")

@@ -1,7 +1,7 @@
 """Folders of images with a subfolder for each class, perhaps below one for each split, and images without labels."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,24 +11,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError, Dataset, some
+from hdm_data.images import White, stack_images
 from hdm_data.names import Source, split_of
-from hdm_data.photos import SUFFIXES, has_colour, is_photo, photo_size, read_resized
-from hdm_data.rows import Rows
+from hdm_data.photos import SUFFIXES, is_photo
 
-_LONGEST_SIDE = 128
+_HELD_OUT = re.compile(r"eval(uation)?|dev|hold_?out", re.IGNORECASE)  # folders that are a split only beside train
 _STRAYS = ("thumbs.db", "desktop.ini")
 
 
 def image_sets(folder: Path, files: Sequence[Path], split: str | None = None) -> list[Source]:
-    """Return a source for each split. A folder called train is a class unless it is alone or beside another split."""
+    """Return a source for each split."""
     pictured = _by_subfolder(folder, _named_as_photos(files))
-    names = [name for name in pictured if name]
-    named = [own for name in names if (own := split_of(name))]
-    wrapped = list(pictured) == names[:1] and (named or any(_by_subfolder(folder / names[0], pictured[names[0]])))
-    if wrapped or (len(set(named)) > 1 and 2 * len(named) >= len(names)):
+    inner = {name: set(_by_subfolder(folder / name, photos)) - {None} for name, photos in pictured.items() if name}
+    splits = _splits_of(list(inner))
+    named = [name for name in inner if splits[name]]
+    is_wrapper = len(pictured) == len(inner) == 1 and (named or any(inner.values()))
+    mostly_splits = len({splits[name] for name in named}) > 1 and 2 * len(named) >= len(inner)
+    # A folder called train is a class of vehicles, unless another folder has the same subfolders.
+    repeated = any(len(inner[name] & inner[other]) > 1 for name in named for other in inner if other != name)
+    if is_wrapper or mostly_splits or repeated:
         below = _by_subfolder(folder, files)
-        return [found for name in names for found in image_sets(folder / name, below[name], split_of(name) or split)]
+        return [found for name in inner for found in image_sets(folder / name, below[name], splits[name] or split)]
     return [Source("images", folder, split, photos=tuple(files))]
+
+
+def _splits_of(names: list[str]) -> dict[str, str | None]:
+    splits = {name: split_of(name) for name in names}
+    if "train" in splits.values():
+        free = [split for split in ("test", "validation") if split not in splits.values()]
+        splits.update(zip(filter(_HELD_OUT.fullmatch, names), free, strict=False))
+    return splits
 
 
 def classes_of(source: Source) -> dict[str, list[Path]]:
@@ -43,45 +55,38 @@ def _named_as_photos(files: Sequence[Path]) -> list[Path]:
 
 
 def _by_subfolder(folder: Path, files: Sequence[Path]) -> dict[str | None, list[Path]]:
-    found, depth = defaultdict(list), len(folder.parts)
+    found = defaultdict(list)
+    depth = len(folder.parts)
     for file in files:
         found[file.parts[depth] if len(file.parts) > depth + 1 else None].append(file)
     return found
 
 
-def read_images(sources: list[Source], shape: Sequence[int] | None) -> Dataset:
+def read_images(sources: list[Source], shape: Sequence[int] | None, white: White) -> Dataset:
     notes: list[str] = []
     found = [pair for source in sources for pair in _labelled(source, notes)]
-    photos, classes = [photo for photo, _ in found], [name for _, name in found if name is not None]
+    photos = [photo for photo, _ in found]
+    classes = [name for _, name in found if name is not None]
     if 0 < len(classes) < len(photos):
         notes.append("some images are not in the folder of a class, so none has a label")
-    sizes = [photo_size(photo)[::-1] for photo in photos]
-    sides = tuple(shape or _usual_shape(photos, sizes))
-    if len(sides) < 2 or sides[2:] not in ((), (1,), (3,)) or min(sides) < 1:
-        raise DataError(f"{sources[0]} has images, which cannot be given the shape {sides}")
-    if resized := [photo for photo, size in zip(photos, sizes, strict=True) if size != sides[:2]]:
-        notes.append(f"images resized to {sides[0]} high and {sides[1]} wide ({len(resized):,}): {some(resized)}")
-
-    def read(start: int, stop: int) -> NDArray[np.uint8]:
-        images = np.empty((stop - start, *sides), np.uint8)
-        for image, photo in zip(images, photos[start:stop], strict=True):
-            image[:] = read_resized(photo, sides)
-        return images
-
+    stack = stack_images(photos, shape, white)
     return Dataset(
-        Rows((len(photos), *sides), np.uint8, read),
+        stack.rows,
         _labels(classes) if len(classes) == len(photos) else None,
         tuple(source.path for source in sources),
         format="images",
         names=tuple(map(str, photos)),
-        notes=tuple(notes),
+        notes=(*notes, *stack.notes),
+        white=stack.white,
     )
 
 
 def _labelled(source: Source, notes: list[str]) -> list[tuple[Path, str | None]]:
     if not source.photos:
         return [(source.path, None)]
-    classes, found, left = classes_of(source), list[tuple[Path, str | None]](), []
+    classes = classes_of(source)
+    found: list[tuple[Path, str | None]] = []
+    left = []
     for name, files in _by_subfolder(source.path, source.photos).items():
         for file in files:
             if (not classes or name in classes) and file.is_file() and is_photo(file):
@@ -91,18 +96,16 @@ def _labelled(source: Source, notes: list[str]) -> list[tuple[Path, str | None]]
     if not found:
         raise DataError(f"{source} has no images that can be opened; there are only {some(left)}")
     if left:
+        what = "images of a class" if classes else "images"
+        notes.append(f"files that are not {what}, left out ({len(left):,}): {some(left)}")
+    inner = [set(_by_subfolder(source.path / name, photos)) for name, photos in classes.items()]
+    shared = sorted(filter(None, set.intersection(*inner))) if len(inner) > 1 else []
+    if len(shared) > 1:
         notes.append(
-            f"files that are not images{' of a class' * bool(classes)}, left out ({len(left):,}): {some(left)}"
+            f"the classes are taken to be {some(classes)}, though each has the subfolders {some(shared)}; "
+            "if those are the classes, give the folders that hold them"
         )
     return found
-
-
-def _usual_shape(photos: list[Path], sizes: list[tuple[int, int]]) -> tuple[int, ...]:
-    """Return the commonest size, reduced if it is large, with three channels if any image has colour."""
-    usual = Counter(sizes).most_common(1)[0][0]
-    scale = min(1, _LONGEST_SIDE / max(usual))
-    sides = tuple(max(1, round(side * scale)) for side in usual)
-    return (*sides, 3) if any(map(has_colour, photos)) else sides
 
 
 def _labels(classes: list[str]) -> NDArray[Any]:

@@ -51,4 +51,4 @@ def standing_for(split: str | None, held: Collection[str | None]) -> str | None:
 def notes_on_split(split: str | None, held: Collection[str | None], paths: Iterable[Path]) -> list[str]:
     """Warn of testing on a training split that the user did not name as such."""
     unaware = split == "test" and set(held) == {"train"} and not split_of(*(path.name for path in paths))
-    return ["there is no test split, so the training split is read"] * unaware
+    return ["there is no test split, so the training split is read"] if unaware else []

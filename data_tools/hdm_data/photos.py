@@ -1,34 +1,29 @@
-"""Photos as 8-bit arrays, turned upright as viewers show them. Points always refer to the upright photo."""
+"""Photos as arrays, turned upright as viewers show them. Points always refer to the upright photo."""
 
 import io
 import os
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
+from hdm_data.files import read_bytes
+from hdm_data.signatures import refuse_known_format
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pnm", ".tif", ".tiff", ".webp")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, OverflowError, struct.error)
 _TINT = 3  # what JPEG may add to one channel of a grey photo
-_ORIENTATION_TAG = 0x0112
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+
+Depth = Literal["8-bit", "16-bit", "float", "16-bit colour"]  # 32-bit integers count as float
 
 
 class PhotoHeader(NamedTuple):
@@ -46,7 +41,8 @@ def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Itera
     try:
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it is stored on its side.
         with Path(path).open("rb") if content is None else io.BytesIO(content) as stream:
-            limits.FILE.check(size := stream.seek(0, os.SEEK_END), path)
+            size = stream.seek(0, os.SEEK_END)
+            limits.FILE.check(size, path)
             with Image.open(stream, formats=_FORMATS) as image:
                 limits.PIXELS.check(image.width * image.height, path)
                 yield image
@@ -55,6 +51,8 @@ def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Itera
     except UnidentifiedImageError:
         if not size:
             raise DataError(f"{path} is empty: it has 0 bytes") from None
+        if content is None and b"\0" in read_bytes(Path(path), 16):
+            refuse_known_format(Path(path), read_bytes(Path(path), 16))
         raise DataError(f"{path} is not a readable image; the formats are {', '.join(_FORMATS)}") from None
     except Image.DecompressionBombError:
         raise limits.PIXELS.error(path) from None
@@ -66,17 +64,39 @@ def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Itera
         raise DataError(f"{path} is cut off or damaged, at {size:,} bytes: {error}") from None
 
 
-def _orientation(image: Image.Image) -> int:
-    code = Image.Image.getexif(image).get(_ORIENTATION_TAG)  # the PNG class's own method decodes the whole image
-    return int(code) if code in _TURNS else 1
+def _refuse_several_frames(path: object, image: Image.Image) -> None:
+    """A camera's JPEG and a TIFF may hold a preview beside the photo, which is not a frame."""
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return
+    size = image.size
+    image.seek(1)
+    if image.size == size:
+        count = getattr(image, "n_frames", 2)
+        raise DataError(f"{path} has {count:,} frames, and an image has one; save each frame as a file")
+    image.seek(0)
+
+
+def depth_of(image: Image.Image) -> Depth:
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
+        return "16-bit"
+    if image.mode in ("I", "F"):
+        return "float"
+    stored = str([tile[3] for tile in getattr(image, "tile", ())])
+    return "16-bit colour" if re.search(r"(RGB.?|LA);16", stored) else "8-bit"
+
+
+def header_of(image: Image.Image) -> PhotoHeader:
+    width, height = image.size
+    code = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)  # PNG's method would decode the whole image
+    orientation = int(code) if code in range(2, 9) else 1
+    if orientation >= 5 and image.format != "TIFF":  # Pillow gives a TIFF's upright size itself
+        width, height = height, width
+    return PhotoHeader(width, height, orientation)
 
 
 def photo_header(path: str | os.PathLike[str]) -> PhotoHeader:
     with _opened(path) as image:
-        (width, height), orientation = image.size, _orientation(image)
-        if orientation >= 5 and image.format != "TIFF":  # Pillow turns a TIFF itself
-            width, height = height, width
-        return PhotoHeader(width, height, orientation)
+        return header_of(image)
 
 
 def photo_size(path: str | os.PathLike[str]) -> tuple[int, int]:
@@ -85,41 +105,68 @@ def photo_size(path: str | os.PathLike[str]) -> tuple[int, int]:
 
 
 def read_photo(path: str | os.PathLike[str], content: bytes | None = None) -> NDArray[np.uint8]:
-    """Return the upright photo in grey, `(height, width)`. What is transparent becomes white."""
+    """Return the upright photo in grey bytes, `(height, width)`. What is transparent becomes white."""
     with _opened(path, content) as image:
-        return np.array(_upright(image, "L"))
+        _refuse_several_frames(path, image)
+        image.draft("L", None)  # a JPEG then skips its planes of colour
+        grey = _upright(image, "L")
+        if grey.mode == "L":
+            return np.array(grey)
+        values = np.nan_to_num(np.asarray(grey))
+        peak = float(values.max())
+        white = usual_white(peak, depth_of(image) == "16-bit")
+        if 0 < peak < white / 16:  # such as a 12-bit camera's counts, which would be all but black
+            white = peak
+        return as_bytes(values * (255 / white))
 
 
-def read_resized(path: Path, shape: Sequence[int]) -> NDArray[np.uint8]:
-    """Return the upright photo, stretched to `(height, width)` or `(height, width, 1 or 3)`."""
-    with _opened(path) as image:
-        upright = _upright(image, "RGB" if tuple(shape[2:]) == (3,) else "L", 2 * max(shape[:2]))
-        return np.asarray(upright.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
+def usual_white(peak: float, sixteen_bit: bool) -> float:
+    """Return the top of the range that images with this greatest value are likely to use."""
+    if sixteen_bit or peak > 2 * 255:
+        return 65535.0
+    return 255.0 if peak > 2 else 1.0  # filters overshoot a little
 
 
-def has_colour(path: Path) -> bool:
+def as_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(np.rint(values).clip(0, 255), np.uint8)
+
+
+@contextmanager
+def open_image(source: Path | Image.Image, enough: int | None = None, mode: str | None = None) -> Iterator[Image.Image]:
+    """Yield an image from a file or from memory. A JPEG file may be reduced, to no less than `enough` pixels a side."""
+    if isinstance(source, Image.Image):
+        _refuse_several_frames(getattr(source, "filename", "") or "an image", source)
+        yield source
+        return
+    with _opened(source) as image:
+        _refuse_several_frames(source, image)
+        if enough:
+            image.draft(mode, (enough, enough))
+        yield image
+
+
+def resized(image: Image.Image, shape: Sequence[int]) -> NDArray[Any]:
+    """Return the upright image as `(height, width)` or `(height, width, 1 or 3)`: bytes, or float32 if it is deeper."""
+    upright = _upright(image, "RGB" if tuple(shape[2:]) == (3,) else "L")
+    pixels = np.asarray(upright.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+    return np.broadcast_to(pixels.reshape(*shape[:2], -1), (*shape[:2], *(shape[2:] or [1]))).reshape(shape)
+
+
+def has_colour(image: Image.Image) -> bool:
     """Go by the pixels, since grey pictures are often saved with a palette or three channels."""
-    with _opened(path) as image:
-        if image.mode in ("1", "L"):
-            return False
-        return bool(np.ptp(np.asarray(_upright(image, "RGB", 64)), axis=2).max() > _TINT)
+    if image.mode.startswith(("1", "L", "I", "F")) and image.mode != "LAB":
+        return False
+    return bool(np.ptp(np.asarray(_upright(image, "RGB")), axis=2).max() > _TINT)
 
 
-def _upright(image: Image.Image, mode: str, enough: int | None = None) -> Image.Image:
-    turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
-    image.draft(mode, (enough, enough) if enough else None)  # a JPEG then skips the planes and detail not needed
-    image = _opaque_bytes(image).convert(mode)
-    return image if turn is None else image.transpose(turn)
-
-
-def _opaque_bytes(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these at 255
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        white = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 255 if values.max() > 1 else 1
-        return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
+def _upright(image: Image.Image, mode: str) -> Image.Image:
+    """Return an opaque image in this mode, or in mode F if it has more than 8 bits, which `convert` would clip."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(np.asarray(image, np.float32))
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
 
 
 def is_photo(path: Path) -> bool:

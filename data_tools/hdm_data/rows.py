@@ -53,6 +53,12 @@ def loaded(array: Array, source: object) -> Any:
     return array[:]
 
 
+def reshaped(array: Array, sides: Sequence[int]) -> Array:
+    """Give each sample another shape. What is on the disk stays there."""
+    rows = Rows((len(array), *sides), array.dtype, lambda start, stop: array[start:stop].reshape(-1, *sides))
+    return rows if isinstance(array, Rows) else rows[:]
+
+
 def joined(parts: Sequence[Array]) -> Rows:
     starts, dtype = [0, *accumulate(map(len, parts))], np.result_type(*{part.dtype for part in parts})
 
@@ -78,7 +84,8 @@ class Header(NamedTuple):
 
     def check(self, source: object, body: int, packed: bool = False) -> None:
         """Refuse a file whose values take another number of bytes than they should."""
-        shape, note = " x ".join(f"{side:,}" for side in self.shape), " unpacked" * packed
+        shape = " x ".join(f"{side:,}" for side in self.shape)
+        note = " unpacked" if packed else ""
         if body < self.body:
             raise DataError(
                 f"{source} is cut off: it has {self.size + body:,} bytes{note}, "

@@ -11,19 +11,12 @@ from hdm_data.idx import is_idx
 from hdm_data.image_folders import classes_of, image_sets
 from hdm_data.names import Source, split_of
 from hdm_data.photos import SUFFIXES, is_photo
+from hdm_data.signatures import refuse_known_format
 from hdm_data.text import decode
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".data")  # in a folder, other text is a README or a licence
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".mpg")
 _DEEPEST = 2  # some tools unpack each file into a folder, and torchvision uses MNIST/raw
-_NOT_READ = {
-    rb"\x80[\x02-\x05]": "a pickle, which is never loaded; for CIFAR-10, download the binary version",
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar": "an archive, and not of an IDX file; unpack it",
-    rb"\xd0\xcf\x11\xe0": "a workbook or another office document; save it as CSV",
-    rb"PAR1\x15": "a Parquet file; save it as CSV",
-    rb"\s*<(!|\?xml|html)": "a web page or XML, not data; did a download fail?",
-    rb'\s*(\{\s*"|\[\s*[\[{])': "JSON; save it as CSV",
-    rb"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
-}
 
 
 def sources_at(path: Path) -> list[Source]:
@@ -38,10 +31,9 @@ def sources_at(path: Path) -> list[Source]:
         return _in_file(format, path, split_of(path.name))
     if is_photo(path):
         return [Source("images", path, None)]
-    for pattern, cause in _NOT_READ.items():
-        if re.match(pattern, head, re.DOTALL | re.IGNORECASE):
-            raise DataError(f"{path} is {cause}")
-    if "\0" in decode(head).partition("\n")[0] or re.search("[\1-\10]", decode(head)):
+    refuse_known_format(path, head)
+    text = decode(head)
+    if "\0" in text.partition("\n")[0] or re.search("[\1-\10]", text):
         raise DataError(
             f"{path} is not a table, an image, or an IDX, CIFAR-10, NumPy or HDF5 file: it begins with {head[:8]!r}"
         )
@@ -69,15 +61,15 @@ def _in_file(format: str, file: Path, split: str | None) -> list[Source]:
     elif (kind := hdf5.hdf5_kind(file)) != "arrays":
         if kind == "landmarks":
             raise DataError(f"{file} holds photos with landmarks, not samples with labels")
-        return [Source("hdm", file, own or split, own or "all") for own in converted.splits_in(file, "hdm_data")]
+        return [Source("hdm", file, name or split, name or "all") for name in converted.splits_in(file, "hdm_data")]
     else:
         with hdf5.guarded(file):
             members = list(hdf5.checked_arrays(hdf5.open_file(file)))
         if not members:
             raise DataError(f"{file} holds no arrays")
-    named = {member: own for member in members if (own := split_of(member))}
+    named = {member: split_of(member) for member in members if split_of(member)}
     if "train" in named.values():  # what has no split is then a list of classes, or the like
-        return [Source(format, file, own, member) for member, own in named.items()]
+        return [Source(format, file, named[member], member) for member in named]
     return [Source(format, file, named.get(member, "train" if named else split), member) for member in members]
 
 
@@ -89,18 +81,21 @@ def _in_folder(folder: Path) -> list[Source]:
     formats = {file: format for file in near if (format := _format_in_folder(file))}
     if standard := {file: format for file, format in formats.items() if format in ("IDX", "CIFAR-10")}:
         formats = standard
-    elif photos := len(files) - len(others):
+    elif len(files) > len(others):
+        photos = len(files) - len(others)
         sets = image_sets(folder, files, split_of(folder.name))
         if photos > 2 * len(formats) or any(len(classes_of(source)) > 1 for source in sets):
             return sets
     if not formats:
+        if near and all(file.suffix.lower() in _VIDEO_SUFFIXES for file in near):
+            raise DataError(f"{folder} has videos, such as {near[0].name}; save their frames as images")
         raise DataError(
             f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz, "
             "and no tables, images, or CIFAR-10, NumPy or HDF5 files"
         )
     chosen = _chosen(folder, list(formats))
-    own = None if any(split for _, split in chosen) else split_of(folder.name)
-    found = [source for file, split in chosen for source in _in_file(formats[file], file, split or own)]
+    folder_split = None if any(split for _, split in chosen) else split_of(folder.name)
+    found = [source for file, split in chosen for source in _in_file(formats[file], file, split or folder_split)]
     both = {"train", "test"} <= {source.split for source in found}  # Kaggle adds a sample_submission.csv
     return [source for source in found if source.split or not both]
 
@@ -121,7 +116,8 @@ def _chosen(folder: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
     """Return the topmost files with their splits. A file that was unpacked beside its archive counts once."""
     between = {file: file.relative_to(folder).parts[:-1] for file in files}
     depth = {file: sum("ubyte" not in name for name in names) for file, names in between.items()}
-    top, found = min(depth.values()), dict[tuple[str, str | None], Path]()
+    top = min(depth.values())
+    found: dict[tuple[str, str | None], Path] = {}
     for file in sorted(files, key=lambda file: (file.suffix == ".gz", file)):
         if depth[file] == top:
             name = re.sub(r"\W|_", "", file.name.lower().removesuffix(".gz"))

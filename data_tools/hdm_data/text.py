@@ -1,18 +1,22 @@
 """Text files as people save them."""
 
-import codecs
 import csv
 import io
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import NamedTuple
 
+from hdm_data import limits
 from hdm_data.dataset import DataError
 from hdm_data.files import read_bytes
+from hdm_data.signatures import refuse_known_format
 
+NOT_TEXT = "is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark"
+_CODECS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252"}  # the first that fits is taken
 _DELIMITERS = "\t;|, "  # the rarest in ordinary text comes first
 _GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"})
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -37,31 +41,35 @@ class Sheet:
 
     def number(self, row: Row, column: int) -> float:
         """Return a cell's value, or NaN for a gap."""
-        if (value := self.value(row.cells[column])) is None:
-            raise DataError(f"{self.path}, line {row.line}, column {column + 1}: {self.complaint(row.cells[column])}")
+        cell = row.cells[column]
+        value = self.value(cell)
+        if value is None:
+            cause = why_not_a_number(cell, self.decimal_comma)
+            raise DataError(f"{self.path}, line {row.line}, column {column + 1}: {cause}")
         return value
 
     def value(self, cell: str) -> float | None:
         """Return a cell's value, NaN for a gap, or None for other text."""
-        if not self.decimal_comma:
-            return cell_value(cell)
-        return None if "." in cell else cell_value(cell.replace(",", "."))
+        return cell_value(cell, self.decimal_comma)
 
-    def complaint(self, cell: str) -> str:
-        """Say why a cell is not a number."""
-        if self.decimal_comma and "." in cell and parse_number(cell) is not None:
-            return f"{cell!r} has a point, and other numbers have a decimal comma; use one of them"
-        hint = "; write it with a decimal point and no thousands separator" if "," in cell else ""
-        return f"{cell[:40]!r} is not a number{hint}"
+    def with_columns(self, positions: Collection[int]) -> "Sheet":
+        """Return the sheet with all other cells emptied, so that these columns alone decide its decimal mark."""
+        rows = [
+            Row(row.line, [cell if position in positions else "" for position, cell in enumerate(row.cells)])
+            for row in self.rows
+        ]
+        return replace(self, rows=rows, decimal_comma=_has_decimal_comma(rows, self.delimiter))
 
     def doubts(self) -> list[str]:
-        """Return a note for each way of writing numbers that could mean something else."""
-        cells = [cell for row in self.rows for cell in row.cells]
-        if self.decimal_comma and self.delimiter == ",":
-            return [f"{next(filter(_WITH_COMMA.fullmatch, cells))!r} is read as a number with a decimal comma"]
-        dotted = [cell for cell in cells if "." in cell and parse_number(cell) is not None]
-        if self.delimiter == ";" and dotted and all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in dotted):
-            return [f"the point in {dotted[0]!r} is read as a decimal point, and not as a thousands separator"]
+        """Return a note if the way in which the numbers are written could mean something else."""
+        mark, name = (",", "comma") if self.decimal_comma else (".", "point")
+        marked = [cell for row in self.rows for cell in row.cells if mark in cell and self.value(cell) is not None]
+        if not marked:
+            return []
+        if self.delimiter == ",":
+            return [f"{marked[0]!r} is read as a number with a decimal comma"] if self.decimal_comma else []
+        if all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in marked):
+            return [f"the {name} in {marked[0]!r} is read as a decimal {name}, and not as a thousands separator"]
         return []
 
     def header(self, first: int) -> Row | None:
@@ -72,44 +80,52 @@ class Sheet:
 def parse_number(text: str) -> float | None:
     """Return the finite number that the text spells, if any."""
     text = text.strip().replace("\N{MINUS SIGN}", "-").replace("\N{FULLWIDTH FULL STOP}", ".")
-    return value if _NUMBER.fullmatch(text) and math.isfinite(value := float(text)) else None
+    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-def cell_value(cell: str) -> float | None:
+def cell_value(cell: str, decimal_comma: bool = False) -> float | None:
     """Return the number in a cell, NaN for a gap, or None for other text."""
-    return math.nan if cell.lower() in _GAPS else parse_number(cell)
+    if cell.lower() in _GAPS:
+        return math.nan
+    if decimal_comma:
+        return None if "." in cell else parse_number(cell.replace(",", "."))
+    return parse_number(cell)
 
 
-def encoding_of(stream: BinaryIO) -> str:
-    """Tell UTF-8, UTF-16 with a byte-order mark, and Windows-1252 apart, and go to the start of the text."""
-    start = stream.read(3)
-    stream.seek(0)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    decoder, encoding = codecs.getincrementaldecoder("utf-8")(), "utf-8"
-    try:
-        while chunk := stream.read(2**20):
-            decoder.decode(chunk)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        encoding = "cp1252"
-    stream.seek(len(start) if start == codecs.BOM_UTF8 else 0)
-    return encoding
+def is_infinite(cell: str) -> bool:
+    return cell.lower().lstrip("+-") in ("inf", "infinity")
 
 
-def as_text(stream: BinaryIO) -> TextIO:
-    """Decode a stream by its content, and end every line with a line feed."""
-    return io.TextIOWrapper(stream, encoding_of(stream), "replace")
+def why_not_a_number(cell: str, decimal_comma: bool) -> str:
+    if is_infinite(cell):
+        return "the number is infinite"
+    if decimal_comma and "." in cell and parse_number(cell) is not None:
+        return f"{cell!r} has a point, and other numbers have a decimal comma; use one of them"
+    hint = "; write it with a decimal point and no thousands separator" if "," in cell else ""
+    return f"{cell[:40]!r} is not a number{hint}"
+
+
+def encoding_of(data: bytes) -> str | None:
+    """Return the name of the codec that reads these bytes, if one of the documented ones does."""
+    import charset_normalizer
+
+    # Tables are not prose, so no reading is ruled out for looking like noise.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=list(_CODECS), threshold=math.inf)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    return next((codec for name, codec in _CODECS.items() if name in fitting), None)
 
 
 def decode(data: bytes) -> str:
-    return as_text(io.BytesIO(data)).read()
+    """Return any bytes as text whose lines end in a line feed. What cannot be decoded becomes U+FFFD."""
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data) or "utf-8-sig", "replace").read()
 
 
 def read_text(path: Path) -> str:
-    text = decode(read_bytes(path)).rstrip("\x1a")
+    data = read_bytes(path)
+    text = decode(data).rstrip("\x1a")
     if "\0" in text:
-        raise DataError(f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark")
+        refuse_known_format(path, data)
+        raise DataError(f"{path} {NOT_TEXT}")
     if not text.strip():
         raise DataError(f"{path} is empty")
     return text
@@ -121,6 +137,7 @@ def read_sheet(path: Path) -> Sheet:
 
 def parse_sheet(path: Path, text: str) -> Sheet:
     """Parse text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
+    _allow_long_cells()
     try:
         delimiter, wrapper = _delimiter(text), None
         rows = _rows(text, delimiter)
@@ -129,9 +146,17 @@ def parse_sheet(path: Path, text: str) -> Sheet:
             rows = [Row(row.line, inner.cells) for row in rows for inner in _rows(row.cells[0], delimiter)]
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table: {error}; is a quotation mark left open?") from None
+    return Sheet(path, rows, _has_decimal_comma(rows, delimiter), delimiter, wrapper)
+
+
+def _has_decimal_comma(rows: list[Row], delimiter: str) -> bool:
     commas = [cell for row in rows for cell in row.cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
-    certain = delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas))
-    return Sheet(path, rows, bool(commas) and certain, delimiter, wrapper)
+    return bool(commas) and (delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas)))
+
+
+def _allow_long_cells() -> None:
+    """Raise the csv module's limit on a cell to ours on a line."""
+    csv.field_size_limit(max(csv.field_size_limit(), min(limits.LINE.value, 2**31 - 1)))
 
 
 def _rows(text: str, delimiter: str) -> list[Row]:
@@ -147,7 +172,7 @@ def _delimiter(text: str) -> str:
     evenness = {delimiter: _evenness(sample, delimiter) for delimiter in _DELIMITERS}
     if evenness[" "] < 1:  # spaces are in any text, so they must be the last hope or a perfect fit
         evenness[" "] /= 1000
-    best = [delimiter for delimiter, own in evenness.items() if own == max(evenness.values()) > 0]
+    best = [delimiter for delimiter, share in evenness.items() if share == max(evenness.values()) > 0]
     return max(best, key=lambda delimiter: _evenness(head, delimiter) == 1, default=",")
 
 

@@ -193,3 +193,14 @@ def test_a_model_is_not_data(tmp_path):
     assert read(tmp_path).format == "NumPy"
     with pytest.raises(DataError, match="is a model, not data"):
         read(model)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_h5py_has_open_is_read(tmp_path, mode):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = np.eye(3)
+    with h5py.File(tmp_path / "a.h5", mode):
+        assert read(tmp_path / "a.h5").samples.tolist() == np.eye(3).tolist()
+    lazy = read(tmp_path / "a.h5", lazy=True)
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file["x"][:].tolist() == lazy.samples[:].tolist()

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from hdm_data import DataError, read, read_splits, splits
+from hdm_data import DataError, convert, read, read_splits, splits
 from hdm_data.landmarks import holds_landmarks
 
 RAMP = np.add.outer(4 * np.arange(16), 8 * np.arange(24)).astype(np.uint8)
@@ -51,6 +51,8 @@ def test_images_as_people_save_them(tmp_path, save):
         ("bus/1 car/1 ship/1 test_tube/1 train/1", {None: ["bus", "car", "ship", "test_tube", "train"]}),
         ("=1+1/1 [red]/1 plot", {None: ["=1+1", "[red]"]}),
         ("1 2", {None: None}),
+        ("train/a/1 train/b/1 eval/a/1", {"train": ["a", "b"], "test": ["a"]}),
+        ("train/a/1 dev/a/1 test/b/1", {"train": ["a"], "validation": ["a"], "test": ["b"]}),
     ],
 )
 def test_classes_and_splits(tmp_path, names, found):
@@ -85,3 +87,67 @@ def test_a_plot_beside_a_table_is_not_the_data(tmp_path):
     write(tmp_path, "plot.png")
     (tmp_path / "data.csv").write_text("a,label\n1,2\n3,4")
     assert read(tmp_path).format == "table" and not holds_landmarks([tmp_path])
+
+
+def test_a_guess_that_the_subfolders_contradict(tmp_path):
+    write(tmp_path, *(f"{part}/{pet}/1.png" for part in ("train", "other") for pet in ("cat", "dog")))
+    assert read(tmp_path, "train").labels.tolist() == ["cat", "dog"]
+    (tmp_path / "train").rename(tmp_path / "first")
+    assert "though each has the subfolders cat, dog" in read(tmp_path).notes[0]
+
+
+def test_a_size_alone_keeps_the_colour(tmp_path):
+    write(tmp_path, "train/a/1.png", "test/a/1.png", image=Image.new("RGB", (9, 9), (200, 100, 0)))
+    data = read(tmp_path, "train", image_shape=(4, 4))
+    assert data.samples[0, 0, 0].tolist() == [200, 100, 0] and not data.notes
+    write(tmp_path, "train/a/1.png")
+    assert [data.samples.shape for data in read_splits(tmp_path).values()] == [(1, 16, 24)] * 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "peaks", "white"),
+    [
+        ("u2", (1000, 1150, 60000), 255),
+        ("f4", (250, 260, 600), 255),
+        ("f4", (1, 1.01, 0.5), 1),
+        ("i4", (5, 9, -7), 255),
+    ],
+)
+def test_deep_images_share_one_scale(tmp_path, dtype, peaks, white):
+    stored = np.array([RAMP / RAMP.max() * peak for peak in peaks], dtype)
+    for name, pixels in zip(("train/1", "train/2", "test/1"), stored, strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / f"{name}.tif")
+    convert(tmp_path, tmp_path / "all.h5", image_shape=RAMP.shape)
+    for source in [tmp_path / "train", tmp_path / "test"], tmp_path / "all.h5":
+        train, test = read_splits(source).values()
+        assert train.white == test.white == white
+        assert_allclose(np.concatenate([train.samples, test.samples]), stored * (255.0 / white), rtol=1e-6)
+
+
+def test_deep_images_for_a_model_of_bytes(tmp_path):
+    write(tmp_path, "a.png", image=Image.fromarray(RAMP.astype(np.uint16) * 257))
+    data = read(tmp_path, white="bytes")
+    assert_array_equal(data.samples, RAMP[None], strict=True)
+    assert "16-bit images reduced to 8 bits, with 65,535 as white" in data.notes[0]
+
+
+@pytest.mark.parametrize("suffix", ["gif", "tif", "png"])
+def test_frames_are_not_dropped(tmp_path, suffix):
+    frames = [Image.fromarray(RAMP + step) for step in range(3)]
+    frames[0].save(tmp_path / f"a.{suffix}", save_all=True, append_images=frames[1:])
+    with pytest.raises(DataError, match=f"a.{suffix} has 3 frames"):
+        read(tmp_path)
+
+
+def test_a_preview_is_not_a_frame(tmp_path):
+    GREY.save(tmp_path / "a.tif", save_all=True, append_images=[GREY.reduce(2)])
+    assert_array_equal(read(tmp_path).samples, RAMP[None])
+
+
+def test_converting_overwrites_no_image(tmp_path):
+    write(tmp_path, "train/a/1.png", "train/b/1.png", "test/a/1.png")
+    with pytest.raises(DataError, match="is one of the inputs"):
+        convert(tmp_path, tmp_path / "test/a/1.png")
+    for _ in range(2):
+        convert(tmp_path, tmp_path / "all.h5", image_shape=RAMP.shape)

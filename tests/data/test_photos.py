@@ -27,6 +27,12 @@ def test_16_bits_are_scaled_not_clipped(tmp_path, suffix):
     np.testing.assert_array_equal(read_photo(path), RAMP)
 
 
+@pytest.mark.parametrize(("dtype", "peak"), [("u2", 1150), ("f4", 1.0), ("f4", 1.01), ("f4", 600)])
+def test_a_deep_photo_is_not_black(tmp_path, dtype, peak):
+    Image.fromarray(np.array([[peak, peak / 2]], dtype)).save(tmp_path / "photo.tif")
+    np.testing.assert_allclose(read_photo(tmp_path / "photo.tif"), [[255, 128]], atol=1)
+
+
 def test_what_is_transparent_is_white(tmp_path):
     Image.new("RGBA", (2, 2)).save(path := tmp_path / "photo.png")
     assert (read_photo(path) == 255).all()

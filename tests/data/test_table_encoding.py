@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hdm_data import DataError, TableEncoding, read, rows
+from hdm_data.tables.frames import as_table, is_table
 
 DAY = 86400
 FRAME = pd.DataFrame(
@@ -55,7 +56,7 @@ def test_an_unseen_category_is_reported_and_is_none_of_the_known():
 def test_names_and_rare_categories_get_no_inputs():
     frame = pd.DataFrame({"name": [f"n{row}" for row in range(50)], "city": ["Rome"] * 9 + [*map(hex, range(41))]})
     encoding = TableEncoding.fit(frame)
-    assert encoding.names == ["city=Rome"] and len(encoding.notes) == 2
+    assert encoding.names == ["city=Rome"] and "only the 1 commonest" in encoding.notes[-1]
     with pytest.raises(DataError, match="no column to learn from: column 'name' has another text in every row"):
         TableEncoding.fit(frame[["name"]])
 
@@ -107,3 +108,70 @@ def test_json_from_a_stranger_is_validated(key, value):
         TableEncoding.from_json(items)
     with pytest.raises(DataError, match="column"):
         TableEncoding.from_json(value)
+
+
+def containers(columns):
+    """Yield the same columns in each library's frame."""
+    yield pd.DataFrame(columns)
+    yield pd.DataFrame(columns).convert_dtypes()
+    yield pd.DataFrame(columns).to_records(index=False)
+    polars, arrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    yield polars.DataFrame(columns)
+    yield polars.LazyFrame(columns)
+    yield arrow.table(columns)
+
+
+def test_every_container_has_the_kinds_and_notes_of_a_file(tmp_path):
+    columns = {
+        "row_id": [7, 3, 5, 9],
+        "size": [1.5, None, 2.0, 4.0],
+        "day": ["2024-01-31", "2024-02-01", None, "1960-05-05"],
+        "time": [datetime.datetime(2024, 1, 31, hour) for hour in range(4)],
+        "town": ["Bern", "bern", "Rome", None],
+        "weight": ["1.5", "?", "2", "3"],
+        "code": ["01", "001", "7", "01"],
+        "sold": [True, None, False, True],
+    }
+    pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
+    file = read(tmp_path / "a.csv", target="", lazy=True)
+    assert [column.kind for column in file.columns] == ["number", "date", "date", "text", "number", "text", "text"]
+    expected = TableEncoding.fit(file.samples).encode(file.samples)
+    for container in containers(columns):
+        encoding = TableEncoding.fit(container)
+        assert is_table(container) and encoding.columns[0].kind == "unused"
+        assert_array_equal(encoding.encode(container).matrix, expected.matrix)
+        assert encoding.encode(container).notes == expected.notes
+        assert {note for note in encoding.notes if "'code'" not in note} == {
+            note for note in file.notes if "'code'" not in note
+        }
+
+
+def test_every_container_is_matched_by_name():
+    encoding = TableEncoding.fit(pd.DataFrame({"a": [1, 2], "b": ["u", "v"]}))
+    for container in containers({"extra": [0.5, 0.5], "B": ["v", "w"], "a": [3, 4]}):
+        encoded = encoding.encode(container)
+        assert (encoded.matrix.tolist(), encoded.unseen) == ([[3, 0, 1], [4, 0, 0]], {"b": ("w",)})
+    for container in containers({"a": [3, 4], "c": ["u", "v"]}):
+        with pytest.raises(DataError, match="has no column 'b'"):
+            encoding.encode(container)
+
+
+def test_the_other_types_of_polars_and_arrow():
+    polars, arrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    table = arrow.Table.from_pandas(FRAME.assign(category=FRAME["category"].cat.rename_categories(str)))
+    for container in table, polars.from_arrow(table):
+        assert_array_equal(TableEncoding.fit(container).encode(container).matrix, MATRIX)
+
+
+def test_a_frames_text_is_judged_as_a_files_is():
+    with pytest.raises(DataError, match="row 1, column 'a': '#DIV/0!' is not a number"):
+        as_table(pd.DataFrame({"a": ["1.5", "#DIV/0!", "2.5"]}))
+    declared = pd.DataFrame({"postcode": ["3011", "8001"], "version": pd.Categorical(["1.5", "2.5"])})
+    assert [column.kind for column in as_table(declared).columns] == ["text", "text"]
+
+
+def test_a_lazy_table_reports_unseen_categories(tmp_path):
+    (tmp_path / "a.csv").write_text("text,other\nc,1\nb,2\n")
+    encoding = TableEncoding.fit(FRAME[["text"]])
+    table = read(tmp_path / "a.csv", features=encoding.columns, lazy=True).samples
+    assert encoding.encode(table, lazy=True).unseen == {"text": ("c",)}

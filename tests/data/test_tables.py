@@ -1,14 +1,21 @@
+import csv
+import io
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from hdm_data import Column, DataError, TableEncoding, read, read_splits, splits
 from hdm_data.landmarks import holds_landmarks
-from hdm_data.tables import scan
+from hdm_data.tables import lines, scan
+from hdm_data.tables.cells import clean
+from hdm_data.tables.layout import find_layout
+from hdm_data.tables.records import Records
 
 CLEAN = "town,size,rooms,label\nZürich,1.5,3,flat\nBern,,4,house\nZürich,-0.25,2,flat\nBern,12.75,NA,house\n"
 FRAME = pd.DataFrame(
@@ -107,6 +114,9 @@ def test_what_is_odd_is_noted(tmp_path, content, note):
         (CLEAN.replace("12.", "12\0."), ", line 5: it has a NUL"),
         ("day,label\n2024-01-31,a\n2024-02-30,b", ", line 3, column 'day': '2024-02-30' is not a date"),
         (b"\x80\x04\x95", " is a pickle"),
+        (b"\0\0\0\x18ftypmp42\0\0", " is a video"),
+        ('x\ty\nred\ta\n"\tb\nblue\ta\n"\tb\nred\ta\n', ", line 3: a quotation mark opens a cell that swallows"),
+        ('x,y\nred,a\n"big,b\nblue,a\n"small,b\nred,a\n', ", line 3: a quotation mark opens a cell that swallows"),
         (b"\x1f\x8b\x08", " is an archive"),
         ('[{"a": 1}]', " is JSON"),
     ],
@@ -255,6 +265,14 @@ def test_real_tables(root, name, shape, target, gaps):
     [
         ('tags,label\n"1,2",a\n3,b\n"2,4",a\n', "'1,2' is read as a number with a decimal comma"),
         ("price;label\n1.200;a\n950;b\n2.500;a\n", "not as a thousands separator"),
+        ("price\tlabel\n1.200\ta\n950\tb\n", "the point in '1.200' is read as a decimal point"),
+        ("price;label\n1,200;a\n950;b\n12,500;a\n", "the comma in '1,200' is read as a decimal comma"),
+        ("x,label\n1,café\n2,thé\n".encode() + "3,thé\n".encode("cp1252"), "is read as Windows-1252"),
+        ("x,label\n1,да\n2,нет\n".encode("cp1251"), "is read as Windows-1252"),
+        ("x,label\n1,a\n,\n3,b\n", "rows without any value, left out (1): line 3"),
+        ("x,label\nred,a\nblue,b\n# by Ann, in May\n", "left out as comments (1): line 4"),
+        ('x,label\nred,a\n",b\n",a\nred,b\n', "join two lines into one row (1): line 3"),
+        ("x,label\n" + "".join(f"1,2.{k}\n" for k in range(30)), "'2.1' and '2.10', which are read as one number"),
         ("0,1\n0.5,1.65\n1.5,4.48\n2.5,12.2\n", "line 1 is taken as the header"),
     ],
 )
@@ -278,3 +296,68 @@ def test_splits_by_file_and_by_folder(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "train.csv").rename(tmp_path / "data" / "train.csv")
     assert "the training split is read" in str(read(tmp_path / "data", "test").notes)
+
+
+@pytest.mark.parametrize(
+    "labels", [["01", "001", "007", "01"], ["1.1", "1.10", "1.2"], ["02", "10"], ["12345678901234567891", "1"]]
+)
+def test_class_codes_stay_as_typed(tmp_path, labels):
+    text = "x,code\n" + "".join(f"{row % 2},{label}\n" for row, label in enumerate(labels))
+    for target in "code", None:
+        data = table(tmp_path, text, target=target)
+        assert (data.labels.tolist(), data.task) == (labels, "classification")
+
+
+def test_padded_numbers_are_features_unless_two_would_merge(tmp_path):
+    data = table(tmp_path, "a,b,month,code,c,label\n1,1,01,01,1,1\n1,1,12,001,1,1.0\n1,1,-,1,1,2\n")
+    assert data.columns[2:4] == (Column("month", "number", gaps=1), Column("code", "text", ("001", "01", "1")))
+    assert data.labels.tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "gaps"),
+    [("size,rooms\n1,2\n,\n\n3,4\n,\n", [0, 1, 0, 1]), ('size\n1\n""\n\n3\n\n', [0, 1, 1, 0]), ("size,rooms\n,", [1])],
+)
+def test_a_row_of_gaps_is_a_row_to_predict(tmp_path, content, gaps):
+    data = table(tmp_path, content, features=[Column("size", "number")])
+    assert data.samples["size"].isna().tolist() == gaps
+
+
+@pytest.mark.parametrize("content", ['size,note\n2.5,"1,5"\n3.5,x\n', "size,n,n\n2.5,1,2\n3.5,1,2\n"])
+def test_columns_that_a_model_ignores_do_not_matter(tmp_path, content):
+    data = table(tmp_path, content, features=[Column("size", "number")])
+    assert data.samples["size"].tolist() == [2.5, 3.5] and not data.notes
+
+
+def test_a_long_label_is_stored_once(tmp_path):
+    data = table(tmp_path, "x,label\n" + "1,a\n" * 1000 + f'2,"{"b" * 200_000}"\n')
+    assert data.labels.nbytes < 10_000 and data.labels[-1] == "b" * 200_000 and data.task == "classification"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("sample", range(16, 28, 2))
+def test_the_encoding_is_found_wherever_the_file_is_cut(tmp_path, monkeypatch, encoding, sample):
+    monkeypatch.setattr(lines, "_SAMPLE", sample)
+    data = table(tmp_path, ("x,label\n1,aa\n" + "2,é€é€\n" * 3).encode(encoding))
+    assert data.labels.tolist() == ["aa", "é€é€", "é€é€", "é€é€"]
+
+
+def test_a_late_change_of_encoding_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_SAMPLE", 64)
+    with pytest.raises(DataError, match="line 3002: the encoding changes"):
+        table(tmp_path, ("x,label\n" + "1,thé\n" * 3000).encode() + "2,thé\n".encode("cp1252"))
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(",;\t| "), st.lists(st.text("ab ,\"\t\n\\'", max_size=4), min_size=4, max_size=4))
+def test_pandas_finds_the_cells_that_were_checked(tmp_path_factory, delimiter, cells):
+    rows = [["u", "v"], *[["p", "q"]] * 30, cells[:2], cells[2:], *[["p", "q"]] * 30]
+    path = tmp_path_factory.mktemp("cells") / "a.csv"
+    path.write_text("".join(delimiter.join(row) + "\n" for row in rows))
+    try:
+        data = read(path, features=[Column("u", "text"), Column("v", "text")])
+    except DataError:
+        return
+    texts = [text for _, text in Records(find_layout(path, ["u"]), keep_empty=True)]
+    checked = [next(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)) for text in texts]
+    assert data.samples.astype(object).fillna("").to_numpy().tolist() == [list(map(clean, row[:2])) for row in checked]

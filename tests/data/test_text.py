@@ -61,3 +61,9 @@ def test_gaps_and_spellings(tmp_path):
 def test_text_is_made_safe():
     assert printable("é\x1b[0m\n") == "é\\x1b[0m\\n"
     assert list(map(safe_cell, ["=1+1", "@a", "-1.5", "a", -2])) == ["'=1+1", "'@a", "-1.5", "a", -2]
+    assert printable("a\u202eb\x9b") == "a\\u202eb\\x9b"
+
+
+@pytest.mark.parametrize("text", ["\u0645\u06cc\u200c\u0631\u0648\u0645", "👩\u200d🔬", "1\u00a0kg", "山\u3000川"])
+def test_joiners_and_wide_spaces_stay(text):
+    assert safe_cell(text) == text

@@ -11,23 +11,27 @@ from numpy.typing import DTypeLike, NDArray
 from hdm_data import limits
 from hdm_data.dataset import Column, DataError, some
 from hdm_data.rows import Array, Rows, blocks
-from hdm_data.tables.frames import Names, TableRows, table_of
+from hdm_data.tables.frames import TableRows, as_table
 
 _FEW, _MOST = 32, 256  # past the first, categories must recur to count; only the commonest are kept
 
 
 class Encoded(NamedTuple):
-    matrix: NDArray[Any]
+    """A table as numbers, and what was odd about it."""
+
+    matrix: Any  # an array, or `Rows` that are encoded when they are sliced
     gaps: dict[str, int]  # how many were filled in each column that has any
-    unseen: dict[str, tuple[str, ...]]  # the categories that the encoding lacks, which count as none of its own
+    unseen: dict[
+        str, tuple[str, ...]
+    ]  # the categories that the encoding lacks, which count as none of those that it has
 
     @property
     def notes(self) -> tuple[str, ...]:
         places = some((f"{count:,} in {name!r}" for name, count in self.gaps.items()), 6)
         filled = [f"gaps filled ({sum(self.gaps.values()):,}): {places}"] if self.gaps else []
         unseen = [
-            f"column {name!r} has categories that were absent or rare in training: {some(map(repr, own))}"
-            for name, own in self.unseen.items()
+            f"column {name!r} has categories that were absent or rare in training: {some(map(repr, texts))}"
+            for name, texts in self.unseen.items()
         ]
         return (*filled, *unseen)
 
@@ -36,7 +40,7 @@ class Encoded(NamedTuple):
 class TableEncoding:
     """Numbers stay, dates become seconds, and their gaps the training mean. Text is one-hot, and all 0 in a gap.
 
-    A table is a DataFrame, or the samples of a table that was read lazily.
+    A table is a pandas, polars or Arrow frame, or the samples of a table that was read lazily.
     """
 
     columns: tuple[Column, ...]
@@ -45,20 +49,23 @@ class TableEncoding:
 
     @classmethod
     def fit(cls, table: Any) -> "TableEncoding":
-        matrix, columns = (table.matrix, table.columns) if isinstance(table, TableRows) else table_of(table)
-        sums, present = np.zeros(len(columns)), np.zeros(len(columns), np.int64)
-        counts = {k: np.zeros(len(own.categories), np.int64) for k, own in enumerate(columns) if own.kind == "text"}
-        for start, block in blocks(matrix):
+        table = as_table(table)
+        columns = table.columns
+        sums = np.zeros(len(columns))
+        present = np.zeros(len(columns), np.int64)
+        counts = {k: np.zeros(len(column.categories), int) for k, column in enumerate(columns) if column.kind == "text"}
+        for _, block in blocks(table.matrix):
             block = np.ascontiguousarray(block, np.float64)  # sums then have one order, whatever the table's form
-            known = ~_gaps(block, columns, start)
+            known = ~np.isnan(block)
             sums += np.where(known, block, 0).sum(axis=0)
             present += known.sum(axis=0)
-            for k, own in counts.items():
-                own += np.bincount(block[known[:, k], k].astype(np.intp), minlength=len(own))
-        notes: list[str] = []
+            for k, count in counts.items():
+                count += np.bincount(block[known[:, k], k].astype(np.intp), minlength=len(count))
+        notes = list(table.notes)
         fitted = tuple(_fitted(column, present[k], counts.get(k), notes) for k, column in enumerate(columns))
         if all(column.kind == "unused" for column in fitted):
-            raise DataError(f"the table has no column to learn from{': ' * bool(notes)}{some(notes)}")
+            causes = f": {some(reversed(notes))}" if notes else ""
+            raise DataError(f"the table has no column to learn from{causes}")
         means = (sums / np.maximum(present, 1)).tolist()
         fills = (mean if column.kind in ("number", "date") else 0.0 for column, mean in zip(fitted, means, strict=True))
         return cls(fitted, tuple(fills), tuple(notes))
@@ -76,26 +83,27 @@ class TableEncoding:
     def _used(self) -> list[Column]:
         return [column for column in self.columns if column.kind != "unused"]
 
-    def encode(self, frame: Any, dtype: DTypeLike = np.float64) -> Encoded:
-        """Return a DataFrame as a matrix, with what was odd. Columns are found by name, and others are ignored."""
-        matrix, columns = table_of(frame, self._used)
-        gaps = _gaps(matrix, columns, 0).sum(axis=0).tolist()
-        unseen = {
-            ours.name: tuple(sorted(new))
-            for ours, theirs in zip(self._used, columns, strict=True)
-            if (new := set(theirs.categories) - set(ours.categories))
-        }
-        filled = {column.name: count for column, count in zip(columns, gaps, strict=True) if count}
-        return Encoded(self._encoder(columns, dtype)(matrix), filled, unseen)
+    def encode(self, table: Any, dtype: DTypeLike | None = np.float64, lazy: bool = False) -> Encoded:
+        """Return a table as a matrix, with what was odd. Columns are found by name, and others are ignored.
 
-    def rows(self, table: TableRows, dtype: DTypeLike = np.float64) -> Rows:
-        """Return the matrix of a lazy table, itself lazy. No frames are built, so short runs are quick."""
-        places = Names([column.name for column in table.columns]).require("the table", [c.name for c in self._used])
-        columns, shape = [table.columns[place] for place in places], (len(table), len(self.names))
-        if [column.kind for column in columns] != [column.kind for column in self._used]:
-            return Rows(shape, dtype, lambda start, stop: self.encode(table[start:stop], dtype).matrix)
-        encoder, chosen = self._encoder(columns, dtype), np.array(places)
-        return Rows(shape, dtype, lambda start, stop: encoder(table.matrix[start:stop].take(chosen, axis=1)))
+        With no `dtype`, the matrix has the smallest type that is sure to hold its values.
+        """
+        used = self._used
+        table = as_table(table, used)
+        gaps = {column.name: column.gaps for column in table.columns if column.gaps}
+        unseen = {}
+        for trained, given in zip(used, table.columns, strict=True):
+            if new := set(given.categories).difference(trained.categories):
+                unseen[trained.name] = tuple(sorted(new))
+        dtype = _exact_type(table) if dtype is None else dtype
+        encoder = self._encoder(table.columns, dtype)
+        width = sum(len(column.categories) or 1 for column in used)
+        rows = Rows((len(table), width), dtype, lambda start, stop: encoder(table.matrix[start:stop]))
+        return Encoded(rows if lazy else rows[:], gaps, unseen)
+
+    def rows(self, table: Any, dtype: DTypeLike = np.float64) -> Rows:
+        """Return the matrix of a table as rows that are encoded when they are sliced."""
+        return self.encode(table, dtype, lazy=True).matrix
 
     def _encoder(self, columns: Sequence[Column], dtype: DTypeLike) -> Callable[[Array], NDArray[Any]]:
         """Return the function that encodes a matrix whose columns are ours, but for their categories."""
@@ -154,7 +162,7 @@ def columns_from_json(items: Any) -> tuple[Column, ...]:
     for item in items:
         name, kind, categories, gaps = item.get("name"), item.get("kind"), item.get("categories"), item.get("gaps", 0)
         if not isinstance(name, str) or name in columns:
-            raise DataError(f"the table's column {len(columns)} has no name of its own")
+            raise DataError(f"the table's column {len(columns)} has no name, or that of another")
         if kind not in ("number", "text", "date", "unused") or not isinstance(gaps, int):
             raise DataError(f"column {name!r} is of an unknown kind")
         texts = isinstance(categories, list) and all(isinstance(category, str) for category in categories)
@@ -164,11 +172,11 @@ def columns_from_json(items: Any) -> tuple[Column, ...]:
     return tuple(columns.values())
 
 
-def _gaps(matrix: NDArray[Any], columns: Sequence[Column], start: int) -> NDArray[np.bool_]:
-    if (infinite := np.isinf(matrix)).any():
-        row, place = np.argwhere(infinite)[0]
-        raise DataError(f"row {start + row}, column {columns[place].name!r}: the number is infinite")
-    return np.isnan(matrix)
+def _exact_type(table: TableRows) -> DTypeLike:
+    numbers = [column for column in table.columns if column.kind != "text"]
+    if not numbers:
+        return np.uint8
+    return np.float64 if any(column.gaps for column in numbers) else table.dtype
 
 
 def _fitted(column: Column, present: int, counts: NDArray[np.int64] | None, notes: list[str]) -> Column:

@@ -1,160 +1,171 @@
-"""A table as a DataFrame, and as columns with a matrix: a category's position, seconds since 1970, NaN for a gap."""
+"""The one form of a table, and how a pandas, polars or Arrow frame is brought to it."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import Column, DataError, some
+from hdm_data.dataset import Column, DataError
 from hdm_data.rows import Array, Rows
-from hdm_data.text import cell_value
+from hdm_data.tables import kinds
+from hdm_data.tables.cells import Names, clean, seconds_of
 
-# Among numbers, "-" and "none" are gaps too; among texts they are often categories.
-TEXT_GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
-_TRUTHS = {"true": "True", "false": "False"}
-_INFERRED = {
-    **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
-    **dict.fromkeys(["date", "datetime", "datetime64"], "date"),
-}
-
-
-def clean(value: object) -> str:
-    """Spell a cell in one way, whatever its spaces and accents, and whether 1 was stored as 1.0."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        value = int(value)
-    text = normalize("NFC", " ".join(str(value).split()))
-    return _TRUTHS.get(text.lower(), text)
-
-
-def folded(name: str, ignored: str = r"[\s_]") -> str:
-    return re.sub(ignored, "", normalize("NFKC", name).casefold())
-
-
-class Names:
-    """Finds columns by name: exactly, or else whatever the case, spaces and underscores, if only one is so called."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names, self._exact = names, {name: place for place, name in enumerate(names)}
-        self._counts = Counter(names)
-
-    def find(self, name: str) -> int | None:
-        if name in self._exact:
-            return self._exact[name]
-        places = self._alike.get(folded(name), [])
-        return places[0] if len(places) == 1 else None
-
-    @cached_property
-    def _alike(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
-        for place, name in enumerate(self._names):
-            found[folded(name)].append(place)
-        return found
-
-    def require(self, source: object, wanted: Sequence[str]) -> list[int]:
-        places = [self.find(name) for name in wanted]
-        shared = Counter(places)
-        missing = [
-            repr(name)
-            for name, place in zip(wanted, places, strict=True)
-            if place is None or (shared[place] > 1 and name not in self._exact)
-        ]
-        if missing:
-            raise DataError(f"{source} has no column {some(missing)}; its columns are {some(self._names, 12)}")
-        if twice := [name for name in wanted if self._counts[name] > 1]:
-            raise DataError(f"{source} has several columns named {twice[0]!r}")
-        return [place for place in places if place is not None]
-
-
-def narrowed(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the values in the smallest type that holds them exactly."""
-    low, high = (values.min(), values.max()) if values.size else (0, 0)
-    kinds = [kind for kind in ("u1", "i2", "i4") if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max]
-    for kind in (*kinds[:1], "f4"):
-        with np.errstate(over="ignore"):
-            narrow = values.astype(kind)
-        if (kind != "f4" and values.dtype.kind != "f") or np.array_equal(narrow, values, equal_nan=kind == "f4"):
-            return np.ascontiguousarray(narrow)
-    return np.ascontiguousarray(values, np.float64)
-
-
-def seconds_of(dates: Iterable[Any]) -> NDArray[np.float64]:
-    """Return dates or ISO 8601 texts as seconds since 1970, and NaN for anything else. No zone means UTC."""
-    import pandas as pd
-
-    times = pd.to_datetime(pd.Series(dates), format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
-    return np.asarray((times.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")  # as pandas names what a column holds
+_DATES = ("date", "datetime", "datetime64")
+_FEW_CODES = 32
 
 
 class TableRows(Rows):
-    """A table whose slices are DataFrames."""
+    """A table: its columns, and a matrix of a category's position, a date's seconds since 1970, and NaN for a gap.
 
-    def __init__(self, matrix: Array, columns: Sequence[Column]) -> None:
-        import pandas as pd
+    The matrix may be on the disk. Slices of the table are pandas frames.
+    """
 
-        self.matrix, self.columns = matrix, tuple(columns)
-        names = pd.Index([column.name for column in columns])
-        types = {column.name: pd.CategoricalDtype(column.categories) for column in columns if column.kind == "text"}
-        dates = [column.name for column in columns if column.kind == "date"]
-
-        def read(start: int, stop: int) -> Any:
-            frame = pd.DataFrame(matrix[start:stop], pd.RangeIndex(start, stop), names, copy=False)
-            for name, dtype in types.items():
-                frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).to_numpy(np.intp), dtype=dtype)
-            for name in dates:
-                frame[name] = (frame[name].to_numpy(np.float64) * 1e6).round().astype("M8[us]")
-            return frame
-
-        super().__init__(matrix.shape, matrix.dtype, read)
+    def __init__(self, matrix: Array, columns: Sequence[Column], notes: Sequence[str] = ()) -> None:
+        super().__init__(matrix.shape, matrix.dtype, partial(_frame, matrix, columns))
+        self.matrix = matrix
+        self.columns = tuple(columns)
+        self.notes = tuple(notes)  # on how a frame was read; a file's are in its Dataset
 
 
-def table_of(frame: Any, wanted: Sequence[Column] | None = None) -> tuple[NDArray[Any], list[Column]]:
-    """Return a DataFrame's matrix and columns; or only the `wanted` columns, converted to their kinds."""
+def _frame(matrix: Array, columns: Sequence[Column], start: int, stop: int) -> Any:
+    import pandas as pd
+
+    names = [column.name for column in columns]
+    frame = pd.DataFrame(matrix[start:stop], pd.RangeIndex(start, stop), names, copy=False)
+    for name, kind, categories, _ in columns:
+        if kind == "text":
+            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).to_numpy(np.intp), categories)
+        elif kind == "date":
+            frame[name] = (frame[name].to_numpy(np.float64) * 1e6).round().astype("M8[us]")
+    return frame
+
+
+def is_table(container: Any) -> bool:
+    """Say whether something has columns with names: a frame of any library, a record array, or a file's rows."""
+    if isinstance(container, np.ndarray):
+        return container.dtype.names is not None
+    return isinstance(container, TableRows) or hasattr(type(container), "columns")
+
+
+def as_table(container: Any, wanted: Sequence[Column] | None = None) -> TableRows:
+    """Return anything that `is_table` in the one form.
+
+    With `wanted`, a model's columns, only these are taken, by name, and each is read as its kind. Otherwise each
+    column's kind is found as it is in a file, with the same notes.
+    """
+    if isinstance(container, TableRows):
+        return container if wanted is None else _chosen_columns(container, wanted)
+    frame = _as_pandas(container, wanted)
+    names = [clean(name) for name in frame.columns]
+    columns = [Column(column.name, column.kind) for column in wanted or (Column(name, "number") for name in names)]
+    places = Names(names).require("the table", [column.name for column in columns])
+    if places != list(range(len(names))):
+        frame = frame.iloc[:, places]
+    notes: list[str] = []
+    matrix = _matrix(frame, columns, wanted is not None, notes)
+    if matrix.dtype.kind == "f" and not np.isfinite(matrix).all():
+        if np.isinf(matrix).any():
+            row, place = np.argwhere(np.isinf(matrix))[0]
+            raise kinds.Origin().error(row, columns[place].name, "the number is infinite")
+        gaps = np.isnan(matrix).sum(axis=0).tolist()
+        columns = [column._replace(gaps=count) for column, count in zip(columns, gaps, strict=True)]
+    if wanted is None:
+        _leave_out_identifiers(matrix, columns, notes)
+    return TableRows(matrix, columns, notes)
+
+
+def _chosen_columns(table: TableRows, wanted: Sequence[Column]) -> TableRows:
+    places = Names([column.name for column in table.columns]).require("the table", [column.name for column in wanted])
+    columns = [table.columns[place]._replace(name=column.name) for place, column in zip(places, wanted, strict=True)]
+    if [column.kind for column in columns] != [column.kind for column in wanted]:
+        return as_table(table[:], wanted)
+    if places == list(range(len(table.columns))):
+        return TableRows(table.matrix, columns)
+    shape = len(table), len(places)
+    return TableRows(Rows(shape, table.dtype, lambda start, stop: table.matrix[start:stop][:, places]), columns)
+
+
+def _as_pandas(container: Any, wanted: Sequence[Column] | None) -> Any:
+    """Return a pandas frame with at least the wanted columns."""
+    import pandas as pd
+
+    if isinstance(container, pd.DataFrame):
+        return container
+    if isinstance(container, np.ndarray):
+        return pd.DataFrame({name: container[name] for name in container.dtype.names or ()})
+    import narwhals as nw
+
+    frame = nw.from_native(container)
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    names = frame.columns
+    if wanted is not None:
+        places = Names([clean(name) for name in names]).require("the table", [column.name for column in wanted])
+        names = [names[place] for place in places]
+    columns = {}
+    for name in names:  # one by one, since polars would need pyarrow to convert a whole frame
+        series = frame.get_column(name)
+        if series.dtype in (nw.Categorical, nw.Enum):
+            columns[name] = pd.Categorical(series.to_list())
+        elif series.dtype.is_numeric() or series.dtype in (nw.Datetime, nw.Date, nw.Duration):
+            columns[name] = series.to_numpy()
+        else:
+            columns[name] = pd.Series(series.to_list(), dtype=object)
+    return pd.DataFrame(columns)
+
+
+def _matrix(frame: Any, columns: list[Column], kinds_known: bool, notes: list[str]) -> NDArray[Any]:
+    """Return a frame's values, and complete `columns` with their kinds and categories."""
+    dtypes = list(frame.dtypes)
+    numeric = [k for k, dtype in enumerate(dtypes) if dtype.kind in "iuf" and columns[k].kind == "number"]
+    if len(numeric) == len(columns) and all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return np.asarray(frame.to_numpy())
+    matrix = np.empty(frame.shape)
+    matrix[:, numeric] = frame.iloc[:, numeric].astype(np.float64).to_numpy()
+    for k in sorted(set(range(len(columns))) - set(numeric)):
+        name, kind = columns[k][:2]
+        columns[k], matrix[:, k] = _column(frame.iloc[:, k], name, kind if kinds_known else None, notes)
+    return matrix
+
+
+def _column(series: Any, name: str, expected: kinds.Expected, notes: list[str]) -> tuple[Column, NDArray[np.float64]]:
+    """Return a column that is not plain numbers, and its values."""
+    from pandas import to_timedelta
     from pandas.api.types import infer_dtype
 
-    names, dtypes = [clean(name) for name in frame.columns], list(frame.dtypes)
-    places = Names(names).require("the table", names if wanted is None else [column.name for column in wanted])
-    columns = list(wanted or (Column(name, "number") for name in names))
-    plain = [k for k, place in enumerate(places) if dtypes[place].kind in "iuf" and columns[k].kind == "number"]
-    if len(plain) == len(places) and all(isinstance(dtypes[place], np.dtype) for place in places):
-        return (frame if places == list(range(len(names))) else frame.iloc[:, places]).to_numpy(), columns
-    matrix = np.empty((len(frame), len(places)))
-    matrix[:, plain] = frame.iloc[:, [places[k] for k in plain]].astype(np.float64).to_numpy()
-    for k in sorted(set(range(len(places))) - set(plain)):
-        series, column = frame.iloc[:, places[k]], columns[k]
-        if series.dtype.kind == "c":
-            raise DataError(f"column {column.name!r} has complex numbers")
-        if series.dtype.kind == "m":
-            series = series.dt.total_seconds()
-        kind: Any = column.kind if wanted else _INFERRED.get(infer_dtype(series), "text")
-        matrix[:, k], columns[k] = _converted(series, Column(column.name, kind))
-    return matrix, columns
-
-
-def _converted(series: Any, column: Column) -> tuple[NDArray[np.float64], Column]:
+    if series.dtype.kind == "c":
+        raise DataError(f"column {name!r} has complex numbers")
+    held = infer_dtype(series)
+    if held in ("timedelta", "timedelta64"):
+        series = to_timedelta(series).dt.total_seconds()
+        held = "floating"
+    if held in _DATES and expected in (None, "date"):
+        return Column(name, "date"), seconds_of(series)
+    if held in _NUMBERS and expected in (None, "number"):
+        return Column(name, "number"), series.to_numpy(np.float64, na_value=np.nan)
     try:
-        codes, distinct = series.factorize()
+        positions, distinct = series.factorize()
     except TypeError:
-        raise DataError(f"column {column.name!r} holds lists or other objects, not numbers, text or dates") from None
-    cells = [clean(value) for value in distinct] if series.dtype.kind != "M" or column.kind != "date" else []
-    values: Any
-    if column.kind == "text":
-        column = column._replace(categories=tuple(sorted(set(cells) - TEXT_GAPS)))
-        ranks = {cell: rank for rank, cell in enumerate(column.categories)}
-        values = [ranks.get(cell, np.nan) for cell in cells]
-    elif column.kind == "number":
-        values = [float(cell == "True") if cell in ("True", "False") else cell_value(cell) for cell in cells]
-    elif cells:
-        seconds = seconds_of(cells).tolist()
-        values = [own if own == own or cell in TEXT_GAPS else None for cell, own in zip(cells, seconds, strict=True)]
-    else:
-        values = seconds_of(distinct).tolist()
-    if None in values:
-        code = values.index(None)
-        row = series.index[np.argmax(codes == code)]
-        raise DataError(f"row {row}, column {column.name!r}: {cells[code][:40]!r} is not a {column.kind}")
-    return np.array([*values, np.nan])[codes], column
+        raise DataError(f"column {name!r} holds lists or other objects, not numbers, text or dates") from None
+    cells = [clean(value) for value in distinct]
+    if expected is None and held == "categorical":
+        expected = "categories"
+    elif expected is None and held == "string" and all(cell.isdecimal() for cell in cells):
+        expected = "categories"  # digits that were made text on purpose, such as postal codes
+        if len(cells) > _FEW_CODES:
+            notes.append(f"column {name!r} has whole numbers as text, which are categories; convert any quantity")
+    texts = kinds.Texts()
+    codes = texts.add(cells, positions, np.arange(len(series)))
+    column, lookup = kinds.settle_kind(kinds.Origin(), name, texts, expected, notes)
+    return column, kinds.looked_up(lookup, codes)
+
+
+def _leave_out_identifiers(matrix: NDArray[Any], columns: list[Column], notes: list[str]) -> None:
+    for k, column in enumerate(columns):
+        if len(columns) > 1 and kinds.is_identifier(column, matrix[:, k].copy, notes):
+            columns[k] = Column(column.name, "unused")
+    first = next((k for k, column in enumerate(columns) if column.kind != "unused"), None)
+    if first is not None:
+        notes += kinds.notes_on_first_feature(columns[first], matrix[:, first].astype(np.float64))

@@ -1,18 +1,28 @@
-"""What a column with text in it holds: categories, dates, or numbers with a mistake among them."""
+"""What a column of text holds: categories, dates, or numbers. Files and frames are judged by the same rules."""
 
+import math
 import re
 from collections import defaultdict
-from typing import NoReturn
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import Column, DataError, some
-from hdm_data.tables.frames import folded, seconds_of
-from hdm_data.tables.scan import Texts
-from hdm_data.text import Sheet
+from hdm_data.dataset import FEW_CLASSES, Column, DataError, some
+from hdm_data.names import words_of
+from hdm_data.tables.cells import TEXT_GAPS, folded, seconds_of
+from hdm_data.text import cell_value, is_infinite, why_not_a_number
 
+# What is known of a column before it is read. A model's columns have their kinds; "categories" is a frame's own word
+# for a column that is yet to be learned.
+Expected = Literal["number", "text", "date", "unused", "categories"] | None
+
+CODE = re.compile(r"0\d+|\d{16,}")  # digits that a number would not keep as they are
 _FEW = 10
+_TRUTHS = {"False": 0.0, "True": 1.0}
 _ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([ T]\d.*)?")
 _OTHER_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d|\d{4})( \d.*)?")
 _DRESSED_NUMBER = re.compile(
@@ -21,63 +31,169 @@ _DRESSED_NUMBER = re.compile(
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
-def refuse_totals(sheet: Sheet, texts: Texts, last_line: int) -> None:
-    if len(texts.lines) > 1 and texts.lines[-1] == last_line and _TOTAL.fullmatch(word := next(reversed(texts.codes))):
-        raise DataError(f"{sheet.path}, line {last_line}: {word!r} seems to begin a row of totals; remove it")
+class Origin(NamedTuple):
+    """Where cells come from: a file, whose lines count from 1, or a frame, whose rows count from 0."""
+
+    path: Path | None = None
+    decimal_comma: bool = False
+
+    def place(self, line: int) -> str:
+        return f"line {line}" if self.path else f"row {line}"
+
+    def error(self, line: int, name: str, cause: str) -> DataError:
+        file = f"{self.path}, " if self.path else ""
+        return DataError(f"{file}{self.place(line)}, column {name!r}: {cause}")
 
 
-def judge(
-    sheet: Sheet, name: str, texts: Texts, expected: str | None, notes: list[str]
+@dataclass
+class Texts:
+    """The distinct texts of a column. A text's code is its position among them."""
+
+    codes: dict[str, int] = field(default_factory=dict)
+    counts: list[int] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # where each is first seen
+
+    def add(self, cells: list[str], positions: NDArray[Any], lines: NDArray[Any]) -> NDArray[np.float64]:
+        """Count some rows, given as positions in `cells` or -1, and return their codes, with NaN for a gap."""
+        present = positions >= 0
+        _, firsts, counts = np.unique(positions[present], return_index=True, return_counts=True)
+        codes = map(self._code, cells, counts.tolist(), lines[present][firsts].tolist())
+        return np.array([*codes, np.nan])[positions]
+
+    def _code(self, text: str, count: int, line: int) -> float:
+        if text in TEXT_GAPS:
+            return np.nan
+        code = self.codes.setdefault(text, len(self.codes))
+        if code == len(self.counts):
+            self.counts.append(0)
+            self.lines.append(line)
+        self.counts[code] += count
+        return code
+
+
+def looked_up(lookup: NDArray[np.float64], codes: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the value that each code stands for. A gap stays NaN."""
+    values = np.full(len(codes), np.nan)
+    present = ~np.isnan(codes)
+    values[present] = lookup[codes[present].astype(np.intp)]
+    return values
+
+
+def refuse_totals(path: Path, texts: Texts, last_line: int) -> None:
+    if len(texts.lines) > 1 and texts.lines[-1] == last_line:
+        word = next(reversed(texts.codes))
+        if _TOTAL.fullmatch(word):
+            raise DataError(f"{path}, line {last_line}: {word!r} seems to begin a row of totals; remove it")
+
+
+def settle_kind(
+    origin: Origin, name: str, texts: Texts, expected: Expected, notes: list[str]
 ) -> tuple[Column, NDArray[np.float64]]:
-    """Return the column, and the value that each code stands for. A model's features have an `expected` kind."""
+    """Return the column, and the value that each code stands for."""
     cells = list(texts.codes)
-
-    def refuse(code: int, cause: str) -> NoReturn:
-        raise DataError(f"{sheet.path}, line {texts.lines[code]}, column {name!r}: {cause}")
-
-    dated = sum(count for cell, count in zip(cells, texts.counts, strict=True) if _ISO_DATE.fullmatch(cell))
-    if expected == "date" or (not expected and dated > 0.9 * sum(texts.counts)):
-        if (wrong := np.isnan(seconds := seconds_of(cells))).any():
-            refuse(int(wrong.argmax()), f"{cells[wrong.argmax()][:40]!r} is not a date such as 2024-01-31")
+    if expected == "text":
+        return as_categories(name, texts)
+    if expected == "date" or (expected is None and _are_dates(texts)):
+        seconds = seconds_of(cells)
+        if np.isnan(seconds).any():
+            code = int(np.isnan(seconds).argmax())
+            raise origin.error(texts.lines[code], name, f"{cells[code][:40]!r} is not a date such as 2024-01-31")
         return Column(name, "date"), seconds
-    if expected != "text":
-        values = [sheet.value(cell) for cell in cells]
-        words = [code for code, value in enumerate(values) if value is None]
-        numbers = [code for code, value in enumerate(values) if value is not None and value == value]
-        if words and (expected == "number" or _are_mistakes(texts, words, numbers)):
-            refuse(words[0], sheet.complaint(cells[words[0]]))
-        notes += _oddities(name, texts, words, numbers)
-    categories = sorted(cells)
+    truths = _TRUTHS if expected == "number" else {}
+    values = [truths.get(cell, cell_value(cell, origin.decimal_comma)) for cell in cells]
+    words = [code for code, value in enumerate(values) if value is None]
+    numbers = [code for code, value in enumerate(values) if value is not None and not math.isnan(value)]
+    if words and (expected == "number" or (expected is None and _are_mistakes(texts, words, numbers))):
+        raise origin.error(texts.lines[words[0]], name, why_not_a_number(cells[words[0]], origin.decimal_comma))
+    if not words and expected != "categories":
+        twins = None if expected else _same_number((cell for cell in cells if cell.isdecimal()), float)
+        if not twins:
+            return Column(name, "number"), np.array(values, np.float64)
+        notes.append(f"column {name!r} has codes such as {twins}, which are kept apart as categories")
+    elif words and numbers:
+        word, place = cells[words[0]][:40], origin.place(texts.lines[words[0]])
+        notes.append(f"column {name!r} has numbers and text, such as {word!r} in {place}; all are categories")
+    notes += _notes_on_categories(name, texts)
+    return as_categories(name, texts)
+
+
+def as_categories(name: str, texts: Texts) -> tuple[Column, NDArray[np.float64]]:
+    categories = sorted(texts.codes)
     ranks = {cell: rank for rank, cell in enumerate(categories)}
-    return Column(name, "text", tuple(categories)), np.array([ranks[cell] for cell in cells], np.float64)
+    return Column(name, "text", tuple(categories)), np.array([ranks[cell] for cell in texts.codes], np.float64)
+
+
+def are_class_codes(origin: Origin, name: str, texts: Texts, notes: list[str]) -> bool:
+    """Say whether a target's numbers name classes, and would change if they were read as numbers: 007, 1.1 and 1.10."""
+    if any(map(CODE.fullmatch, texts.codes)) and all(cell.isdecimal() for cell in texts.codes):
+        return True
+    fractions = (cell for cell in texts.codes if (cell_value(cell, origin.decimal_comma) or 0) % 1)
+    twins = _same_number(fractions, lambda cell: cell_value(cell, origin.decimal_comma))
+    few = len(texts.codes) <= FEW_CLASSES
+    if twins:
+        notes.append(f"the target {name!r} has {twins}, which are read as {'two classes' if few else 'one number'}")
+    return bool(twins) and few
+
+
+def _same_number(cells: Iterable[str], value_of: Callable[[str], float | None]) -> str | None:
+    """Name two cells that spell one number, if there are any."""
+    spellings: dict[float | None, str] = {}
+    for cell in cells:
+        first = spellings.setdefault(value_of(cell), cell)
+        if first != cell:
+            return f"{first!r} and {cell!r}"
+    return None
+
+
+def _are_dates(texts: Texts) -> bool:
+    dated = sum(count for cell, count in zip(texts.codes, texts.counts, strict=True) if _ISO_DATE.fullmatch(cell))
+    return dated > 0.9 * sum(texts.counts)
 
 
 def _are_mistakes(texts: Texts, words: list[int], numbers: list[int]) -> bool:
     """Tell a slip, a unit or a thousands separator from categories such as 1, 2, 3+ and from codes such as A/5."""
     cells = list(texts.codes)
-    dressed = [match for code in words if (match := _DRESSED_NUMBER.fullmatch(cells[code]))]
+    if numbers and all(is_infinite(cells[code]) for code in words):
+        return True
+    dressed = [match for match in (_DRESSED_NUMBER.fullmatch(cells[code]) for code in words) if match]
     alike = len(dressed) == len(words) and len({match["unit"] for match in dressed}) == 1
     if alike and (len(cells) > _FEW or any(re.search(r"\d[.,]\d|\d[ ']\d{3}", cell) for cell in cells)):
         return True
-    in_words, in_numbers = (sum(texts.counts[code] for code in codes) for codes in (words, numbers))
+    rows_of_words = sum(texts.counts[code] for code in words)
+    rows_of_numbers = sum(texts.counts[code] for code in numbers)
     if len(numbers) > _FEW:
-        return len(words) <= 3 or in_numbers >= 9 * in_words
-    return in_words == 1 < in_numbers
+        return len(words) <= 3 or rows_of_numbers >= 9 * rows_of_words
+    return rows_of_words == 1 < rows_of_numbers
 
 
-def _oddities(name: str, texts: Texts, words: list[int], numbers: list[int]) -> list[str]:
-    cells, notes = list(texts.codes), []
-    if words and numbers:
-        line, word = texts.lines[words[0]], cells[words[0]][:40]
-        notes.append(f"column {name!r} has numbers and text, such as {word!r} in line {line}; all are categories")
+def _notes_on_categories(name: str, texts: Texts) -> list[str]:
+    cells = list(texts.codes)
     if cells and all(map(_OTHER_DATE.fullmatch, cells)):
-        notes.append(f"column {name!r} is read as text; for dates, write {cells[0]!r} in the form 2024-01-31")
-    elif len(cells) > _FEW and len(cells) > 0.9 * sum(texts.counts):
-        notes.append(f"column {name!r} has another text in nearly every row, like a name or an identifier")
-    else:
-        spellings = defaultdict(list)
-        for cell in cells:
-            spellings[folded(cell, ignored=r"\.$")].append(repr(cell[:40]))
-        if twins := [" and ".join(own) for own in spellings.values() if len(own) > 1 and len(own[0]) > 3]:
-            notes.append(f"column {name!r} has categories that are spelled almost alike, and kept apart: {some(twins)}")
-    return notes
+        return [f"column {name!r} is read as text; for dates, write {cells[0]!r} in the form 2024-01-31"]
+    if len(cells) > _FEW and len(cells) > 0.9 * sum(texts.counts):
+        return [f"column {name!r} has another text in nearly every row, like a name or an identifier"]
+    spellings = defaultdict(list)
+    for cell in cells:
+        spellings[folded(cell, ignored=r"\.$")].append(repr(cell[:40]))
+    twins = [" and ".join(alike) for alike in spellings.values() if len(alike) > 1 and len(alike[0]) > 3]
+    if twins:
+        return [f"column {name!r} has categories that are spelled almost alike, and kept apart: {some(twins)}"]
+    return []
+
+
+def is_identifier(column: Column, read_values: Callable[[], NDArray[Any]], notes: list[str]) -> bool:
+    """Say whether a column is named like an identifier and has another whole number or text in each row."""
+    words = words_of(column.name)
+    if not words or (words[-1] not in ("id", "uuid") and words != ["index"] and column.name != "Unnamed: 0"):
+        return False
+    values = read_values()
+    if not len(np.unique(values)) == len(values) > 1 or (values % 1).any():
+        return False
+    notes.append(f"column {column.name!r} is an identifier, and is left out")
+    return True
+
+
+def notes_on_first_feature(column: Column, values: NDArray[Any]) -> list[str]:
+    if column.kind == "number" and len(values) >= _FEW and (np.diff(values) == 1).all():
+        return [f"column {column.name!r} counts the rows, like an index; remove it unless it is a feature"]
+    return []

@@ -1,87 +1,92 @@
-"""Where a table's header and data are, going by its first lines, and its rows in one plain form."""
+"""Where a table's header and data are, going by its first lines."""
 
-import csv
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
-from hdm_data.tables.frames import clean
-from hdm_data.text import Row, Sheet, as_text, parse_sheet
+from hdm_data.tables.cells import clean
+from hdm_data.tables.lines import file_encoding, numbered_lines
+from hdm_data.text import Row, Sheet, parse_sheet
 
-SEPARATOR = "\x1f"
-_REMARK = re.compile(r"#\s|```")
 _HEAD, _HEAD_LINES = 2**17, 8  # the characters, and the fewest lines, that the layout is found from
 _TOP, _SAMPLE = 20, 100  # the rows that may hold the header, and those that show what the columns hold
 
 
 class Layout(NamedTuple):
     sheet: Sheet  # the first rows
+    encoding: str
     header: list[str] | None  # a cell for each column
     width: int
     skipped: int  # the lines above the data
     notes: list[str]
 
+    def first_cells(self, position: int) -> list[str]:
+        """Return the first cells of a column, below its header."""
+        rows = self.sheet.rows
+        return [row.cells[position] for row in rows if row.line > self.skipped and position < len(row.cells)]
+
 
 def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
     """Find the header, which a row is if it has one of the `known` names, or if it is unlike the rows below it."""
-    sheet = parse_sheet(path, _head(path))
-    if not (rows := sheet.rows[:_SAMPLE]):
+    encoding = file_encoding(path)
+    sheet = parse_sheet(path, _head(path, encoding))
+    rows = sheet.rows[:_SAMPLE]
+    if not rows:
         raise DataError(f"{path} is empty")
     usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     limits.COLUMNS.check(usual, path)
     numeric = _numeric_columns(sheet, rows, usual)
     top = _top(sheet, rows, usual, numeric)
-    notes = [f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}"] if top else []
-    notes += sheet.doubts()
+    notes = []
+    if encoding == "cp1252":
+        notes.append("the text is not UTF-8, and is read as Windows-1252; if letters look wrong, save it as UTF-8")
+    if top:
+        notes.append(f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}")
     first, below = rows[top], rows[top + 1 :]
     if not (set(first.cells) & set(known) or _is_header(sheet, first, below, numeric)):
-        note = f"line {first.line} is read as data: there is no header, and columns are named by position, from 0"
-        return Layout(sheet, None, usual, rows[top - 1].line if top else 0, [*notes, note])
-    if not below:
-        raise DataError(f"{path} has a header and no rows")
+        notes.append(
+            f"line {first.line} is read as data: there is no header, and columns are named by position, from 0"
+        )
+        return Layout(sheet, encoding, None, usual, rows[top - 1].line if top else 0, notes)
     header = _header(sheet, first, below, usual)
     limits.COLUMNS.check(len(header), path)
     beyond_doubt = _counts(sheet, first, below) and (len(header) > 4 or not header[0])
     if any(_is_number(sheet, cell) for cell in header) and not beyond_doubt:
         notes.append(f"line {first.line} is taken as the header, though it has numbers")
-    return Layout(sheet, header, len(header), first.line, notes)
+    return Layout(sheet, encoding, header, len(header), first.line, notes)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    number, longest = 0, limits.LINE.value
-    with path.open("rb") as stream, as_text(stream) as text:
-        while line := text.readline(longest + 1):
-            number += 1
-            if len(line) > longest:
-                raise limits.LINE.error(f"{path}, line {number},")
-            if "\0" in line or SEPARATOR in line:
-                raise DataError(f"{path}, line {number}: it has a NUL or another control character, so it is not text")
-            yield number, line
-
-
-def _head(path: Path) -> str:
-    lines, size = [], 0
-    for number, line in _lines(path):
+def _head(path: Path, encoding: str) -> str:
+    lines = []
+    size = 0
+    for number, line in numbered_lines(path, encoding):
         lines.append(line)
-        if (size := size + len(line)) > _HEAD and (number >= _HEAD_LINES or size > limits.LINE.value):
+        size += len(line)
+        if size > _HEAD and (number >= _HEAD_LINES or size > limits.LINE.value):
             break
     return "".join(lines).rstrip("\x1a")
 
 
 def _is_number(sheet: Sheet, cell: str) -> bool:
-    return (value := sheet.value(cell)) is not None and value == value
+    value = sheet.value(cell)
+    return value is not None and not math.isnan(value)
 
 
 def _numeric_columns(sheet: Sheet, rows: list[Row], width: int) -> list[int]:
     """Return the columns in whose last rows most values are numbers."""
     lower = [row.cells for row in rows[len(rows) // 2 :] if len(row.cells) == width][-_TOP:]
-    values = ([sheet.value(cell) for cell in column] for column in zip(*lower, strict=True))
-    return [k for k, own in enumerate(values) if sum(value == value for value in own) > 2 * own.count(None)]
+    numeric = []
+    for position, cells in enumerate(zip(*lower, strict=True)):
+        values = [sheet.value(cell) for cell in cells]
+        numbers = sum(value is not None and not math.isnan(value) for value in values)
+        if numbers > 2 * values.count(None):
+            numeric.append(position)
+    return numeric
 
 
 def _words_over_numbers(sheet: Sheet, row: Row, numeric: list[int]) -> list[int]:
@@ -144,42 +149,3 @@ def _header(sheet: Sheet, row: Row, below: list[Row], usual: int) -> list[str]:
     if len(cells) == used - 1 and (counted or (sheet.delimiter in " \t" and len({*firsts}) == len(firsts))):
         return ["", *cells]  # R gives its row names no header
     return cells[: max(used, len(_trimmed(row.cells)))]
-
-
-def records(layout: Layout) -> Iterator[tuple[int, str]]:
-    """Yield each row of data with its line, as unquoted cells between separators."""
-    sheet, width, lines = layout.sheet, layout.width, _lines(layout.sheet.path)
-    delimiter, blank = sheet.delimiter, f"{sheet.delimiter}{SEPARATOR} \t\n\x1a"
-    plain, header = delimiter != " " and not sheet.wrapper, SEPARATOR.join(layout.header or ())
-    for number, line in lines:
-        if number <= layout.skipped or not line.strip(blank):
-            continue
-        if plain and '"' not in line and line.count(delimiter) == width - 1:
-            record = line.rstrip("\n").replace(delimiter, SEPARATOR)
-        else:
-            cells = _cells(sheet, number, line, lines)
-            if not any(cells) or (_REMARK.match(line) and len(cells) != width):
-                continue
-            if len(cells) < width or any(cells[width:]):
-                raise DataError(f"{sheet.path}, line {number}: it has {len(cells)} cells, and the table has {width}")
-            record = SEPARATOR.join(cells[:width]).replace("\n", " ")
-        if record != header or width == 1 or record[0].isdecimal():  # files that were joined repeat their header
-            yield number, record
-
-
-def _cells(sheet: Sheet, number: int, line: str, lines: Iterator[tuple[int, str]]) -> list[str]:
-    """Split the row that starts with this line, taking further lines while a quotation is open."""
-
-    def further() -> Iterator[str]:
-        for _, text in lines:
-            yield text
-        raise csv.Error
-
-    try:
-        row = chain([line.strip(" \n") + "\n"], further())
-        if sheet.wrapper:
-            whole, *others = next(csv.reader(row, delimiter=sheet.wrapper, skipinitialspace=True))
-            row = chain([sheet.delimiter.join([whole.strip(), *others])])
-        return next(csv.reader(row, delimiter=sheet.delimiter, skipinitialspace=True))
-    except csv.Error:
-        raise DataError(f"{sheet.path}, line {number}: a quotation mark is left open, or a cell is too long") from None

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import Column, DataError, some
-from hdm_data.names import words_of
-from hdm_data.tables.frames import Names, folded
+from hdm_data.tables.cells import Names, folded
 from hdm_data.tables.layout import Layout
 
 Target = str | int | None
@@ -26,11 +25,14 @@ def column_names(layout: Layout, target: Target, features: Features, notes: list
         given = isinstance(features, Sequence) and _names_without_header(layout, target, features)
         return dict(enumerate(given or map(str, range(layout.width))))
     names = {position: name or str(position) for position, name in enumerate(layout.header)}
-    firsts = [row.cells[0] for row in layout.sheet.rows if row.line > layout.skipped]
+    firsts = layout.first_cells(0)
     if not layout.header[0] and layout.width > 1 and (len({*firsts}) == len(firsts) or all(map(str.isdecimal, firsts))):
         notes.append("the first column has no name, so it is taken as an index and left out")
         del names[0]
-    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+    twice = [name for name, count in Counter(names.values()).items() if count > 1]
+    if isinstance(features, Sequence):  # a model finds its columns by name, and ignores the others
+        twice = [name for name in twice if name == target]
+    if twice:
         raise DataError(f"{layout.sheet.path}, line {layout.skipped}: several columns are named {twice[0]!r}")
     return names
 
@@ -69,6 +71,16 @@ def find_target(source: object, names: list[str], target: Target, optional: bool
     return place
 
 
+def possible_targets(names: list[str], target: Target) -> set[int]:
+    """Return the places of the columns that may turn out to be the target, before any value has been read."""
+    if target is not None:
+        place = find_target(None, names, target, optional=True)
+        return set() if place is None else {place}
+    named = {place for place, name in enumerate(names) if folded(name) in _TARGET_NAMES}
+    ends = {0, 1, len(names) - 2, len(names) - 1}  # the outermost may be an identifier
+    return named | (ends & set(range(len(names))))
+
+
 def guess_target(columns: list[Column], values: Callable[[int], NDArray[Any]]) -> int | None:
     """Go by a name such as `label`, or else take the last column, unless the first is much more like a target."""
     names = [folded(column.name) for column in columns]
@@ -87,12 +99,3 @@ def guess_target(columns: list[Column], values: Callable[[int], NDArray[Any]]) -
     classes = first.kind == "text" and not first.gaps and len(first.categories) < len(values(0))
     unfit = last.gaps or last.kind == "date" or np.ptp(values(len(columns) - 1)) == 0
     return 0 if (classes and lone_text) or (unfit and not first.gaps) else len(columns) - 1
-
-
-def is_identifier(column: Column, values: Callable[[], NDArray[Any]]) -> bool:
-    """Say whether a column is named like an identifier and has another whole number or text in each row."""
-    words = words_of(column.name)
-    if not words or (words[-1] not in ("id", "uuid") and words != ["index"]):
-        return False
-    own = values()
-    return len(np.unique(own)) == len(own) > 1 and not (own % 1).any()

@@ -1,0 +1,84 @@
+"""Single cells and column names: one spelling for each, wherever they come from."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdm_data.dataset import DataError, some
+
+# Among numbers, "-" and "none" are gaps too; among texts they are often categories.
+TEXT_GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_TRUTHS = {"true": "True", "false": "False"}
+
+
+def clean(value: object) -> str:
+    """Spell a cell in one way, whatever its spaces and accents, and whether 1 was stored as 1.0."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    text = normalize("NFC", " ".join(str(value).split()))
+    return _TRUTHS.get(text.lower(), text)
+
+
+def folded(name: str, ignored: str = r"[\s_]") -> str:
+    return re.sub(ignored, "", normalize("NFKC", name).casefold())
+
+
+class Names:
+    """Finds columns by name: exactly, or else whatever the case, spaces and underscores, if only one is so called."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._exact = names, {name: place for place, name in enumerate(names)}
+        self._counts = Counter(names)
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        places = self._alike.get(folded(name), [])
+        return places[0] if len(places) == 1 else None
+
+    @cached_property
+    def _alike(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for place, name in enumerate(self._names):
+            found[folded(name)].append(place)
+        return found
+
+    def require(self, source: object, wanted: Sequence[str]) -> list[int]:
+        places = [self.find(name) for name in wanted]
+        shared = Counter(places)
+        missing = [
+            repr(name)
+            for name, place in zip(wanted, places, strict=True)
+            if place is None or (shared[place] > 1 and name not in self._exact)
+        ]
+        if missing:
+            raise DataError(f"{source} has no column {some(missing)}; its columns are {some(self._names, 12)}")
+        if twice := [name for name in wanted if self._counts[name] > 1]:
+            raise DataError(f"{source} has several columns named {twice[0]!r}")
+        return [place for place in places if place is not None]
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the values in the smallest type that holds them exactly."""
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    kinds = [kind for kind in ("u1", "i2", "i4") if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max]
+    for kind in (*kinds[:1], "f4"):
+        with np.errstate(over="ignore"):
+            narrow = values.astype(kind)
+        if (kind != "f4" and values.dtype.kind != "f") or np.array_equal(narrow, values, equal_nan=kind == "f4"):
+            return np.ascontiguousarray(narrow)
+    return np.ascontiguousarray(values, np.float64)
+
+
+def seconds_of(dates: Iterable[Any]) -> NDArray[np.float64]:
+    """Return dates or ISO 8601 texts as seconds since 1970, and NaN for anything else. No zone means UTC."""
+    import pandas as pd
+
+    times = pd.to_datetime(pd.Series(dates), format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
+    return np.asarray((times.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
