@@ -1,5 +1,6 @@
 """Choosing a back end and its number of threads for a job."""
 
+import os
 from functools import cache
 from numbers import Integral
 
@@ -10,6 +11,7 @@ from hdm_kernels import choose, get_ops
 from hdm_kernels.contract import Ops
 
 _cores = cache(joblib.cpu_count)
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets these in its workers
 
 
 def choose_ops(
@@ -21,7 +23,9 @@ def choose_ops(
 
 def _threads(n_jobs: int | None, processes: int) -> int:
     if n_jobs is None:  # a launcher may have bound this process to its share of the cores already
-        return _cores() if processes == 1 else max(1, min(_cores(), psutil.cpu_count() // processes))
+        share = _cores() if processes == 1 else min(_cores(), psutil.cpu_count() // processes)
+        limits = [int(text) for text in map(os.environ.get, _THREAD_LIMITS) if text and text.isdecimal()]
+        return max(1, min([share, *limits]))
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
     return int(n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs))

@@ -1,8 +1,10 @@
 """Progress on standard error: a bar in a terminal, and plain lines in a log."""
 
+import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import IO, Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -46,8 +48,28 @@ class _ShownActivity(Activity):
             self.bar.console.print("Compiling kernels for this processor; later runs load them from the cache.")
 
 
+class _StandardError:
+    """Standard error, except that the work goes on when nobody is reading it any more."""
+
+    def __init__(self) -> None:
+        self._stream = getattr(sys.stderr, "rich_proxied_file", sys.stderr)  # past the bar of an outer activity
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(OSError, ValueError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError, ValueError):
+            self._stream.flush()
+
+
 def _console() -> Console:
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    file = cast(IO[str], _StandardError()) if sys.stderr else None
+    return Console(file=file, stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from hdm_data import converted
@@ -9,7 +10,7 @@ from hdm_data.arrays import named_as_labels, read_arrays
 from hdm_data.cifar import read_cifar
 from hdm_data.dataset import DataError, Dataset, some
 from hdm_data.files import AnyPath, Paths, existing, reported
-from hdm_data.image_folders import read_images
+from hdm_data.image_folders import classes_of, read_images
 from hdm_data.images import White
 from hdm_data.names import SPLITS, Source, notes_on_split, standing_for
 from hdm_data.photos import is_photo
@@ -32,7 +33,8 @@ def input_files(paths: Paths | AnyPath) -> Iterator[Path]:
     for path in existing(paths):
         for source in sources_at(path) if path.is_dir() else ():
             yield source.path
-            yield from filter(is_photo, source.photos)
+            classes = classes_of(source)
+            yield from chain(*classes.values()) if classes else filter(is_photo, source.photos)
         yield path
 
 
@@ -44,6 +46,7 @@ def read(
     features: Features = None,
     image_shape: Sequence[int] | None = None,
     white: White = None,
+    labels_as_text: bool = False,
     lazy: bool = False,
 ) -> Dataset:
     """Read files and folders as one data set.
@@ -63,13 +66,15 @@ def read(
     white
         The value in 16-bit and float images that is read as 255, such as the `white` of the training set; or "bytes",
         to round them to 8 bits. By default they keep their values, except that floats from 0 to 1 become 0 to 255.
+    labels_as_text
+        With `features`, keep a table's labels as typed even if all are numbers, for a model whose classes are text.
     lazy
         Leave the samples on the disk, as `Rows`.
     """
     found = existing(paths)
     with reported(some(found)):
         sources = _of_split([source for path in found for source in _chosen(path, split)], split)
-        data = _read(sources, target, features, image_shape, white, lazy)
+        data = _read(sources, target, features, image_shape, white, labels_as_text, lazy)
         if target not in (None, "") and features is None and data.columns is None:
             raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
         samples = data.samples if lazy else loaded(data.samples, data.source)
@@ -94,6 +99,7 @@ def read_splits(
             features=first.columns,
             image_shape=(*shape, 1) if is_grey else shape,
             white=first.white or "bytes",
+            labels_as_text=first.labels is not None and first.labels.dtype.kind in "UO",
             lazy=lazy,
         )
         if is_grey and data.format == "images":
@@ -131,6 +137,7 @@ def _read(
     features: Features,
     image_shape: Sequence[int] | None,
     white: White,
+    labels_as_text: bool,
     lazy: bool,
 ) -> Dataset:
     first, formats = sources[0], {source.format for source in sources}
@@ -143,5 +150,5 @@ def _read(
     if len(sources) > 1:
         raise DataError(f"expected one data set, and found several: {some(sources)}; name one of them")
     if first.format == "table":
-        return read_table(first.path, target, features, lazy)
+        return read_table(first.path, target, features, labels_as_text, lazy)
     return converted.read_split(first.path, first.member, target, features)

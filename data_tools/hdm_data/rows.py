@@ -7,6 +7,7 @@ import threading
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,7 +106,7 @@ class Disk:
     def __init__(self, path: Path | None = None) -> None:
         self._name, self._lock = path or "a temporary file", threading.Lock()
         self._file = path.open("rb") if path else tempfile.TemporaryFile()  # noqa: SIM115, since it lives as long as we do
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _close, self._file)
 
     def append(self, data: Any) -> int:
         """Return the offset at which the data were written."""
@@ -143,6 +144,11 @@ class Disk:
             if not count:
                 raise DataError(f"{self._name} was cut off while it was being read")
             buffer, offset = buffer[count:], offset + count
+
+
+def _close(file: Any) -> None:
+    with suppress(OSError):  # closing tries a failed write again, and `append` has reported that
+        file.close()
 
 
 def native(values: NDArray[Any]) -> NDArray[Any]:

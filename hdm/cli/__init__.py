@@ -2,15 +2,16 @@
 
 import gc
 import importlib
-import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from types import ModuleType
 from typing import Any
 
+from hdm.cli import streams
 from hdm.cli.parser import build_parser
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -18,15 +19,15 @@ _IN_TWO_FORMS = ("train", "eval", "predict", "inspect", "plot")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    streams.prepare()
     options = build_parser().parse_args(arguments)
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             status = _import_command(options.command).run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `hdm predict ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ValueError, OSError, ArithmeticError, MemoryError) as error:
         _say("error", f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _with_all_ranks(INTERRUPTED)
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        streams.finish()
     return status or 0
 
 
@@ -59,11 +61,14 @@ def _with_all_ranks(status: int) -> int:
     return status
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say("warning", message)
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        _say("warning", message)
 
 
 def _say(kind: str, message: object) -> None:
     from hdm_data.escaping import printable  # which brings NumPy, and --help does without
 
-    print(f"hdm: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)
+    with suppress(OSError):  # nobody is reading
+        print(f"hdm: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)

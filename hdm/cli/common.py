@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hdm.models.outputs import Classes
-from hdm_data.files import check_writable
+from hdm.training.mpi import world
+from hdm_data.files import check_writable, refuse_overwriting
 
 _SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror off give False too
 
@@ -21,8 +22,12 @@ def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None
 def check_output(path: str | Path, *inputs: str | Path) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
     check_writable(path)
-    if Path(path).exists() and any(Path(file).exists() and Path(file).samefile(path) for file in inputs):
-        raise ValueError(f"--out {path} is one of the inputs; choose another name")
+    refuse_overwriting(path, inputs)
+
+
+def is_first_process(options: Namespace) -> bool:
+    """Of several processes that train one model together, the first speaks and saves for all."""
+    return not options.distributed or not world().rank
 
 
 def pruning(model: Any) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import time
 from argparse import Namespace
 
-from hdm.cli.arrays.data import labels_of
+from hdm.cli.arrays.labels import labels_of
 from hdm.cli.arrays.scoring import describe, measure
 from hdm.cli.output import show, table
 from hdm.estimators.dhm import DHMClassifier
@@ -20,7 +20,7 @@ def run(options: Namespace) -> None:
         check_writable(options.out)
     train, test = read([mnist_sample.FOLDER], "train"), read([mnist_sample.FOLDER], "test")
     model = DHMClassifier("separated", epochs=options.epochs, random_state=options.seed, verbose=not options.quiet)
-    model.set_params(n_jobs=options.threads, backend=options.backend, **_RECIPE)
+    model.set_params(n_jobs=options.threads, backend=options.backend, distributed=options.distributed, **_RECIPE)
     start = time.perf_counter()
     model.fit(train.samples, labels_of(train))
     seconds = time.perf_counter() - start

@@ -6,10 +6,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from hdm.cli.common import refuse_flags
+from hdm.cli.common import is_first_process, refuse_flags
 from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.loading import load
-from hdm.training.mpi import world
 from hdm_data import hdf5_kind
 from hdm_data.files import check_writable
 from hdm_data.landmarks import holds_landmarks
@@ -31,7 +30,7 @@ def run(options: Namespace) -> None:
 
 
 def _prepare_to_train(options: Namespace) -> None:
-    if world().rank:  # rank 0 speaks for all
+    if not is_first_process(options):
         options.quiet = True
         warnings.simplefilter("ignore")
     check_writable(options.out)

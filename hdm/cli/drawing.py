@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from hdm.cli.common import refuse_flags
+from hdm.cli.common import check_output, refuse_flags
 from hdm.cli.output import show, table
-from hdm_data.files import check_writable, replacing
+from hdm_data.files import replacing
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PLOTS_BY_FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
@@ -27,7 +27,7 @@ def save_plot(options: Namespace, model: Any, kinds: Sequence[str], draw: Callab
 
     out = options.out = Path(options.out or f"{options.kind}.png")
     _check_flags(options)
-    check_writable(out)
+    check_output(out, options.model, *options.data)
     if options.kind not in kinds:
         raise ValueError(f"{options.model} is a {type(model).__name__}, whose plots are {', '.join(kinds)}")
     with plots.style():

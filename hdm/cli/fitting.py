@@ -5,10 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from hdm.cli.common import refuse_flags
+from hdm.cli.common import is_first_process, refuse_flags
 from hdm.cli.flags import FLAGS
 from hdm.cli.output import Lines, show, table
-from hdm.training.mpi import world
 
 
 def estimator(kind: type, options: Namespace, task: str) -> Any:
@@ -18,7 +17,8 @@ def estimator(kind: type, options: Namespace, task: str) -> Any:
     refuse_flags(
         options, [name for name in given if name not in model.get_params()], f"{task} with --model {options.model}"
     )
-    return model.set_params(**given, checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
+    model.set_params(**given, distributed=options.distributed)
+    return model.set_params(checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
 
 
 def timed_fit(model: Any, *data: Any, **more: Any) -> float:
@@ -34,7 +34,7 @@ def timed_fit(model: Any, *data: Any, **more: Any) -> float:
 
 def save_and_report(model: Any, options: Namespace, result: dict[str, Any], rows: Lines) -> None:
     """The checkpoint goes once the model is safe."""
-    if not world().rank:
+    if is_first_process(options):
         model.save(options.out)
         model.checkpoint.unlink(missing_ok=True)
         result = {"file": options.out, "backend": model.backend_} | result | {"history": model.history_}

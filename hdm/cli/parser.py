@@ -49,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--epochs", type=int, default=8, help="default: 8")
     demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
     demo.add_argument("--out", metavar="MODEL", help="save the model here")
+    _distributed_flag(demo)
     _train_flags(command("train", "train a model and save it"))
     evaluate = _model_and_data(command("eval", "score a model on labelled data"))
     evaluate.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
@@ -101,7 +102,7 @@ def _reading_flags(parser: argparse.ArgumentParser) -> None:
         "--image-shape",
         type=_image_shape,
         metavar="HxW[xC]",
-        help="resize image files to this; in train, also read a table's rows as such images",
+        help="resize image files to this, in colour unless C is 1; in train, also read flat rows as such images",
     )
 
 
@@ -120,10 +121,20 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
     parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint, if it exists")
+    _distributed_flag(parser)
     titles = dict.fromkeys(flag.title for flag in FLAGS.values())
     groups = {title: parser.add_argument_group(f"for {title} (defaults come from the preset)") for title in titles}
     for name, flag in FLAGS.items():
         groups[flag.title].add_argument(f"--{name.replace('_', '-')}", **flag.settings)
+
+
+def _distributed_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-distributed",
+        dest="distributed",
+        action="store_false",
+        help="train in this process alone, even under mpiexec or in a Slurm shell",
+    )
 
 
 def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argparse.ArgumentParser:

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from hdm.estimators.base import Estimator, Fitted
+from hdm.inputs.checks import unmasked
 from hdm.inputs.targets import flat
 from hdm.models.predictor import Predictor
 from hdm_kernels.contract import Host
@@ -56,6 +57,26 @@ class ArrayEstimator(Estimator[Predictor]):
         return self._fitted().multiplications(X, self._settings())
 
 
+class ClassesEstimator(ClassifierMixin, ArrayEstimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: the share of the samples that get their true label.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`.
+        y : array of shape (n,)
+            The true labels.
+        sample_weight : array of shape (n,), default=None
+            How much each sample counts.
+
+        Returns
+        -------
+        float
+        """
+        return accuracy_score(unmasked("y", y), self.predict(X), sample_weight=unmasked("sample_weight", sample_weight))
+
+
 class ValuesEstimator(RegressorMixin, ArrayEstimator):
     """A regressor, whose outputs for a sample may have any shape."""
 
@@ -76,7 +97,7 @@ class ValuesEstimator(RegressorMixin, ArrayEstimator):
         float
             The mean over the outputs.
         """
-        return r2_score(flat(y), flat(self.predict(X)), sample_weight=sample_weight)
+        return r2_score(flat(y), flat(self.predict(X)), sample_weight=unmasked("sample_weight", sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

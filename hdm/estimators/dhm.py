@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
 from hdm.errors import CollapseWarning
-from hdm.estimators.arrays import ArrayEstimator, ValuesEstimator
+from hdm.estimators.arrays import ArrayEstimator, ClassesEstimator, ValuesEstimator
 from hdm.estimators.base import Fitted
 from hdm.estimators.parameters import with_options
 from hdm.estimators.tree_setup import TreeSetup, set_up
@@ -40,7 +39,8 @@ class BaseDHM(ArrayEstimator):
         Parameters
         ----------
         X : array of shape (n, features), (n, height, width) or (n, height, width, channels)
-            Of any real type and scale; the model learns its own scaling. A pandas frame may have text, dates and gaps.
+            Of any real type and scale; the model learns its own scaling. A pandas, polars or Arrow frame may have text,
+            dates and gaps. A list of Pillow images is read as their files would be.
             A large memory-mapped array or HDF5 dataset is streamed.
         y : array of shape (n,), or for regression (n, ...)
             Each sample's label, or its values.
@@ -167,7 +167,7 @@ _ATTRIBUTES = """architecture_ : Architecture
 
 
 @with_options(TreeChoice, TreeDesign, Pruning, TreeRecipe, ClassWeights, Validation, RunOptions)
-class DHMClassifier(ClassifierMixin, BaseDHM):
+class DHMClassifier(ClassesEstimator, BaseDHM):
     __doc__ = f"""A neural decision tree for classes, which computes only the path that a sample takes.
 
     Small networks at the nodes send a sample down the tree, and the leaf that it reaches gives its class.

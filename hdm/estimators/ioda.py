@@ -9,6 +9,7 @@ from hdm.estimators.arrays import ArrayEstimator, ValuesEstimator
 from hdm.estimators.base import Fitted
 from hdm.estimators.ioda_setup import set_up
 from hdm.estimators.parameters import with_options
+from hdm.inputs.checks import unmasked
 from hdm.inputs.targets import flat
 from hdm.models.outputs import Binary
 from hdm.models.predictor import Predictor
@@ -146,7 +147,7 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
         predicted = self.predict(X)
         if isinstance(self._fitted().output, Binary):
             y, predicted = flat(y), flat(predicted)
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        return accuracy_score(unmasked("y", y), predicted, sample_weight=unmasked("sample_weight", sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -43,9 +43,10 @@ def set_up(estimator: Any, classifies: bool, X: Any, y: Any, unpaired_X: Any, un
     summary = run.summarize(values)
     run.trains_on(values, rows, n, *summary)
     scaling = Scaling.onto(summary, 0, 1) if preset.bounded else Scaling.standard(summary)
+    format = format.with_range(values, summary)
     output_scaling, activation = Scaling.identity(output.size), "identity"
     if isinstance(output, Values):
-        output.scaling = output_scaling = _scale_outputs(Summary.whole(rows), preset.bounded)
+        output.scaling = output_scaling = _scale_outputs(targets.summarize_values(rows), preset.bounded)
         activation = "tanh" if preset.bounded else "identity"
 
     mlp = new_mlp(format.shape, (), ioda_presets.layers(preset.design, output.size, activation), run.seed)

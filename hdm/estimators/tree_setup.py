@@ -11,7 +11,7 @@ from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
 from hdm.inputs import checks, targets
 from hdm.inputs.reading import InputFormat
 from hdm.inputs.samples import Samples
-from hdm.inputs.scaling import Scaling, Summary
+from hdm.inputs.scaling import Scaling
 from hdm.models.outputs import Classes, Values
 from hdm.models.tree_model import TreeModel
 from hdm.options.declaration import given, overridden, refuse
@@ -59,6 +59,7 @@ def set_up(
     summary = run.summarize(training_values)
     run.trains_on(values, encoded, weights, *summary)
     scaling = Scaling.standard(summary)
+    format = format.with_range(training_values, summary)
 
     relative = weights / weights.max()
     relative /= relative[weights > 0].mean()
@@ -92,7 +93,7 @@ def _read_values(y: Any, weights: Host) -> tuple[Classes | Values, Host, Host]:
     """Return the form of the values, each sample's as a scaled row, and its weight."""
     y = targets.read_values("y", y, len(weights))
     rows = y.reshape(len(y), -1)
-    scaling = Scaling.standard(Summary.whole(rows[weights > 0] if weights.any() else rows))
+    scaling = Scaling.standard(targets.summarize_values(rows[weights > 0] if weights.any() else rows))
     return Values(y.shape[1:], scaling), scaling.apply(rows), weights
 
 

@@ -24,6 +24,15 @@ def require_finite(name: str, array: Host, first: int = 0) -> None:
             raise ValueError(f"{name} contains {what} in sample {sample}: {name}{[sample, *place]} is {flat[index]}")
 
 
+def unmasked(name: str, values: Any) -> Any:
+    """Refuse a masked array that hides any value, since converting it to an array would use that value."""
+    for part in values if isinstance(values, list | tuple) else [values]:
+        if isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part):
+            sample = np.argwhere(np.atleast_1d(np.ma.asarray(values).mask))[0, 0]
+            raise ValueError(f"{name} has a masked value in sample {sample}; fill it in, or leave the sample out")
+    return values
+
+
 def unless_overflowed(prediction: Host) -> Host:
     if not math.isfinite(prediction.sum()) and not (finite := np.isfinite(prediction).all(axis=1)).all():
         raise ValueError(f"sample {finite.argmin()} of X is so far outside the training data that the model overflows")
@@ -38,7 +47,7 @@ def require_length(name: str, values: Host, n: int) -> None:
 def read_weights(sample_weight: Any, n: int) -> Host:
     if sample_weight is None:
         return np.ones(n)
-    weights = np.array(np.asarray(sample_weight), np.float64)
+    weights = np.array(np.asarray(unmasked("sample_weight", sample_weight)), np.float64)
     weights = np.full(n, weights) if weights.ndim == 0 else weights
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must have shape ({n},); got {weights.shape}")

@@ -1,78 +1,98 @@
-"""What users pass as X: arrays, tables, and either of them on the disk."""
+"""The one way from what users pass as X to the array that a model reads."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-import h5py
 import numpy as np
-from scipy import sparse
 
 from hdm.engine.layers import Shape
-from hdm.errors import DataWarning
 from hdm.inputs.checks import require_finite
+from hdm.inputs.containers import are_pillow_images, as_array, as_frame, is_large
+from hdm.inputs.notes import WarnOnce, warn
+from hdm.inputs.ranges import TrainingRange, notes_on_outliers
+from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
-from hdm_data import Rows, TableEncoding, limits
+from hdm_data import Column, Rows, TableEncoding, limits
+from hdm_data.arrays import notes_on_axes
+from hdm_data.images import stack_images
 from hdm_data.rows import joined
-from hdm_data.tables.encoding import Encoded
-from hdm_data.tables.frames import TableRows
+from hdm_data.tables.frames import TableRows, as_table, is_table
 from hdm_kernels.contract import Host
 
 Values: TypeAlias = Host | Stream
 """Unscaled samples as (n, height, width, channels), in a type that kernels take."""
 
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
+_AS_STORED = 255.0  # the `white` under which pixels keep their values
+_SWELLING = 5  # a table whose categories make it so many times wider is encoded as it is read
 
 
 @dataclass(frozen=True)
 class InputFormat:
-    """The form of a model's inputs, and how a table becomes numbers."""
+    """The form of a model's inputs, and how a table or an image becomes numbers."""
 
     shape: Shape  # of one sample after any encoding: (features,) or (height, width, channels)
     names: tuple[str, ...] | None = None  # of the columns
     encoding: TableEncoding | None = None
+    white: float | None = None  # the value in 16-bit and float images that is read as 255; None for a model of bytes
+    training_range: TrainingRange | None = None
+    warn_once: WarnOnce = field(default_factory=WarnOnce, compare=False, repr=False)
 
     @property
     def n_features(self) -> int:
         """The length of X's second axis."""
         return len(self.encoding.columns) if self.encoding else self.shape[0]
 
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        """The columns to find in a table, if they have names."""
+        if self.encoding:
+            return self.encoding.columns
+        return None if self.names is None else tuple(Column(name, "number") for name in self.names)
+
+    @property
+    def image_shape(self) -> Shape | None:
+        """The shape that pictures are resized to, if the model can take any."""
+        return self.shape if self.shape[2:] in ((1,), (3,)) else None
+
     @classmethod
     def learn(cls, X: Any, model: str) -> tuple["InputFormat", Values]:
         """Return the format of training data, and the data. `model` is the estimator's name, for messages."""
-        X, encoding = _opened(X, "X"), None
-        names = _column_names(X)
-        if _is_table(X):
-            encoding = TableEncoding.fit(X)
-            names = tuple(column.name for column in encoding.columns)
-            _warn(encoding.notes)
-            X = _encoded(encoding, X, "X")
-        array = _as_array(X, "X", model)
+        if is_table(X):
+            table = as_table(X)
+            encoding = TableEncoding.fit(table)
+            warn(*encoding.notes)
+            format = cls((len(encoding.names),), tuple(column.name for column in encoding.columns), encoding)
+            return format, format._read_table(table, model, "X")
+        white = _AS_STORED
+        if are_pillow_images(X):
+            stack = stack_images(X)
+            warn(*stack.notes)
+            X = stack.rows
+            white = stack.white or white
+        array = as_array(X, "X", model)
         shape = _sample_shape("X", array.shape)
-        return cls(shape, names, encoding), _values(array, shape, "X")
+        warn(*notes_on_axes(array.shape))
+        is_deep = len(shape) == 3 and array.dtype != np.uint8
+        return cls(shape, white=white if is_deep else None), _values(array, shape, "X", is_large(array))
+
+    def with_range(self, values: Values, summary: Summary) -> "InputFormat":
+        """Return the format with the range of these training data, and warn of outliers among them."""
+        if len(self.shape) == 1:
+            warn(*notes_on_outliers(values, summary, self._column_name))
+        return replace(self, training_range=TrainingRange.of(summary), warn_once=WarnOnce())
 
     def read(self, X: Any, model: str, name: str = "X") -> Values:
         """Return data that must have this format."""
         if self._is_plain(X):
             require_finite(name, X)
-            return X.reshape(len(X), *_as_image(self.shape))
-        X = _opened(X, name)
-        if len(self.shape) == 3 and np.ndim(X) < 3:
-            raise ValueError(self._mismatch(name, np.shape(X)))
-        if self.encoding:
-            X = _encoded(self.encoding, X, name)
-        else:
-            self._check_names(_column_names(X), name, model)
-        array = _as_array(X, name, model)
-        shape = _sample_shape(name, array.shape)
-        if shape != self.shape and len(shape) == len(self.shape) == 1:
-            raise ValueError(
-                f"{name} has {shape[0]} features, but {model} is expecting {self.shape[0]} features as input."
-            )
-        if shape != self.shape:
-            raise ValueError(self._mismatch(name, array.shape))
-        return _values(array, shape, name)
+            return self._check_range(X.reshape(len(X), *_as_image(self.shape)))
+        values = self._read_table(X, model, name) if self.encoding or is_table(X) else self._read_array(X, model, name)
+        if isinstance(values, Stream):
+            rows = values.source
+            return Stream(Rows(rows.shape, rows.dtype, lambda start, stop: self._check_range(rows[start:stop])))
+        return self._check_range(values)
 
     def _is_plain(self, X: Any) -> bool:
         """Whether X can do without the other checks, which take longer than one sample does."""
@@ -82,25 +102,76 @@ class InputFormat:
             and ((*X.shape[1:], 1) if X.ndim == 3 else X.shape[1:]) == self.shape
             and X.size > 0
             and X.flags.c_contiguous
-            and self.names is None
+            and self.encoding is None
         )
 
-    def _check_names(self, names: tuple[str, ...] | None, name: str, model: str) -> None:
-        if names and self.names and names != self.names:
-            raise ValueError(f"{name} has the columns {names}, and {model} was fitted on {self.names}")
-        if names and not self.names:
-            warnings.warn(f"{name} has feature names, but {model} was fitted without feature names", stacklevel=5)
+    def _read_array(self, X: Any, model: str, name: str) -> Values:
+        if self.image_shape and are_pillow_images(X):
+            stack = stack_images(X, self.shape, self.white or "bytes")
+            for note in stack.notes:
+                self.warn_once(note, ["depth"])
+            X = stack.rows
+        if len(self.shape) == 3 and np.ndim(X) < 3:
+            raise ValueError(self._mismatch(name, np.shape(X)))
+        array = as_array(X, name, model)
+        shape = _sample_shape(name, array.shape)
+        if shape != self.shape and len(shape) == len(self.shape) == 1:
+            raise ValueError(
+                f"{name} has {shape[0]} features, but {model} is expecting {self.shape[0]} features as input."
+            )
+        if shape != self.shape:
+            raise ValueError(self._mismatch(name, array.shape))
+        return _values(array, shape, name, is_large(array))
+
+    def _read_table(self, X: Any, model: str, name: str) -> Values:
+        if self.encoding is None:
+            return self._read_array(self._table_of_numbers(X, model, name), model, name)
+        table = as_table(X if is_table(X) else as_frame(X, self.names or (), name), self.encoding.used)
+        if not len(table):
+            raise ValueError(f"{name} has 0 samples, and at least 1 is required")
+        are_bytes = table.dtype == np.uint8 and all(column.kind == "number" for column in table.columns)
+        encoded = self.encoding.encode(table, np.uint8 if are_bytes else np.float64, lazy=True)
+        subjects = [[("gaps", column) for column in encoded.gaps]] if encoded.gaps else []
+        subjects += [[("unseen", column)] for column in encoded.unseen]
+        for note, about in zip(encoded.notes, subjects, strict=True):
+            self.warn_once(note, about)
+        return _values(encoded.matrix, self.shape, name, _is_streamed(table, encoded.matrix))
+
+    def _table_of_numbers(self, X: Any, model: str, name: str) -> Any:
+        """Return a table as the array that a model without an encoding takes."""
+        if self.columns:
+            return as_table(X, self.columns).matrix
+        if any(isinstance(column, str) for column in getattr(X, "columns", ())):
+            self.warn_once(f"{name} has feature names, but {model} was fitted without feature names", ["names"])
+        table = as_table(X)
+        if any(column.kind != "number" for column in table.columns):  # refuses text, and takes truths as 0 and 1
+            table = as_table(X, [Column(column.name, "number") for column in table.columns])
+        return table.matrix
+
+    def _check_range(self, values: Host) -> Host:
+        """Return the values, after a warning if they are far from those of training."""
+        if self.training_range is None or not len(values):
+            return values
+        if len(self.shape) == 3:
+            complaint = self.training_range.complaint_about_images(values)
+        else:
+            complaint = self.training_range.complaint_about_rows(values[:, 0, 0], self._column_name)
+        if complaint:
+            self.warn_once(complaint, ["range"])
+        return values
+
+    def _column_name(self, column: int) -> str:
+        names = self.encoding.names if self.encoding else self.names
+        return f"column {names[column]!r}" if names else f"column {column}"
 
     def _mismatch(self, name: str, got: Shape) -> str:
         sides = self.shape[:2] if self.shape[2:] == (1,) else self.shape
-        hint = "; for one image, pass X[None]" if got in (sides, self.shape) else ""
+        hint = ""
+        if got in (sides, self.shape):
+            hint = "; for one image, pass X[None]"
+        elif (*got[2:], *got[1:2]) == self.shape:
+            hint = "; np.moveaxis(X, 1, -1) puts the channels last"
         return f"{name} has shape {got}, and the model was trained on (n, {', '.join(map(str, sides))}){hint}"
-
-
-def is_large(X: Any) -> bool:
-    """Whether X is on the disk, and should stay there."""
-    on_disk = isinstance(X, Rows | h5py.Dataset | np.memmap)
-    return on_disk and math.prod(X.shape) * X.dtype.itemsize > limits.LOADED.value
 
 
 def concatenated(first: Values, second: Values) -> Values:
@@ -109,56 +180,11 @@ def concatenated(first: Values, second: Values) -> Values:
     return np.concatenate([first, second])
 
 
-def _opened(X: Any, name: str) -> Any:
-    """Read X from the disk, unless it is large."""
-    if sparse.issparse(X):
-        raise TypeError(f"sparse input is not supported; pass {name}.toarray()")
-    return X[:] if isinstance(X, Rows | h5py.Dataset) and not is_large(X) else X
-
-
-def _is_table(X: Any) -> bool:
-    return isinstance(X, TableRows) or (hasattr(X, "columns") and hasattr(X, "iloc"))
-
-
-def _column_names(X: Any) -> tuple[str, ...] | None:
-    names = tuple(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def _encoded(encoding: TableEncoding, X: Any, name: str) -> Host | Rows:
-    """Return a table as numbers, and warn of all that was filled in or left out."""
-    names = [column.name for column in encoding.columns]
-    if not _is_table(X):
-        import pandas as pd  # which is slow to import
-
-        array = np.asarray(X[:] if isinstance(X, Rows) else X, getattr(X, "dtype", object))
-        if array.shape[1:] != (len(names),):
-            raise ValueError(f"{name} has shape {array.shape}, and the model takes {len(names)} columns, best by name")
-        X = pd.DataFrame(array, columns=names)
-    if isinstance(X, TableRows):
-        gaps = {column.name: column.gaps for column in X.columns if column.gaps and column.name in names}
-        rows: Any = encoding.rows(X)
-        result = Encoded(rows, gaps, {})
-    else:
-        are_bytes = all(dtype == np.uint8 for dtype in X.dtypes)  # such as pixels; they have no gaps to fill
-        result = encoding.encode(X, np.uint8 if are_bytes else np.float64)
-    _warn(result.notes)
-    return result.matrix if is_large(result.matrix) else result.matrix[:]
-
-
-def _warn(notes: tuple[str, ...]) -> None:
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=6)
-
-
-def _as_array(X: Any, name: str, model: str) -> Any:
-    """Return X as real numbers with at least two axes. A large one stays on the disk."""
-    head = X[:1] if is_large(X) else X
-    if not (type(head) is np.ndarray and head.dtype.kind in "biuf" and head.ndim > 1 and head.size):
-        from sklearn.utils.validation import check_array  # which is slow to import
-
-        head = check_array(head, allow_nd=True, ensure_all_finite=False, estimator=model, input_name=name)
-    return X if is_large(X) else head
+def _is_streamed(table: TableRows, encoded: Rows) -> bool:
+    """Whether to encode a table run by run: it is large and on the disk, or its categories would swell it."""
+    if encoded.shape[1] >= _SWELLING * table.shape[1]:
+        return _SWELLING * math.prod(encoded.shape) * encoded.dtype.itemsize > limits.LOADED.value
+    return isinstance(table.matrix, Rows) and is_large(encoded)
 
 
 def _sample_shape(name: str, whole: Shape) -> Shape:
@@ -174,7 +200,7 @@ def _as_image(shape: Shape) -> Shape:
     return (1, 1, *shape)[-3:]
 
 
-def _values(array: Any, shape: Shape, name: str) -> Values:
+def _values(array: Any, shape: Shape, name: str, streamed: bool) -> Values:
     fits_float32 = np.can_cast(array.dtype, np.float32)
     dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float32 if fits_float32 else np.float64
     unchecked = bytearray(b"\1" * len(array))  # a stream's rows come again in every epoch
@@ -186,4 +212,4 @@ def _values(array: Any, shape: Shape, name: str) -> Values:
             unchecked[start:stop] = bytes(stop - start)
         return values.reshape(len(values), *_as_image(shape))
 
-    return Stream(Rows((len(array), *_as_image(shape)), dtype, read)) if is_large(array) else read(0, len(array))
+    return Stream(Rows((len(array), *_as_image(shape)), dtype, read)) if streamed else read(0, len(array))

@@ -12,6 +12,7 @@ from hdm_kernels.contract import Host
 _CHUNK = 2**19  # values turned into float64 at a time
 _PARTS = 16
 _FLAT = 1e-300
+_ROUNDING_64, _ROUNDING_32 = 2.0**-46, 2.0**-22  # relative differences that arithmetic alone leaves in each type
 
 
 class Summary(NamedTuple):
@@ -25,6 +26,17 @@ class Summary(NamedTuple):
     high: Host
     mean: Host
     deviation: Host
+
+    @property
+    def varies(self) -> Host:
+        """Whether each column varies by more than rounding, as that of 0.3 and 0.1 + 0.2 does not."""
+        ends = np.array([self.low, self.high])
+        size = np.abs(ends).max(axis=0)
+        with np.errstate(over="ignore"):
+            is_float32 = (ends.astype(np.float32) == ends).all(axis=0)
+        has_fractions = size * _ROUNDING_32 < 1  # whole numbers that differ by 1 are not rounding
+        rounding = size * np.where(is_float32 & has_fractions, _ROUNDING_32, _ROUNDING_64)
+        return np.asarray(self.high / 2 - self.low / 2 > rounding / 2)
 
     @staticmethod
     def parts(data: Host | Stream) -> list[Sequence[slice]]:
@@ -46,7 +58,8 @@ class Summary(NamedTuple):
         middle, reach = _span(low, high)
         within = rows - middle
         within /= reach
-        within -= (mean := within.mean(axis=0))
+        mean = within.mean(axis=0)
+        within -= mean
         return cls(
             len(rows),
             low,
@@ -59,8 +72,10 @@ class Summary(NamedTuple):
     def merged(cls, parts: Sequence["Summary"]) -> "Summary":
         counts, lows, highs, means, deviations = map(np.array, zip(*parts, strict=True))
         low, high = lows.min(axis=0), highs.max(axis=0)
-        (middle, reach), shares = _span(low, high), counts[:, None] / counts.sum()
-        mean = (shares * (within := (means - middle) / reach)).sum(axis=0)
+        middle, reach = _span(low, high)
+        shares = counts[:, None] / counts.sum()
+        within = (means - middle) / reach
+        mean = (shares * within).sum(axis=0)
         variance = (shares * ((deviations / reach) ** 2 + (within - mean) ** 2)).sum(axis=0)
         return cls(counts.sum(), low, high, middle + reach * mean, reach * np.sqrt(variance))
 
@@ -81,7 +96,7 @@ def _inverse(values: Host) -> Host:
 class Scaling(NamedTuple):
     """Scaled data are `(data - offset) * scale`, along the last axis: an image's channels, or a table's columns.
 
-    A column that never varies gets the scale 0: the model has learned nothing about its other values.
+    A column that varies by rounding at most gets the scale 0: the model learns nothing about its other values.
     """
 
     offset: Host
@@ -93,13 +108,13 @@ class Scaling(NamedTuple):
 
     @classmethod
     def standard(cls, summary: Summary) -> "Scaling":
-        return cls(summary.mean, _inverse(summary.deviation))
+        return cls(summary.mean, _inverse(summary.deviation) * summary.varies)
 
     @classmethod
     def onto(cls, summary: Summary, start: float, end: float) -> "Scaling":
         """Return the scaling that takes each column's least value to `start` and its greatest to `end`."""
         step = (summary.high / 2 - summary.low / 2) / (end - start) * 2
-        return cls(summary.low - start * step, _inverse(step))
+        return cls(summary.low - start * step, _inverse(step) * summary.varies)
 
     def apply(self, data: Host) -> Host:
         return (data - self.offset) * self.scale

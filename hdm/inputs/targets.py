@@ -7,7 +7,11 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from hdm.inputs.checks import require_finite, require_length
+from hdm.inputs.checks import require_finite, require_length, unmasked
+from hdm.inputs.notes import warn
+from hdm.inputs.ranges import notes_on_outliers
+from hdm.inputs.scaling import Summary
+from hdm_data.dataset import text_labels
 from hdm_kernels.contract import Host
 
 
@@ -18,7 +22,9 @@ def require_given(estimator: object, y: Any) -> None:
 
 def read_labels(y: Any, n: int) -> Host:
     """Return (n,) labels of classes, of any type."""
-    y = column_or_1d(y, warn=True)
+    if isinstance(y, list | tuple) and y and all(isinstance(label, str) for label in y):
+        y = text_labels(y, np.arange(len(y)))
+    y = column_or_1d(unmasked("y", y), warn=True)
     require_length("y", y, n)
     require_finite("y", y)
     if missing := [row for row, label in enumerate(y if y.dtype == object else ()) if _is_missing(label)]:
@@ -34,7 +40,7 @@ def _is_missing(label: Any) -> bool:
 
 
 def positions(name: str, labels: Any, classes: Host) -> Host:
-    labels = column_or_1d(labels)
+    labels = column_or_1d(unmasked(name, labels))
     if len(unknown := np.setdiff1d(labels, classes)):
         raise ValueError(f"{name} has the label {unknown.tolist()[0]!r}, which the model was not trained on")
     return np.searchsorted(classes, labels)
@@ -42,14 +48,22 @@ def positions(name: str, labels: Any, classes: Host) -> Host:
 
 def read_values(name: str, y: Any, n: int | None) -> Host:
     """Return (n, ...) finite numbers."""
+    y = unmasked(name, y)
     y = check_array(y, ensure_2d=False, allow_nd=True, dtype=np.float64, ensure_all_finite=False, input_name=name)
     require_length(name, y, len(y) if n is None else n)
     require_finite(name, y)
     return y
 
 
+def summarize_values(rows: Host) -> Summary:
+    """Summarise the outputs of a regression, and warn of outliers among them."""
+    summary = Summary.whole(rows)
+    warn(*notes_on_outliers(rows, summary, lambda column: "y" if rows.shape[1] == 1 else f"output {column} of y"))
+    return summary
+
+
 def dense(y: Any) -> Host:
-    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+    return y.toarray() if sparse.issparse(y) else np.asarray(unmasked("y", y))
 
 
 def flat(y: Any) -> Host:

@@ -1,11 +1,13 @@
 """A fitted model of arrays or tables, as one value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hdm.errors import check_real
 from hdm.inputs.checks import unless_overflowed
+from hdm.inputs.ranges import TrainingRange
 from hdm.inputs.reading import InputFormat
 from hdm.inputs.samples import Samples
 from hdm.inputs.scaling import Scaling
@@ -71,6 +73,11 @@ class Predictor(FittedModel):
             "target_name": self.target_name,
         }
         arrays |= output_arrays | {"inputs": np.array([self.scaling.offset, self.scaling.scale])}
+        if self.format.white:
+            description["white"] = self.format.white
+        training = self.format.training_range
+        if training and training.measured:
+            arrays["input_range"] = np.array([training.low, training.high, training.deviation])
         if self.routing:
             description["histogram_steps"] = list(self.routing.score_histograms)
             arrays["leaf_use"] = self.routing.leaf_use
@@ -85,6 +92,7 @@ class Predictor(FittedModel):
         if arrays["inputs"].shape != (2, format.shape[-1]):
             raise ValueError("the input scaling does not fit the input's shape")
         scaling = Scaling(*arrays["inputs"].astype(np.float64))
+        format = replace(format, training_range=_restore_range(arrays, scaling, format))
         core = restore_core(content, format.shape, output.size, isinstance(output, Classes))
         if isinstance(core, TreeModel) != provenance.kind.startswith("DHM"):
             raise ValueError(f"its network is not that of a {provenance.kind}")
@@ -98,11 +106,19 @@ def _restore_format(description: dict[str, Any]) -> InputFormat:
     if len(shape) not in (1, 3):
         raise ValueError(f"the input has shape {shape}")
     if not description.get("table"):
-        return InputFormat(shape, tuple(description["feature_names"]) or None)
+        white = check_real("white", description["white"], 0, ends="()") if "white" in description else None
+        return InputFormat(shape, tuple(map(str, description["feature_names"])) or None, white=white)
     encoding = TableEncoding.from_json(description["table"])
     if (len(encoding.names),) != shape:
         raise ValueError(f"its table has {len(encoding.names)} inputs, and its network {shape}")
     return InputFormat(shape, tuple(column.name for column in encoding.columns), encoding)
+
+
+def _restore_range(arrays: dict[str, Host], scaling: Scaling, format: InputFormat) -> TrainingRange:
+    if "input_range" not in arrays:
+        return TrainingRange.assumed(scaling, is_image=len(format.shape) == 3)
+    low, high, deviation = arrays["input_range"].reshape(3, format.shape[-1]).astype(np.float64)
+    return TrainingRange(low, high, deviation)
 
 
 def _restore_routing(content: Content, n_leaves: int) -> Routing:

@@ -20,7 +20,10 @@ class RunOptions(Group):
         "a working GPU for a large job, and else the CPU; after `fit`, `backend_` says which.",
     )
     n_jobs: int | None = option(
-        None, Kind("int"), "The number of threads; None and -1 mean all cores. The results do not depend on it."
+        None,
+        Kind("int"),
+        "The number of threads; -1 means all cores, and so does None, except within joblib's workers or under "
+        "OMP_NUM_THREADS. The results do not depend on it.",
     )
     random_state: Any = option(
         None, Kind("int or RandomState"), "The seed of every random draw. Give a number to get the same model again."

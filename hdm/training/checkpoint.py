@@ -48,7 +48,10 @@ class Checkpoint:
             if resume:
                 warnings.warn(f"there is no checkpoint at {self.path}, so training starts afresh", stacklevel=6)
             return
-        saved = self.read()
+        try:
+            saved = self.read()
+        except ModelFileError as error:
+            raise ModelFileError(f"{error}; move or remove it to train afresh") from error
         if resume:
             self.identity, self.states = saved
         else:

@@ -93,11 +93,13 @@ def world() -> Communicator:
     except (ImportError, RuntimeError) as error:  # the second, if there is no MPI library
         raise ValueError(
             f"this is one of {size} processes, which can train together only through MPI, and that is missing "
-            f"({str(error).splitlines()[0]}); install it with: pip install mpi4py mpich"
+            f"({str(error).splitlines()[0]}); install it with: pip install mpi4py mpich; "
+            "or train in this process alone, with --no-distributed or distributed=False"
         ) from None
     if MPI.COMM_WORLD.size != size:
         raise ValueError(
             f"{size} processes were started, and MPI sees {MPI.COMM_WORLD.size}: "
-            "mpi4py must use the MPI library that the launcher belongs to"
+            "mpi4py must use the MPI library that the launcher belongs to; "
+            "or train in this process alone, with --no-distributed or distributed=False"
         )
     return _MpiCommunicator(MPI)

@@ -19,6 +19,7 @@ from hdm.training.tree_loss import TreeLoss
 from hdm.tree.plan import Cost, Plan
 from hdm_kernels.contract import Array, Host, Index, Keys, Ops
 
+_FILLS_ALL_SHARDS = 2**16  # samples in a batch, of any model whose size matters
 _MEMORY = 0.9  # what the running sums keep at each step
 
 Batch: TypeAlias = tuple[Array, Host, Host]
@@ -27,7 +28,8 @@ Batch: TypeAlias = tuple[Array, Host, Host]
 
 def check_trainable(plan: Plan, recipe: TreeRecipe) -> None:
     """Refuse a plan that is too big, before any of it is allocated."""
-    shards = min(SHARDS, len(micro_batches(recipe.batch_size, plan.full_cost.operations, plan.full_cost.activations)))
+    batch_size = min(recipe.batch_size, _FILLS_ALL_SHARDS)
+    shards = min(SHARDS, len(micro_batches(batch_size, plan.full_cost.operations, plan.full_cost.activations)))
     fixed = sum(np.prod(shape, dtype=float) for network in plan.networks for shape in network.fixed.values())
     sums = plan.tree.n_leaves * (plan.n_outputs + plan.tree.n_leaves * (recipe.leaf_update == "least_squares"))
     size = (28 + 4 * shards) * plan.n_parameters + 24 * fixed + 8 * (4 + shards) * sums + 8 * plan.full_cost.activations

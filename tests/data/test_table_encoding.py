@@ -141,9 +141,7 @@ def test_every_container_has_the_kinds_and_notes_of_a_file(tmp_path):
         assert is_table(container) and encoding.columns[0].kind == "unused"
         assert_array_equal(encoding.encode(container).matrix, expected.matrix)
         assert encoding.encode(container).notes == expected.notes
-        assert {note for note in encoding.notes if "'code'" not in note} == {
-            note for note in file.notes if "'code'" not in note
-        }
+        assert set(encoding.notes) == set(file.notes) != set()
 
 
 def test_every_container_is_matched_by_name():

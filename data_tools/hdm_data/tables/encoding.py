@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from hdm_data import limits
 from hdm_data.dataset import Column, DataError, some
 from hdm_data.rows import Array, Rows, blocks
-from hdm_data.tables.frames import TableRows, as_table
+from hdm_data.tables.frames import as_table
 
 _FEW, _MOST = 32, 256  # past the first, categories must recur to count; only the commonest are kept
 
@@ -53,11 +53,13 @@ class TableEncoding:
         columns = table.columns
         sums = np.zeros(len(columns))
         present = np.zeros(len(columns), np.int64)
+        lows, highs = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
         counts = {k: np.zeros(len(column.categories), int) for k, column in enumerate(columns) if column.kind == "text"}
         for _, block in blocks(table.matrix):
             block = np.ascontiguousarray(block, np.float64)  # sums then have one order, whatever the table's form
             known = ~np.isnan(block)
             sums += np.where(known, block, 0).sum(axis=0)
+            lows, highs = np.fmin(lows, np.fmin.reduce(block)), np.fmax(highs, np.fmax.reduce(block))
             present += known.sum(axis=0)
             for k, count in counts.items():
                 count += np.bincount(block[known[:, k], k].astype(np.intp), minlength=len(count))
@@ -66,7 +68,7 @@ class TableEncoding:
         if all(column.kind == "unused" for column in fitted):
             causes = f": {some(reversed(notes))}" if notes else ""
             raise DataError(f"the table has no column to learn from{causes}")
-        means = (sums / np.maximum(present, 1)).tolist()
+        means = np.clip(sums / np.maximum(present, 1), lows, highs).tolist()  # a constant's mean is exactly itself
         fills = (mean if column.kind in ("number", "date") else 0.0 for column, mean in zip(fitted, means, strict=True))
         return cls(fitted, tuple(fills), tuple(notes))
 
@@ -75,27 +77,24 @@ class TableEncoding:
         """The name of each column of the matrix."""
         return [
             f"{column.name}={category}" if column.kind == "text" else column.name
-            for column in self._used
+            for column in self.used
             for category in column.categories or [""]
         ]
 
     @property
-    def _used(self) -> list[Column]:
+    def used(self) -> list[Column]:
+        """The columns that give inputs."""
         return [column for column in self.columns if column.kind != "unused"]
 
-    def encode(self, table: Any, dtype: DTypeLike | None = np.float64, lazy: bool = False) -> Encoded:
-        """Return a table as a matrix, with what was odd. Columns are found by name, and others are ignored.
-
-        With no `dtype`, the matrix has the smallest type that is sure to hold its values.
-        """
-        used = self._used
+    def encode(self, table: Any, dtype: DTypeLike = np.float64, lazy: bool = False) -> Encoded:
+        """Return a table as a matrix, with what was odd. Columns are found by name, and others are ignored."""
+        used = self.used
         table = as_table(table, used)
         gaps = {column.name: column.gaps for column in table.columns if column.gaps}
         unseen = {}
         for trained, given in zip(used, table.columns, strict=True):
             if new := set(given.categories).difference(trained.categories):
                 unseen[trained.name] = tuple(sorted(new))
-        dtype = _exact_type(table) if dtype is None else dtype
         encoder = self._encoder(table.columns, dtype)
         width = sum(len(column.categories) or 1 for column in used)
         rows = Rows((len(table), width), dtype, lambda start, stop: encoder(table.matrix[start:stop]))
@@ -107,7 +106,7 @@ class TableEncoding:
 
     def _encoder(self, columns: Sequence[Column], dtype: DTypeLike) -> Callable[[Array], NDArray[Any]]:
         """Return the function that encodes a matrix whose columns are ours, but for their categories."""
-        used = self._used
+        used = self.used
         starts = np.cumsum([0, *(len(column.categories) or 1 for column in used)])
         plain = np.flatnonzero([column.kind != "text" for column in used])
         fills = np.array(
@@ -170,13 +169,6 @@ def columns_from_json(items: Any) -> tuple[Column, ...]:
             raise DataError(f"column {name!r} has categories that are not distinct texts")
         columns[name] = Column(name, kind, tuple(categories), gaps)
     return tuple(columns.values())
-
-
-def _exact_type(table: TableRows) -> DTypeLike:
-    numbers = [column for column in table.columns if column.kind != "text"]
-    if not numbers:
-        return np.uint8
-    return np.float64 if any(column.gaps for column in numbers) else table.dtype
 
 
 def _fitted(column: Column, present: int, counts: NDArray[np.int64] | None, notes: list[str]) -> Column:

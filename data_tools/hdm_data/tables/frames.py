@@ -30,6 +30,10 @@ class TableRows(Rows):
         self.notes = tuple(notes)  # on how a frame was read; a file's are in its Dataset
 
 
+def in_memory(table: TableRows) -> TableRows:
+    return TableRows(table.matrix[:], table.columns, table.notes)
+
+
 def _frame(matrix: Array, columns: Sequence[Column], start: int, stop: int) -> Any:
     import pandas as pd
 
@@ -84,6 +88,8 @@ def _chosen_columns(table: TableRows, wanted: Sequence[Column]) -> TableRows:
         return as_table(table[:], wanted)
     if places == list(range(len(table.columns))):
         return TableRows(table.matrix, columns)
+    if not isinstance(table.matrix, Rows):
+        return TableRows(table.matrix[:, places], columns)
     shape = len(table), len(places)
     return TableRows(Rows(shape, table.dtype, lambda start, stop: table.matrix[start:stop][:, places]), columns)
 

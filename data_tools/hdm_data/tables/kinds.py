@@ -106,10 +106,8 @@ def settle_kind(
     if words and (expected == "number" or (expected is None and _are_mistakes(texts, words, numbers))):
         raise origin.error(texts.lines[words[0]], name, why_not_a_number(cells[words[0]], origin.decimal_comma))
     if not words and expected != "categories":
-        twins = None if expected else _same_number((cell for cell in cells if cell.isdecimal()), float)
-        if not twins:
+        if expected or not _same_number((cell for cell in cells if cell.isdecimal()), float):  # 01 and 001 are codes
             return Column(name, "number"), np.array(values, np.float64)
-        notes.append(f"column {name!r} has codes such as {twins}, which are kept apart as categories")
     elif words and numbers:
         word, place = cells[words[0]][:40], origin.place(texts.lines[words[0]])
         notes.append(f"column {name!r} has numbers and text, such as {word!r} in {place}; all are categories")

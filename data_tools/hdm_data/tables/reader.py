@@ -22,7 +22,7 @@ from hdm_data.tables.scan import scan
 _MANY_VALUES = 200  # a column that begins with more distinct numbers holds a quantity, not classes
 
 
-def read_table(path: Path, target: Target, features: Features, lazy: bool) -> Dataset:
+def read_table(path: Path, target: Target, features: Features, labels_as_text: bool, lazy: bool) -> Dataset:
     if not lazy:
         limits.MEMORY.check(path.stat().st_size, path)
     taken = features if isinstance(features, Sequence) else ()
@@ -31,7 +31,7 @@ def read_table(path: Path, target: Target, features: Features, lazy: bool) -> Da
     notes = list(layout.notes)
     names = roles.column_names(layout, target, features, notes)
     if taken:
-        table, chosen, place = _for_model(layout, names, target, taken, lazy, notes)
+        table, chosen, place = _for_model(layout, names, target, taken, labels_as_text, lazy, notes)
     else:
         targets = [list(names)[place] for place in roles.possible_targets(list(names.values()), target)]
         table = _Table(Records(layout, keep_empty=target == ""), names, {}, targets, lazy, notes)
@@ -135,7 +135,13 @@ def _spelling_may_matter(layout: Layout, positions: set[int], targets: list[int]
 
 
 def _for_model(
-    layout: Layout, names: dict[int, str], target: Target, features: Sequence[Column], lazy: bool, notes: list[str]
+    layout: Layout,
+    names: dict[int, str],
+    target: Target,
+    features: Sequence[Column],
+    labels_as_text: bool,
+    lazy: bool,
+    notes: list[str],
 ) -> tuple[_Table, list[int], int | None]:
     """Read only a model's features and its target, and return their places."""
     path, positions, listed = layout.sheet.path, list(names), list(names.values())
@@ -146,6 +152,8 @@ def _for_model(
     labelled = [] if place is None or absent else [positions[place]]
     order = {position: place for place, position in enumerate(sorted(found + labelled))}
     expected: dict[int, kinds.Expected] = {k: column.kind for k, column in zip(found, wanted, strict=True)}
+    if labelled and labels_as_text:
+        expected[labelled[0]] = "text"
     names = names | {position: column.name for position, column in zip(found, wanted, strict=True)}
     numeric = [position for position in order if expected.get(position, "number") == "number"]
     records = Records(layout._replace(sheet=layout.sheet.with_columns(set(numeric))), keep_empty=not labelled)

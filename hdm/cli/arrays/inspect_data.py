@@ -1,13 +1,18 @@
 """hdm inspect, on arrays, tables and images: what was understood, and what is odd."""
 
+import warnings
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from hdm.cli.arrays.data import is_binary
+from hdm.cli.arrays.labels import is_binary
 from hdm.cli.output import Lines, listed, sides
-from hdm_data import Column, Dataset
+from hdm.errors import DataWarning
+from hdm.inputs.reading import InputFormat
+from hdm.inputs.scaling import Summary
+from hdm.inputs.targets import summarize_values
+from hdm_data import Column, DataError, Dataset
 from hdm_data.rows import blocks
 
 _LISTED_COLUMNS = 30
@@ -28,7 +33,22 @@ def describe(data: Dataset) -> tuple[dict[str, Any], Lines]:
         result |= part
         rows += part_rows
         notes += part_notes
+    if data.samples.ndim == 2 and data.split in ("train", None):
+        notes += [note for note in _notes_of_training(data) if note not in notes]
     return result | {"notes": notes}, rows + [("note", note) for note in notes]
+
+
+def _notes_of_training(data: Dataset) -> list[str]:
+    """Return what `fit` would say of a table: the columns that it leaves out, the gaps that it fills, and outliers."""
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        try:
+            format, values = InputFormat.learn(data.samples, "the model")
+        except DataError as error:
+            return [str(error)]
+        format.with_range(values, Summary.whole(values))
+        if data.labels is not None and data.task == "regression":
+            summarize_values(data.labels.reshape(len(data.labels), -1))
+    return [str(warning.message) for warning in caught or ()]
 
 
 def _summarize(array: Any) -> tuple[float, float, int, int]:
@@ -66,16 +86,16 @@ def _columns(data: Dataset, columns: tuple[Column, ...]) -> tuple[dict[str, Any]
         details += f"; {column.gaps:,} gaps" if column.gaps else ""
         rows.append((f"  {column.name}", column.kind + details))
     repeats = _summarize(data.samples.matrix)[3]
-    notes = [f"{repeats:,} rows repeat another"] * bool(repeats)
+    notes = [f"{repeats:,} rows repeat another"] if repeats else []
     return {"columns": [column._asdict() for column in columns]}, rows, notes
 
 
 def _labels(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
     if data.labels is None:
         return {}, [], ["there are no labels"]
-    rows = [("task", f"{data.task}" + f" of {data.target!r}" * bool(data.target))]
+    rows = [("task", f"{data.task} of {data.target!r}" if data.target else f"{data.task}")]
     if data.task == "regression":
-        notes = ["the targets are 0 or 1, so --model ioda classifies them"] * is_binary(data.labels)
+        notes = ["the targets are 0 or 1, so --model ioda classifies them"] if is_binary(data.labels) else []
         return {}, [*rows, ("targets", f"numbers from {data.labels.min():g} to {data.labels.max():g}")], notes
     classes, counts = np.unique(data.labels, return_counts=True)
     sizes = dict(zip(classes.tolist(), counts, strict=True))
@@ -84,5 +104,5 @@ def _labels(data: Dataset) -> tuple[dict[str, Any], Lines, list[str]]:
         "there is only one class": len(classes) == 1,
         "the largest class is over 10 times the smallest; consider --class-weight balanced": uneven,
     }
-    rows.append(("classes", listed([f"{label} ({number:,})" for label, number in sizes.items()])))
+    rows.append(("classes", listed([f"{str(label)[:40]} ({number:,})" for label, number in sizes.items()])))
     return {"classes": sizes}, rows, [note for note, holds in odd.items() if holds]

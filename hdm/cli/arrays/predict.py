@@ -23,9 +23,9 @@ def run(options: Namespace, model: Any) -> None:
     suffix = Path(options.out or "").suffix.lower()
     if suffix == ".pts":
         raise ValueError(f"--out {options.out}: a .pts file holds landmarks, and {options.model} gives none")
-    data = open_data(options, model, labelled=False)
     if options.out:
-        check_output(options.out, options.model, *data.files)
+        check_output(options.out, options.model)
+    data = open_data(options, model, labelled=False)
     with activity("Predicting", not options.quiet):
         columns = _columns(model, data.samples, options.probabilities)
     if data.names:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
-from hdm.cli.arrays.data import labels_of
+from hdm.cli.arrays.labels import labels_of
 from hdm.cli.common import pruning
 from hdm.cli.output import count
 from hdm.errors import DataWarning
@@ -24,6 +24,7 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
         multiplications = model.multiplications(data.samples[: 1 + _COUNTED // math.prod(data.samples.shape[1:])])
         model.predict(data.samples[:8])  # compile first
+    model.predictor_.format.warn_once.forget()
     start = time.perf_counter()
     predicted = model.predict(data.samples)
     seconds = time.perf_counter() - start

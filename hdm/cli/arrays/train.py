@@ -1,14 +1,14 @@
 """hdm train"""
 
 from argparse import Namespace
+from dataclasses import replace
 
-from hdm.cli.arrays.data import is_binary, labels_of, training_data
-from hdm.cli.common import check_output
+from hdm.cli.arrays.data import training_data
+from hdm.cli.arrays.labels import as_classes, as_numbers, is_binary, labels_of
 from hdm.cli.fitting import estimator, save_and_report, timed_fit
 from hdm.cli.output import epochs_in_words
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.ioda import IODAClassifier, IODARegressor
-from hdm_data import DataError
 
 _KINDS = {
     ("dhm", "classification"): DHMClassifier,
@@ -20,15 +20,15 @@ _KINDS = {
 
 def run(options: Namespace, _: None) -> None:
     data = training_data(options)
-    labels, task = labels_of(data), str(options.task or data.task)
-    check_output(options.out, *data.files)
-    if task == "regression" and labels.dtype.kind == "U":
-        raise DataError(f"{data.source} has labels such as {labels[0].item()!r}, and regression needs numbers")
+    task = str(options.task or data.task)
+    labels = as_numbers(data) if task == "regression" else as_classes(labels_of(data))
     if not options.task and options.model == "ioda" and is_binary(labels):
         task = "classification"
     model = estimator(_KINDS[options.model, task], options, task)
     seconds = timed_fit(model, data.samples, labels)
     model.predictor_.target_name = data.target
+    if data.white:
+        model.predictor_.format = replace(model.predictor_.format, white=data.white)
 
     result = {"task": task, "n_samples": len(labels), "seconds": seconds}
     rows = [
