@@ -13,7 +13,16 @@ _LONG_LABEL = 32  # characters
 
 
 class DataError(ValueError):
-    """A data file cannot be read. The message names the file, the place and the cause."""
+    """A data file cannot be read. The message names the file, the place and the cause.
+
+    Examples
+    --------
+    >>> try:
+    ...     hdm.read_landmarks("absent.csv")
+    ... except hdm.DataError as error:
+    ...     print(error)
+    absent.csv does not exist
+    """
 
 
 def some(items: Iterable[object], limit: int = 3) -> str:
