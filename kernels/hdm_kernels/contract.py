@@ -36,6 +36,10 @@ HOST_BUDGET = (2.0**29, 2.0**22, 2.0**22)
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
+MUON_STEPS = 5
+MUON_COEFFICIENTS = (3.4445, -4.775, 2.0315)  # a Newton-Schulz step takes each singular value s to a s + b s^3 + c s^5
+MUON_EPSILON = 1e-7  # the least norm that a matrix is divided by
+NORM_EPSILON = 1e-5
 LUMA = (0.299, 0.587, 0.114)
 CONTRAST_FLOOR = 6.0  # grey levels; it keeps the noise of a flat patch small
 
@@ -49,7 +53,7 @@ class Ops(Protocol):
     budget: tuple[float, float, float]  # of a micro-batch: most operations, most floats, operations worth a second one
 
     def holding(self) -> AbstractContextManager[None]:
-        """Within this, the calling thread changes no array that it has given to `load_batch` or `patches`."""
+        """Within this, the calling thread changes no array that it has given to a `load_` method or `patches`."""
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""
@@ -65,6 +69,9 @@ class Ops(Protocol):
     def take(self, x: Array, rows: Index) -> Array:
         """Return `x[rows]`."""
 
+    def add(self, x: Array, rows: Index, y: Array) -> Array:
+        """Return `x[rows] + y`, as a new array."""
+
     def add_rows(self, total: Array, rows: Index, x: Array) -> None:
         """Add each row of `x` to row `rows[i]` of `total`; rows may repeat."""
 
@@ -76,6 +83,14 @@ class Ops(Protocol):
 
         `offset` and `scale` are per channel. Row `i` of `moves` is (down, right, mirrored): the image is mirrored and
         then moved by so many pixels, with its edge repeated into the gap.
+        """
+
+    def load_warped(self, data: Host, samples: Index, warps: Host, colours: Host, offset: Host, scale: Host) -> Array:
+        """Return a batch as `load_batch` does, with an affine map of each image's places and another of its colours.
+
+        `warps` (n, 2, 3) takes an output pixel's (row, column, 1) to the place that it is sampled from, bilinearly and
+        with the edge repeated. Both are measured from the image's centre, ((height - 1) / 2, (width - 1) / 2).
+        `colours` (n, channels, channels + 1) takes a pixel's scaled channels, followed by a 1, to its new channels.
         """
 
     def crop(self, photo: Host, corner: complex, step: float, canvas: Host) -> None:
@@ -115,6 +130,33 @@ class Ops(Protocol):
     ) -> tuple[Array, ConvBackward]:
         """Apply `ternary`, whose activation is ReLU, and then `conv`, whose window is a plain 1x1."""
 
+    def depthwise(
+        self, window: Window, activation: Activation, weights: Array, bias: Array, x: Array, rows: Index, slots: Index
+    ) -> tuple[Array, ConvBackward]:
+        """Convolve each channel with a kernel of its own, and apply the activation.
+
+        Weights are (slots, window height x width, channels) and bias is (slots, channels). They need no packing.
+        """
+
+    def group_norm(
+        self,
+        image: tuple[int, int, int],
+        groups: int,
+        activation: Activation,
+        gain: Array,
+        bias: Array,
+        x: Array,
+        slots: Index,
+    ) -> tuple[Array, ConvBackward]:
+        """Standardise each group of adjacent channels of each row, and apply the gain, the bias and the activation.
+
+        `NORM_EPSILON` is added to the variance. Gain and bias are (slots, channels), and in the backward pass their
+        gradients take the places of d_weights and d_bias.
+        """
+
+    def average_pool(self, window: Window, x: Array) -> tuple[Array, Backward]:
+        """Take each channel's mean under the window. Padding counts as zeros."""
+
     def max_pool(self, window: Window, x: Array) -> tuple[Array, Backward]:
         """Take each channel's maximum under the window. The first of equal values wins; padding never does."""
 
@@ -143,6 +185,17 @@ class Ops(Protocol):
 
     def sgd(self, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
         """Take a step with momentum and decoupled weight decay, and zero `grads`."""
+
+    def muon(self, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float) -> None:
+        """Take Muon's step on each matrix of contiguous arrays (slots, rows, columns), and zero `grads`.
+
+        The velocity is a running mean of the gradients. The direction, `grads + momentum * (velocity - grads)`, is
+        divided by its norm and made nearly orthogonal by `MUON_STEPS` Newton-Schulz steps. The weights shrink by the
+        share `rate * decay`, and move against the direction by `rate * sqrt(max(1, rows / columns))`.
+        """
+
+    def blend(self, average: Array, values: Array, share: float) -> None:
+        """Move a flat vector `share` of the way to `values`."""
 
 
 class HostOps(Ops, Protocol):

@@ -214,6 +214,67 @@ def test_max_pool(ops, window, n, seed):
     check_unary(ops, lambda backend, x: backend.max_pool(window, x), prod(window.image), n, seed)
 
 
+@given(windows(), pair_counts, seeds)
+@example(Window((4, 3, 9), (4, 3)), 7, 0)
+@large_example(Window((33, 31, 70), (33, 31)), 2, 0)
+@large_example(Window((16, 16, 1), (16, 16)), 7, 0)
+@large_example(Window((8, 8, 16), (2, 2), (2, 2)), 7, 0)
+def test_average_pool(ops, window, n, seed):
+    check_unary(ops, lambda backend, x: backend.average_pool(window, x), prod(window.image), n, seed)
+
+
+def check_trained(ops, operation, shapes, n, seed):
+    """`operation` takes (backend, rng, weights, bias, rows, slots), for weights and a bias of these shapes."""
+
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, slots, live = pairs(rng, n)
+        weights, bias = (backend.asarray(eighths(rng, *shape)) for shape in shapes)
+        y, backward = operation(backend, rng, weights, bias, rows, slots)
+        grads = [backend.asarray(rng.normal(size=shape)) for shape in shapes]
+        dy = rng.normal(size=(len(live), y.shape[1]))
+        assert backward(backend.asarray(dy), live, *grads, False) is None
+        return y, backward(backend.asarray(dy), live, *grads, True), *grads
+
+    assert_same(ops, compute)
+
+
+@given(windows(), activations, pair_counts, seeds)
+@large_example(Window((16, 16, 32), (3, 3), padding=(1, 1)), "relu", 7, 0)
+@large_example(Window((15, 18, 70), (7, 7), (2, 2), (3, 3)), "identity", 7, 0)
+@large_example(Window((28, 28, 1), (5, 5)), "relu", 19, 0)
+def test_depthwise(ops, window, activation, n, seed):
+    def operation(backend, rng, weights, bias, rows, slots):
+        x = backend.asarray(eighths(rng, 5, prod(window.image)))
+        return backend.depthwise(window, activation, weights, bias, x, rows, slots)
+
+    channels = window.image[2]
+    check_trained(ops, operation, [(4, prod(window.size), channels), (4, channels)], n, seed)
+
+
+@given(two(1, 4 if SIMULATED else 9), st.integers(1, 4), depths, activations, pair_counts, seeds)
+@large_example((32, 32), 8, 4, "tanh", 2, 0)
+@large_example((1, 1), 1, 150, "relu", 19, 0)
+def test_group_norm(ops, size, groups, group_size, activation, n, seed):
+    image = *size, groups * group_size
+
+    def operation(backend, rng, gain, bias, rows, slots):
+        # Values in a group stay apart. The gradient of two that nearly meet is a small difference of large numbers.
+        ranks = rng.permuted(np.tile(np.arange(prod(image)), (n, 1)), axis=1)
+        return backend.group_norm(image, groups, activation, gain, bias, backend.asarray(ranks / 4 - 1), slots)
+
+    check_trained(ops, operation, [(4, image[2])] * 2, n, seed)
+
+
+def test_group_norm_keeps_a_small_spread_around_a_large_mean(ops):
+    def compute(backend):
+        x = backend.asarray(1000 + eighths(np.random.default_rng(0), 1, 64))
+        gain, bias = backend.asarray(np.ones((1, 4))), backend.zeros(1, 4)
+        return [backend.group_norm((4, 4, 4), 2, "identity", gain, bias, x, np.zeros(1, np.int64))[0]]
+
+    assert_same(ops, compute)
+
+
 @given(activations, st.integers(1, 70), pair_counts, seeds)
 def test_activate(ops, activation, size, n, seed):
     check_unary(ops, lambda backend, x: backend.activate(activation, x), size, n, seed)
@@ -239,7 +300,7 @@ def test_take_and_add_rows(ops, size, n, seed):
         rows, x = pairs(rng, n)[0], backend.asarray(rng.normal(size=(5, size)))
         taken = backend.take(x, rows)
         backend.add_rows(x, rows, taken)
-        return taken, x
+        return taken, x, backend.add(x, rows, taken)
 
     assert_same(ops, compute)
 
@@ -251,6 +312,21 @@ def test_load_batch(ops, size, channels, dtype, n, seed):
         data = rng.uniform(0, 255, (5, *size, channels)).astype(dtype)
         moves = rng.integers([-3, -3, 0], [4, 4, 2], (n, 3))
         return [backend.load_batch(data, pairs(rng, n)[0], moves, rng.normal(size=channels), rng.random(channels))]
+
+    assert_same(ops, compute)
+
+
+@given(two(1, 9), st.integers(1, 4), st.sampled_from(["uint8", "float32", "float64"]), pair_counts, seeds)
+@large_example((32, 32), 3, "uint8", 7, 0)
+@example((3, 2), 5, "uint8", 2, 0)
+def test_load_warped(ops, size, channels, dtype, n, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        data = rng.uniform(0, 255, (5, *size, channels)).astype(dtype)
+        warps = np.eye(2, 3) + eighths(rng, n, 2, 3) * [1, 1, 5]
+        colours = rng.normal(size=(n, channels, channels + 1))
+        offset, scale = rng.normal(size=channels), rng.random(channels)
+        return [backend.load_warped(data, pairs(rng, n)[0], warps, colours, offset, scale)]
 
     assert_same(ops, compute)
 
@@ -278,6 +354,38 @@ def test_optimizers(ops, name, size, shards, decay, seed):
             backend.fold(grads)
             getattr(backend, name)(values, grads[0], moments, 0.1, decay, step if name == "adam" else 0.9)
         return values, moments, grads
+
+    assert_same(ops, compute)
+
+
+@given(st.integers(1, 3), two(1, 6 if SIMULATED else 40), st.floats(0, 1), st.sampled_from([0, 0.5, 0.95]), seeds)
+@large_example(1, (70, 630), 0.1, 0.95, 0)
+@large_example(2, (300, 27), 0.1, 0.95, 0)
+def test_muon(ops, slots, size, decay, momentum, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        weights, velocity = backend.asarray(rng.normal(size=(slots, *size))), backend.zeros(slots, *size)
+        for _ in range(2):
+            grads = backend.asarray(rng.normal(size=(slots, *size)))
+            backend.muon(weights, grads, velocity, 0.1, decay, momentum)
+        return weights, velocity, grads
+
+    assert_same(ops, compute)
+
+
+def test_muon_leaves_a_matrix_without_a_gradient_where_it_is(ops):
+    weights, grads = ops.asarray(np.ones((2, 3, 4))), ops.asarray(np.stack([np.zeros((3, 4)), np.eye(3, 4)]))
+    ops.muon(weights, grads, ops.zeros(2, 3, 4), 0.1, 0.0, 0.95)
+    assert (ops.to_host(weights) != 1).sum(axis=(1, 2)).tolist() == [0, 3]
+
+
+@given(st.sampled_from([0, 1, 13, 100, 301 if SIMULATED else 300_001]), st.floats(0, 1), seeds)
+def test_blend(ops, size, share, seed):
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        average, values = (backend.asarray(rng.normal(size=size)) for _ in range(2))
+        backend.blend(average, values, share)
+        return average, values
 
     assert_same(ops, compute)
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from hdm_kernels.contract import HOST_BUDGET, Array, Host, Result, Task
-from hdm_kernels.reference import conv, fitting, optimizers, pointwise, pool, rows, sampling, ternary
+from hdm_kernels.reference import conv, depthwise, fitting, norm, optimizers, pointwise, pool, rows, sampling, ternary
 
 
 class ReferenceOps:
@@ -29,9 +29,11 @@ class ReferenceOps:
         return np.zeros(shape)
 
     take = staticmethod(rows.take)
+    add = staticmethod(rows.add)
     add_rows = staticmethod(rows.add_rows)
     append = staticmethod(rows.append)
     load_batch = staticmethod(rows.load_batch)
+    load_warped = staticmethod(rows.load_warped)
     crop = staticmethod(sampling.crop)
     patches = staticmethod(sampling.patches)
     pack_conv = staticmethod(conv.pack_conv)
@@ -41,6 +43,9 @@ class ReferenceOps:
     pack_ternary = staticmethod(ternary.pack_ternary)
     local_binary = staticmethod(ternary.local_binary)
     ternary = staticmethod(ternary.ternary)
+    depthwise = staticmethod(depthwise.depthwise)
+    group_norm = staticmethod(norm.group_norm)
+    average_pool = staticmethod(pool.average_pool)
     max_pool = staticmethod(pool.max_pool)
     activate = staticmethod(pointwise.activate)
     dropout = staticmethod(pointwise.dropout)
@@ -50,3 +55,5 @@ class ReferenceOps:
     fold = staticmethod(optimizers.fold)
     adam = staticmethod(optimizers.adam)
     sgd = staticmethod(optimizers.sgd)
+    muon = staticmethod(optimizers.muon)
+    blend = staticmethod(optimizers.blend)

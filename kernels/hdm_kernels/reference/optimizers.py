@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, Host
+from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Host
 
 
 def fold(grads: Host) -> None:
@@ -24,3 +24,29 @@ def sgd(values: Host, grads: Host, moments: Host, rate: float, decay: float, mom
     moments[0] = momentum * moments[0] + grads
     values -= rate * (moments[0] + decay * values)
     grads[:] = 0
+
+
+def muon(weights: Host, grads: Host, velocity: Host, rate: float, decay: float, momentum: float) -> None:
+    _, rows, columns = weights.shape
+    velocity += (1 - momentum) * (grads - velocity)
+    directions = grads + momentum * (velocity - grads)
+    weights *= 1 - rate * decay
+    for matrix, direction in zip(weights, directions, strict=True):
+        matrix -= rate * max(1, rows / columns) ** 0.5 * _orthogonalize(direction)
+    grads[:] = 0
+
+
+def _orthogonalize(matrix: Host) -> Host:
+    """Return the matrix with its singular values moved near to 1, by the Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:  # the transpose has the smaller Gram matrix
+        return _orthogonalize(matrix.T).T
+    a, b, c = MUON_COEFFICIENTS
+    x = matrix / np.maximum(np.linalg.norm(matrix), MUON_EPSILON)
+    for _ in range(MUON_STEPS):
+        gram = x @ x.T
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
+
+
+def blend(average: Host, values: Host, share: float) -> None:
+    average += share * (values - average)

@@ -1,4 +1,4 @@
-"""Max-pooling."""
+"""Pooling: each channel's maximum or mean under a window."""
 
 from math import prod
 
@@ -18,3 +18,14 @@ def max_pool(window: Window, x: Host) -> tuple[Host, Backward]:
         return unfold_backward(window, won * dy.reshape(len(live), places, 1, channels))
 
     return windows.max(axis=2).reshape(len(x), places * channels), backward
+
+
+def average_pool(window: Window, x: Host) -> tuple[Host, Backward]:
+    places, area, channels = prod(window.grid), prod(window.size), window.image[2]
+    windows = unfold(window, x).reshape(len(x), places, area, channels)
+
+    def backward(dy: Host, live: Index) -> Host:
+        shares = dy.reshape(len(live), places, 1, channels) / area
+        return unfold_backward(window, shares.repeat(area, axis=2))
+
+    return windows.mean(axis=2).reshape(len(x), places * channels), backward

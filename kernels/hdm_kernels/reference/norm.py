@@ -1,0 +1,37 @@
+"""Group normalisation: each sample is standardised alone, in groups of adjacent channels."""
+
+import numpy as np
+
+from hdm_kernels.contract import NORM_EPSILON, ConvBackward, Host, Index
+from hdm_kernels.geometry import Activation
+from hdm_kernels.reference.pointwise import activate
+
+
+def group_norm(
+    image: tuple[int, int, int], groups: int, activation: Activation, gain: Host, bias: Host, x: Host, slots: Index
+) -> tuple[Host, ConvBackward]:
+    height, width, channels = image
+
+    def group_mean(values: Host) -> Host:
+        """Turn (n, pixels, channels) into (n, 1, channels), where each channel has the mean of its group."""
+        means = values.reshape(len(values), height * width, groups, channels // groups).mean(axis=(1, 3))
+        return means.repeat(channels // groups, axis=1)[:, None]
+
+    pixels = x.reshape(len(x), height * width, channels)
+    centred = pixels - group_mean(pixels)
+    deviation = np.sqrt(group_mean(centred**2) + NORM_EPSILON)
+    standard = centred / deviation
+    z = standard * gain[slots, None] + bias[slots, None]
+    y, activation_backward = activate(activation, z.reshape(x.shape))
+
+    def backward(dy: Host, live: Index, d_gain: Host, d_bias: Host, need_dx: bool) -> Host | None:
+        dz = activation_backward(dy, live).reshape(len(live), height * width, channels)
+        np.add.at(d_gain, slots[live], (dz * standard[live]).sum(axis=1))
+        np.add.at(d_bias, slots[live], dz.sum(axis=1))
+        if not need_dx:
+            return None
+        d_standard = dz * gain[slots[live], None]
+        through_variance = standard[live] * group_mean(d_standard * standard[live])
+        return ((d_standard - group_mean(d_standard) - through_variance) / deviation[live]).reshape(dy.shape)
+
+    return y, backward
