@@ -32,9 +32,9 @@ def kernels():
     side, threads = Sizes().side, Sizes().side ** 2
     modules = [module for module in vars(cuda).values() if isinstance(module, type(cuda))]
     found = [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
-    found += [kernel.on(np.float32) for kernel in (rows._load, sampling._resample)]
+    found += [rows._load.on(np.float32)]
     found += [dense._multiply(side), dense._outer(side), fitting._residual(threads)]
-    found += [sampling._stretch(threads), sampling._patches(threads)]
+    found += [sampling._patches(threads)]
     widths = set(map(channel_width, range(1, 100)))
     found += [kernel(threads, width) for kernel in (conv.convolve, conv.correlate) for width in widths]
     return {repr(kernel): kernel for kernel in found}

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from hdm_kernels.cpu import CpuOps
 from hdm_kernels.cuda import conv, fitting, optimizers, pointwise, pool, rows, sampling, ternary
 from hdm_kernels.cuda.driver import Driver, count_devices
 from hdm_kernels.cuda.gpu import Gpu
@@ -20,7 +21,7 @@ class CudaOps(Gpu):
     add_rows = rows.add_rows
     append = rows.append
     load_batch = rows.load_batch
-    crop = sampling.crop
+    crop = staticmethod(CpuOps().crop)  # the photo and the canvas are both on the host
     patches = sampling.patches
     pack_conv = staticmethod(conv.pack_conv)
     repack_conv = staticmethod(conv.repack_conv)

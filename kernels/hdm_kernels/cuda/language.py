@@ -7,12 +7,14 @@ into an array is first tested for being negative.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 from numba import cuda
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,7 +58,21 @@ class Kernel:
     def compile(self, capability: tuple[int, int]) -> str:
         """Return PTX for GPUs of this compute capability. That needs no GPU."""
         signature = cuda.types.void(*map(_numba_type, self.parameters))
-        return cuda.compile_ptx(self.function, signature, cc=capability, debug=False, opt=True)[0]
+        with global_compiler_lock, _row_stack_supplied():
+            return cuda.compile_ptx(self.function, signature, cc=capability, debug=False, opt=True)[0]
+
+
+@contextmanager
+def _row_stack_supplied() -> Iterator[None]:
+    """Put `np.row_stack` back for a while. NumPy 2.5 removed it, and numba-cuda 0.30 reads it when it compiles."""
+    if hasattr(np, "row_stack"):
+        yield
+        return
+    vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        yield
+    finally:
+        del vars(np)["row_stack"]
 
 
 def _numba_type(parameter: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Sampling pictures: a canvas from a photo, and patches from a canvas."""
+"""Sampling pictures: patches from a canvas."""
 
 import math
 from functools import cache
@@ -6,107 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hdm_kernels.contract import CONTRAST_FLOOR, LUMA, Array, Host, Index
+from hdm_kernels.contract import CONTRAST_FLOOR, Array, Host, Index
 from hdm_kernels.cuda.gpu import Gpu
-from hdm_kernels.cuda.language import (
-    HALF,
-    ONE,
-    ZERO,
-    Bytes,
-    Floats,
-    Ints,
-    Kernel,
-    Pixels,
-    block_sum,
-    cuda,
-    divide,
-    inline,
-)
+from hdm_kernels.cuda.language import HALF, ONE, ZERO, Bytes, Floats, Ints, Kernel, block_sum, cuda, divide, inline
 
-_RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
-_FLOOR, _FLAT, _WHITE = np.array([CONTRAST_FLOOR, 1e-5, 255], np.float32)
-
-
-def crop(gpu: Gpu, photo: Host, corner: complex, step: float, canvas: Host) -> None:
-    side, radius = len(canvas), max(1.0, step)
-    rows, row_taps, row_ways = _line(len(photo), corner.imag, step, side)
-    columns, column_taps, column_ways = _line(photo.shape[1], corner.real, step, side)
-    part = gpu.asarray(photo[rows, columns], np.uint8 if photo.dtype == np.uint8 else np.float32)
-    taps, ways = gpu.asarray(np.r_[row_taps, column_taps], np.int32), gpu.asarray(np.r_[row_ways, column_ways])
-    values, result = gpu.empty(side, side), gpu.empty(side, side, dtype=np.uint8)
-    filtering = math.ceil(2 * radius), 1 / radius, taps, ways
-    gpu.each(_resample.on(part.dtype.type), values.size, side, *part.shape, *filtering, part, values)
-    gpu.launch(_stretch(gpu.threads), (1, 1, 1), values.size, values, result)
-    canvas[...] = gpu.to_host(result, np.uint8)
-
-
-def _line(length: int, start: float, step: float, side: int) -> tuple[slice, Host, Host]:
-    """Return the pixels of a line that its samples reach; each one's first pixel among those, and the way to that."""
-    radius = max(1.0, step)
-    centres = start + step * np.arange(side)
-    firsts = np.floor(centres - radius) + 1
-    low, high = np.clip([firsts[0], firsts[-1] + math.ceil(2 * radius) - 1], 0, length - 1).astype(int)
-    return slice(low, high + 1), np.clip(firsts - low, -(2**30), 2**30), firsts - centres
-
-
-@inline
-def _grey(photo: Pixels, height: int, width: int, channels: int, row: int, column: int) -> Any:
-    at = (min(max(row, 0), height - 1) * width + min(max(column, 0), width - 1)) * channels
-    if channels < 3:
-        return np.float32(photo[at])
-    return _RED * np.float32(photo[at]) + _GREEN * np.float32(photo[at + 1]) + _BLUE * np.float32(photo[at + 2])
-
-
-@Kernel
-def _resample(
-    count: int,
-    side: int,
-    height: int,
-    width: int,
-    channels: int,
-    taps: int,
-    fall: np.float32,
-    firsts: Ints,
-    ways: Floats,
-    photo: Pixels,
-    values: Floats,
-) -> None:
-    # values (side, side) from photo (height, width, channels); firsts and ways are (2, side), down and then across.
-    # A thread sums differences from its first pixel, so that a flat area stays flat to the bit.
-    for i in range(cuda.grid(1), count, cuda.gridsize(1)):
-        row, column = divide(i, side)
-        top, left = firsts[row], firsts[side + column]
-        base, total, mass = _grey(photo, height, width, channels, top, left), ZERO, ZERO
-        for down in range(taps):
-            line, line_mass = ZERO, ZERO
-            for across in range(taps):
-                weight = max(ZERO, ONE - abs(ways[side + column] + np.float32(across)) * fall)
-                line += weight * (_grey(photo, height, width, channels, top + down, left + across) - base)
-                line_mass += weight
-            weight = max(ZERO, ONE - abs(ways[row] + np.float32(down)) * fall)
-            total += weight * line
-            mass += weight * line_mass
-        values[i] = base + total / mass
-
-
-@cache
-def _stretch(threads: int) -> Kernel:
-    def stretch(count: int, values: Floats, canvas: Bytes) -> None:
-        # Both are (count,). A canvas is small, so one block finds its range and goes straight on to use it.
-        lows = cuda.shared.array(threads, np.float32)
-        highs = cuda.shared.array(threads, np.float32)
-        thread, low, high = cuda.threadIdx.x, values[0], values[0]
-        for i in range(thread, count, threads):
-            low, high = min(low, values[i]), max(high, values[i])
-        lows[thread], highs[thread] = low, high
-        cuda.syncthreads()
-        for other in range(threads):
-            low, high = min(low, lows[other]), max(high, highs[other])
-        factor = _WHITE / (high - low) if high - low > _FLAT * max(high, -low) else ZERO
-        for i in range(thread, count, threads):
-            canvas[i] = np.int32((values[i] - low) * factor + HALF)
-
-    return Kernel(stretch)
+_FLOOR = np.float32(CONTRAST_FLOOR)
 
 
 def patches(gpu: Gpu, canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Array:
