@@ -2,7 +2,22 @@
 
 import numpy as np
 
-from hdm_kernels.cpu import conv, crop, fitting, optimizers, patches, pointwise, pool, rows, ternary
+from hdm_kernels.cpu import (
+    average_pool,
+    conv,
+    crop,
+    depthwise,
+    fitting,
+    muon,
+    norm,
+    optimizers,
+    patches,
+    pointwise,
+    pool,
+    rows,
+    ternary,
+    warp,
+)
 from hdm_kernels.cpu.processor import Processor
 
 
@@ -11,9 +26,11 @@ class CpuOps(Processor):
     dtype: type = np.float32
 
     take = rows.take
+    add = rows.add
     add_rows = staticmethod(rows.add_rows)
     append = rows.append
     load_batch = rows.load_batch
+    load_warped = warp.load_warped
     crop = crop.crop
     patches = patches.patches
     pack_conv = conv.pack_conv
@@ -23,6 +40,9 @@ class CpuOps(Processor):
     pack_ternary = ternary.pack_ternary
     local_binary = ternary.local_binary
     ternary = ternary.ternary
+    depthwise = depthwise.depthwise
+    group_norm = norm.group_norm
+    average_pool = average_pool.average_pool
     max_pool = pool.max_pool
     activate = pointwise.activate
     dropout = pointwise.dropout
@@ -32,3 +52,5 @@ class CpuOps(Processor):
     fold = staticmethod(optimizers.fold)
     adam = optimizers.adam
     sgd = optimizers.sgd
+    muon = muon.muon
+    blend = optimizers.blend

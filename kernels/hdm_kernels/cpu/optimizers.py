@@ -16,7 +16,7 @@ _COST = 32  # of updating one parameter, in multiply-adds
 
 
 @inline
-def _flush(value: np.float32) -> np.float32:
+def flush(value: np.float32) -> np.float32:
     return _ZERO if abs(value) < NEGLIGIBLE else value
 
 
@@ -47,9 +47,9 @@ def _adam(
 ) -> None:
     for i in range(len(values)):
         gradient = grads[i]
-        means[i] = mean = _flush(_BETA1 * means[i] + _GAIN1 * gradient)
-        squares[i] = square = _flush(_BETA2 * squares[i] + _GAIN2 * gradient * gradient)
-        values[i] = _flush(keep * values[i] - rate * mean / (np.sqrt(square * unbias) + _EPSILON))
+        means[i] = mean = flush(_BETA1 * means[i] + _GAIN1 * gradient)
+        squares[i] = square = flush(_BETA2 * squares[i] + _GAIN2 * gradient * gradient)
+        values[i] = flush(keep * values[i] - rate * mean / (np.sqrt(square * unbias) + _EPSILON))
         grads[i] = 0
 
 
@@ -62,6 +62,16 @@ def sgd(
 @kernel
 def _sgd(values: Host, grads: Host, velocities: Host, rate: np.float32, keep: np.float32, momentum: np.float32) -> None:
     for i in range(len(values)):
-        velocities[i] = velocity = _flush(momentum * velocities[i] + grads[i])
-        values[i] = _flush(keep * values[i] - rate * velocity)
+        velocities[i] = velocity = flush(momentum * velocities[i] + grads[i])
+        values[i] = flush(keep * values[i] - rate * velocity)
         grads[i] = 0
+
+
+def blend(cpu: Processor, average: Array, values: Array, share: float) -> None:
+    update(cpu, _blend, [average, values], (np.float32(share),))
+
+
+@kernel
+def _blend(average: Host, values: Host, share: np.float32) -> None:
+    for i in range(len(average)):
+        average[i] = flush(average[i] + share * (values[i] - average[i]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdm_kernels.contract import CONTRAST_FLOOR, Array, Host, Index
+from hdm_kernels.cpu.bilinear import between, cell
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
     add,
@@ -17,8 +18,6 @@ from hdm_kernels.cpu.tiles import (
     multiply_add,
     store,
     subtract,
-    truncate,
-    where_greater,
 )
 from hdm_kernels.jit import inline, kernel
 
@@ -34,20 +33,6 @@ def _grid(size: int, lanes: int) -> Host:
     """Return each pixel's steps down and right from the centre, and a 1; then zeros, up to a whole vector."""
     steps = np.indices((size, size)).reshape(2, -1) - (size - 1) / 2
     return np.pad(np.vstack([steps, np.ones(size**2)]), [(0, 0), (0, -(size**2) % lanes)]).astype(np.float32)
-
-
-@inline
-def _cell(place: Any, length: int) -> Any:
-    """Return the pixel at or before each place on a line, and the way to the next. Any value lands inside, NaN too."""
-    place = where_greater(place, 0, place, 0)
-    place = where_greater(length - 1, place, place, length - 1)
-    pixel = truncate(where_greater(length - 2, place, place, length - 2))
-    return pixel, subtract(place, pixel)
-
-
-@inline
-def _between(start: Any, end: Any, way: Any) -> Any:
-    return multiply_add(subtract(end, start), way, start)
 
 
 @inline
@@ -76,12 +61,12 @@ def _kernel(lanes: int) -> Callable[..., None]:
                 centre, out = np.complex64(centres[pair, patch]), (pair * centres.shape[1] + patch) * area
                 total = squares = full(0, 1, 1, lanes)
                 for i in range(0, length, lanes):
-                    left, across = _cell(add(load(steps, 0, i, lanes), centre.real), width)
-                    top, below = _cell(add(load(steps, length, i, lanes), centre.imag), height)
+                    left, across = cell(add(load(steps, 0, i, lanes), centre.real), width)
+                    top, below = cell(add(load(steps, length, i, lanes), centre.imag), height)
                     corner = multiply_add(top, width, left)
                     a, b = gather_bytes(canvases, start, corner)
                     c, d = gather_bytes(canvases, start + width, corner)
-                    value = _between(_between(a, b, across), _between(c, d, across), below)
+                    value = between(between(a, b, across), between(c, d, across), below)
                     total = multiply_add(value, load(grid, 2 * length, i, lanes), total)
                     store(y, out, i, value)
                 mean = _sum_lanes(total, scratch) / np.float32(area)

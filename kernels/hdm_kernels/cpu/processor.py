@@ -42,10 +42,13 @@ class Processor:
 
         return [run(tasks[0])] if len(tasks) == 1 else threads.share(run, tasks, self.threads)
 
-    def divide(self, function: Callable[[int, int], None], count: int, cost: int) -> None:
-        """Call `function(first, last)` on parts of `range(count)`, of which each item takes `cost` multiply-adds."""
+    def divide(self, function: Callable[[int, int], None], count: int, cost: int, multiple: int = _ALIGNED) -> None:
+        """Call `function(first, last)` on parts of `range(count)`, of which each item takes `cost` multiply-adds.
+
+        Each part begins at a multiple of `multiple`.
+        """
         parts = max(1, min(self.threads, count * cost // _WORTH_A_THREAD))
-        size = -(-count // (parts * _ALIGNED)) * _ALIGNED or 1
+        size = -(-count // (parts * multiple)) * multiple or 1
         self.map(lambda first: function(first, min(count, first + size)), range(0, count, size))
 
     def empty(self, *shape: int, dtype: type = np.float32) -> Array:

@@ -17,6 +17,20 @@ def take(cpu: Processor, x: Array, rows: Index) -> Array:
     return np.take(x, rows, axis=0, out=cpu.empty(len(rows), x.shape[1]), mode="clip")  # "raise" would copy twice
 
 
+def add(cpu: Processor, x: Array, rows: Index, y: Array) -> Array:
+    total = cpu.empty(*y.shape)
+    _add(x, rows, y, total)
+    return total
+
+
+@kernel
+def _add(x: Host, rows: Index, y: Host, total: Host) -> None:
+    for pair in range(len(rows)):
+        row = rows[pair]
+        for i in range(y.shape[1]):
+            total[pair, i] = x[row, i] + y[pair, i]
+
+
 @kernel
 def add_rows(total: Array, rows: Index, x: Array) -> None:
     for pair in range(len(rows)):

@@ -1,0 +1,58 @@
+"""Sums over each channel of an image, with full vectors whatever the number of channels.
+
+The image is read as lines of a few whole pixels each. Lanes run along a line, and the lines are summed in registers.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from hdm_kernels.contract import Host
+from hdm_kernels.cpu.memory import SLACK
+from hdm_kernels.cpu.tiles import add, full, load, spaced, store
+from hdm_kernels.jit import inline
+
+VECTORS = 2  # of a line that are summed side by side
+
+
+@cache
+def line_length(image: tuple[int, int, int], lanes: int) -> int:
+    """Return how many values a line has. Short lines waste lanes; long ones leave much to do value by value."""
+    height, width, channels = image
+    pixels, step = height * width, VECTORS * lanes
+
+    def cost(count: int) -> float:
+        return pixels // count * -(-count * channels // step) + count * channels
+
+    return channels * min((count for count in range(1, 2 * step) if pixels % count == 0), key=cost)
+
+
+@inline
+def new_line(length: int) -> Host:
+    return np.zeros(length + SLACK, np.float32)
+
+
+@inline
+def sum_lines(x: Host, row: int, length: int, line: Host, lanes: int) -> None:
+    vectors = spaced(lanes, VECTORS)
+    for left in range(0, length, VECTORS * lanes):
+        total = full(0, 1, VECTORS, lanes)
+        for start in range(row * x.shape[1], (row + 1) * x.shape[1], length):
+            total = add(total, load(x, start + left, vectors, lanes))
+        store(line, left, vectors, total)
+
+
+@inline
+def fold_line(line: Host, length: int, channels: int) -> None:
+    """Add a line's later pixels to its first."""
+    for left in range(channels, length, channels):
+        for channel in range(np.uint64(channels)):
+            line[channel] += line[np.uint64(left) + channel]
+
+
+@inline
+def repeat_pixel(line: Host, length: int, channels: int) -> None:
+    """Copy a line's first pixel to its later ones."""
+    for left in range(channels, length, channels):
+        for channel in range(np.uint64(channels)):
+            line[np.uint64(left) + channel] = line[channel]

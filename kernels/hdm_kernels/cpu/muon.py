@@ -1,0 +1,92 @@
+"""Muon's step. Threads share the matrices and no sum is split between them, so their number changes nothing."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Array, Host
+from hdm_kernels.cpu.matrices import matrix_product, pitch_of, product_tile
+from hdm_kernels.cpu.optimizers import flush
+from hdm_kernels.cpu.processor import Processor
+from hdm_kernels.jit import kernel
+
+_A, _B, _C = map(np.float32, MUON_COEFFICIENTS)
+_TINY = 1e-9  # of the direction's norm. Smaller entries become zero, before their fourth powers become denormal numbers
+_BLOCK = 96  # rows of a tall matrix that stay in cache while every tile visits them; a multiple of each tile's height
+
+
+def muon(
+    cpu: Processor, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float
+) -> None:
+    slots, rows, columns = weights.shape
+    short, long = sorted((rows, columns))
+    height, vectors = product_tile(2 * cpu.lanes, cpu.lanes, cpu.registers)
+    pitch = pitch_of(short + -short % (vectors * cpu.lanes))
+    compiled = _kernel(height, vectors, cpu.lanes)
+    factors = tuple(map(np.float32, (rate * max(1, rows / columns) ** 0.5, 1 - rate * decay, momentum)))
+
+    def run(first: int, last: int) -> None:
+        tall, square = cpu.zeros(2, long + height, pitch), cpu.zeros(2, short + height, pitch)
+        compiled(weights[first:last], grads[first:last], velocity[first:last], *factors, tall, square)
+
+    cpu.divide(run, slots, 2 * MUON_STEPS * short * short * long, multiple=1)
+
+
+@cache
+def _kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
+    @kernel
+    def muon_step(
+        weights: Host,
+        grads: Host,
+        velocity: Host,
+        rate: np.float32,
+        keep: np.float32,
+        momentum: np.float32,
+        tall: Host,
+        square: Host,
+    ) -> None:
+        # The direction x is laid out tall. A step is then gram = x' x and x = x (a + b gram + c gram^2), in which
+        # every right-hand matrix is read along its rows, and nothing is transposed.
+        _, rows, columns = weights.shape
+        short, long, pitch = min(rows, columns), max(rows, columns), tall.shape[2]
+        row_step, column_step = (pitch, 1) if rows > columns else (1, pitch)
+        gram, polynomial = square[0], square[1]
+        for slot in range(len(weights)):
+            x, spare = tall[0], tall[1]
+            flat, squares = x.reshape(-1), 0.0
+            for row in range(rows):
+                for column in range(columns):
+                    gradient, mean = grads[slot, row, column], velocity[slot, row, column]
+                    velocity[slot, row, column] = mean = flush(gradient + momentum * (mean - gradient))
+                    grads[slot, row, column] = gradient + momentum * (mean - gradient)
+                for column in range(columns):
+                    squares += np.float64(grads[slot, row, column]) ** 2
+            factor = np.float32(1 / max(np.sqrt(squares), MUON_EPSILON))
+            for row in range(rows):
+                for column in range(columns):
+                    value = factor * grads[slot, row, column]
+                    flat[np.uint64(row * row_step + column * column_step)] = 0 if abs(value) < _TINY else value
+            grads[slot].fill(0)
+
+            for _ in range(MUON_STEPS):
+                for top in range(0, long, _BLOCK):
+                    shape = short, min(_BLOCK, long - top), short
+                    matrix_product(x[top:], (1, pitch), x[top:], gram, shape, top > 0, height, vectors, lanes)
+                matrix_product(gram, (pitch, 1), gram, polynomial, (short, short, short), False, height, vectors, lanes)
+                for i in range(short):
+                    for j in range(short):
+                        polynomial[i, j] = _B * gram[i, j] + _C * polynomial[i, j]
+                    polynomial[i, i] += _A
+                for top in range(0, long, _BLOCK):
+                    shape = min(_BLOCK, long - top), short, short
+                    matrix_product(x[top:], (pitch, 1), polynomial, spare[top:], shape, False, height, vectors, lanes)
+                x, spare = spare, x
+
+            flat = x.reshape(-1)
+            for row in range(rows):
+                for column in range(columns):
+                    update = flat[np.uint64(row * row_step + column * column_step)]
+                    weights[slot, row, column] = flush(keep * weights[slot, row, column] - rate * update)
+
+    return muon_step
