@@ -108,7 +108,9 @@ def time_prediction(setup: Setup, model: hdm.DHMClassifier) -> None:
 def time_ioda(setup: Setup, batches: list[int]) -> None:
     for batch in batches:
         trainers = ioda_speed.ours, ioda_speed.pytorch
-        ours, theirs = (alone(ioda_speed.epoch, own, batch, setup.threads, setup.device)["seconds"] for own in trainers)
+        ours, theirs = (
+            alone(ioda_speed.epoch, side, batch, setup.threads, setup.device)["seconds"] for side in trainers
+        )
         _compare(f"IODA, an epoch of {ioda_speed.SAMPLES:,} samples in batches of {batch}", ours, theirs)
 
 

@@ -1,14 +1,21 @@
 """The back ends of hdm: one contract (`contract.Ops`), met by `reference`, `cpu` and `cuda`."""
 
+import warnings
 from functools import cache
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from hdm_kernels.contract import Ops
+
+if TYPE_CHECKING:
+    from hdm_kernels.cuda import CudaOps
 
 BACKENDS = ("auto", "cpu", "cuda", "numpy")
 
 WORTH_A_GPU = 2e11
 """Multiplications. A CPU takes some seconds over so many, and so does starting a GPU."""
+
+_warned_of: set[int] = set()  # the GPUs that "auto" has said it cannot use
 
 
 def get_ops(backend: str = "auto", threads: int = 1, device: int = 0) -> Ops:
@@ -20,18 +27,35 @@ def get_ops(backend: str = "auto", threads: int = 1, device: int = 0) -> Ops:
 
 
 def choose(backend: str, multiplications: float, device: int = 0) -> str:
-    """Return "cpu", "cuda" or "numpy" for a whole job. "auto" looks for a GPU only if the job is worth one."""
+    """Return "cpu", "cuda" or "numpy" for a whole job.
+
+    "auto" looks for a GPU only if the job is worth one and the CUDA packages are installed. If it then cannot use the
+    GPU, it warns once with the cause, and takes the CPU.
+    """
     if _known(backend) != "auto":
         return backend
-    if multiplications < WORTH_A_GPU:
+    if multiplications < WORTH_A_GPU or not find_spec("numba_cuda"):
         return "cpu"
     try:
-        _cuda_ops(device)
-    except ValueError:
+        ops = _cuda_ops(device)
+        if ops.device.name == "simulator":
+            return "cpu"
+        _require_memory(ops)
+    except (ValueError, RuntimeError) as error:
+        if device not in _warned_of:
+            _warned_of.add(device)
+            warnings.warn(f"backend='auto' is using the CPU, since {error}", RuntimeWarning, stacklevel=2)
         return "cpu"
-    from hdm_kernels.cuda.language import SIMULATED
+    return "cuda"
 
-    return "cpu" if SIMULATED else "cuda"
+
+def _require_memory(ops: "CudaOps") -> None:
+    free = ops.free_bytes()
+    if free < ops.working_bytes:
+        raise ValueError(
+            f"the {ops.device.name} has {free / 1e9:.2f} GB free, and a job may need {ops.working_bytes / 1e9:.2f} GB; "
+            "backend='cuda' would try it all the same"
+        )
 
 
 def _known(backend: str) -> str:
@@ -51,8 +75,8 @@ def _host_ops(backend: str, threads: int) -> Ops:
     return CpuOps(threads)
 
 
-def _cuda_ops(device: int) -> Ops:
-    advice = "install it with: pip install 'hdm[cuda]'"
+def _cuda_ops(device: int) -> "CudaOps":
+    advice = "install it with pip install 'hdm[cuda]', or 'hdm[cuda12]' for a driver of CUDA 12"
     if not find_spec("numba_cuda"):
         raise ValueError(f"backend='cuda' needs the package numba-cuda; {advice}")
     try:

@@ -35,7 +35,7 @@ def cuda_ops():
     def spoilt(pool, shape, dtype):
         array = empty(pool, shape, dtype)
         if array.size:
-            pool._device.fill(array.address, 255, array.nbytes)
+            pool._queue.fill(array.address, 255, array.nbytes)
         return array
 
     with pytest.MonkeyPatch.context() as patch:
@@ -63,7 +63,7 @@ def _run_block(manager, block, *arguments):
             paused.put("waiting")
             self.turn.get()
 
-    threads, states = [Thread(lambda: manager._f(*arguments), manager, block, own, False) for own in order], set()
+    threads, states = [Thread(lambda: manager._f(*arguments), manager, block, place, False) for place in order], set()
     while states != {"ended"}:
         states = set()
         for thread in threads:

@@ -8,7 +8,8 @@ class Recorder:
     name, sizes = "recorder", Sizes()
 
     def __init__(self):
-        self.launches, self.allocations = [], 0
+        self.launches = []
+        self.allocations = self.uploads = 0
 
     def memory(self):
         return 2**36, 2**36
@@ -20,11 +21,15 @@ class Recorder:
     def read(self, address, host):
         host.fill(0)
 
-    def launch(self, kernel, grid, threads, arguments):
-        Arguments(kernel).set(arguments)  # which refuses a wrong count, and an integer beyond 32 bits
+    def write(self, address, host):
+        self.uploads += 1
+
+    def prepare(self, kernel, grid, threads, arguments):
+        Arguments(kernel).pack(arguments)  # which refuses a wrong count, and an integer beyond 32 bits
         self.launches.append((kernel, grid, threads))
+        return self.ignore
 
     def ignore(self, *_):
         pass
 
-    free = write = copy = fill = ignore
+    free = copy = fill = ignore

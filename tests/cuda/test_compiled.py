@@ -1,10 +1,12 @@
 """What can be checked of the real kernels without a GPU: their PTX, their registers, and their launches."""
 
 import ctypes
+import itertools
 import re
 import struct
 import subprocess
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +26,7 @@ SHARED_BYTES, REGISTERS, THREADS, GRID = 48 * 1024, 65_536, 1024, (2**31 - 1, 65
 @pytest.fixture(scope="module")
 def kernels():
     from hdm_kernels import cuda
-    from hdm_kernels.cuda import conv, dense, fitting, rows, sampling
+    from hdm_kernels.cuda import batches, conv, dense, depthwise, fitting, muon, norm, sampling
     from hdm_kernels.cuda.device import Sizes
     from hdm_kernels.cuda.language import Kernel
     from hdm_kernels.cuda.tiling import channel_width
@@ -32,9 +34,12 @@ def kernels():
     side, threads = Sizes().side, Sizes().side ** 2
     modules = [module for module in vars(cuda).values() if isinstance(module, type(cuda))]
     found = [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
-    found += [rows._load.on(np.float32)]
-    found += [dense._multiply(side), dense._outer(side), fitting._residual(threads)]
-    found += [sampling._patches(threads)]
+    found += [kernel.on(np.float32) for kernel in (batches._load, batches._warp)]
+    found += [kernel(side) for kernel in (dense._multiply, dense._outer, muon._multiply)]
+    found += [
+        kernel(threads) for kernel in (fitting._residual, sampling._patches, depthwise._gradients, muon._direction)
+    ]
+    found += [kernel(threads) for kernel in (norm._normalize, norm._normalize_backward, norm._gradients)]
     widths = set(map(channel_width, range(1, 100)))
     found += [kernel(threads, width) for kernel in (conv.convolve, conv.correlate) for width in widths]
     return {repr(kernel): kernel for kernel in found}
@@ -57,53 +62,89 @@ def assert_launchable(ops, kernels):
         assert all(1 <= size <= most for size, most in zip(grid, GRID, strict=True))
 
 
-@pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
-def test_every_kernel_compiles_to_float32_in_registers(kernels, ops, capability, tmp_path):
+def test_every_kernel_compiles_to_float32_in_registers(kernels, ops, tmp_path):
     from cuda.pathfinder import find_nvidia_binary_utility
 
+    from hdm_kernels.cuda import ptx
     from hdm_kernels.cuda.driver import Arguments
 
-    if not (ptxas := find_nvidia_binary_utility("ptxas")):
+    ptxas = find_nvidia_binary_utility("ptxas")
+    if not ptxas:
         pytest.skip("ptxas is not installed")
     for name, kernel in kernels.items():
-        code = kernel.compile(capability)
+        code = ptx.compiled(kernel)
         assert not re.findall(r"\.f64|\batom\.|\bred\.|\.extern|\bcall\b", code), name
         sizes = [int(bits) // 8 for bits in re.findall(r"^\s*\.param \.[usf](\d+)", code, re.MULTILINE)]
         assert sizes == [struct.calcsize(letter) for letter in Arguments(kernel).codes], name
         (tmp_path / "kernel.ptx").write_text(code)
-        command = [ptxas, "-v", "-arch=sm_{}{}".format(*capability), "kernel.ptx"]
-        report = subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
-        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, name
-        assert sum(map(int, re.findall(r"(\d+) bytes smem", report))) <= SHARED_BYTES, name
-        assert 2 * ops.threads * int(re.search(r"Used (\d+) registers", report)[1]) <= REGISTERS, name  # two blocks
+        for capability in ptx.CAPABILITY, (8, 0), (9, 0):
+            command = [ptxas, "-v", "-arch=sm_{}{}".format(*capability), "kernel.ptx"]
+            report = subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+            assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, name
+            assert sum(map(int, re.findall(r"(\d+) bytes smem", report))) <= SHARED_BYTES, name
+            registers = int(re.search(r"Used (\d+) registers", report)[1])
+            assert 2 * ops.threads * registers <= REGISTERS, name  # two blocks
 
 
 def test_arguments_lie_where_their_addresses_say(ops):
     from hdm_kernels.cuda import driver, pointwise
 
     arguments, arrays = driver.Arguments(pointwise._drop), [ops.empty(1) for _ in range(3)]
-    arguments.set([7, True, np.uint32(2**32 - 1), 0.5, *arrays])
+    arguments.values.raw = arguments.pack([7, True, np.uint32(2**32 - 1), 0.5, *arrays])
     addresses = (ctypes.c_void_p * 7).from_address(arguments.address)
     types = ctypes.c_int32, ctypes.c_int32, ctypes.c_uint32, ctypes.c_float, *[ctypes.c_uint64] * 3
     values = [kind.from_address(address).value for kind, address in zip(types, addresses, strict=True)]
     assert values == [7, 1, 2**32 - 1, 0.5, *(array.address for array in arrays)]
 
 
-def test_the_disk_cache_keeps_variants_apart_and_is_optional(monkeypatch, tmp_path):
-    from hdm_kernels.cuda import fitting, ptx, rows
-    from hdm_kernels.cuda.language import Kernel
+class TestTheDiskCache:
+    @pytest.fixture
+    def ptx(self, monkeypatch, tmp_path):
+        """The module, with a compiler whose code is how often it has run."""
+        from hdm_kernels.cuda import ptx
+        from hdm_kernels.cuda.language import Kernel
 
-    made = []
-    monkeypatch.setattr(Kernel, "compile", lambda *_: made.append(None) or str(len(made)))
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    variants = rows._load, rows._load.on(np.float32), fitting._residual(4), fitting._residual(16), rows._load
-    assert [ptx.compiled(kernel, (8, 0)) for kernel in variants] == ["1", "2", "3", "4", "1"]
-    assert ptx.compiled(rows._load, (9, 0)) == "5"
-    monkeypatch.setattr(ptx, "digest_of_sources", lambda folder: "edited")
-    assert ptx.compiled(rows._load, (9, 0)) == "6"
-    (tmp_path / "file").touch()
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "file"))
-    assert ptx.compiled(rows._load, (9, 0)) == "7"
+        runs = itertools.count(1)
+        monkeypatch.setattr(Kernel, "compile", lambda *_: f"run\n{next(runs)}")
+        monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+        yield ptx
+        ptx._compilers.cache_clear()
+
+    @pytest.fixture
+    def kernel(self):
+        from hdm_kernels.cuda import batches
+
+        return batches._load
+
+    def test_variants_are_kept_apart(self, ptx, kernel, monkeypatch):
+        from hdm_kernels.cuda.fitting import _residual
+
+        variants = kernel, kernel.on(np.float32), _residual(4), _residual(16), kernel
+        assert [ptx.compiled(variant)[-1] for variant in variants] == ["1", "2", "3", "4", "1"]
+        monkeypatch.setattr(ptx, "CAPABILITY", (9, 0))
+        assert ptx.compiled(kernel) == "run\n5"
+        monkeypatch.setattr(ptx, "digest_of_sources", lambda folder: "edited")
+        assert ptx.compiled(kernel) == "run\n6"
+
+    def test_a_new_nvvm_outside_any_package_is_noticed(self, ptx, kernel, monkeypatch, tmp_path):
+        library = tmp_path / "libnvvm.so"
+        monkeypatch.setattr(ptx.pathfinder, "load_nvidia_dynamic_lib", lambda _: SimpleNamespace(abs_path=library))
+        for content, expected in ("old", "run\n1"), ("newer", "run\n2"):
+            library.write_text(content)
+            ptx._compilers.cache_clear()
+            assert ptx.compiled(kernel) == expected
+
+    @pytest.mark.parametrize("damage", [lambda code: b"", lambda code: code[:-1], lambda code: b"\xff" * len(code)])
+    def test_a_damaged_file_is_replaced(self, ptx, kernel, tmp_path, damage):
+        ptx.compiled(kernel)
+        (path,) = tmp_path.rglob("*.ptx")
+        path.write_bytes(damage(path.read_bytes()))
+        assert [ptx.compiled(kernel), ptx.compiled(kernel)] == ["run\n2"] * 2
+
+    def test_it_is_optional(self, ptx, kernel, monkeypatch, tmp_path):
+        (tmp_path / "file").touch()
+        monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "file"))
+        assert [ptx.compiled(kernel), ptx.compiled(kernel)] == ["run\n1", "run\n2"]
 
 
 OPTIONS = {"backend": "cuda", "epochs": 1, "random_state": 0}
@@ -131,17 +172,17 @@ def test_the_landmark_presets_use_only_those_kernels(kernels, ops, kind, preset,
     assert_launchable(ops, kernels)
 
 
-def test_launches_follow_levels_and_memory_is_reused(ops):
+def test_a_step_takes_few_launches_and_uploads_and_no_new_memory(ops):
     def count(epochs):
-        launches, allocations = len(ops.device.launches), ops.device.allocations
-        model = hdm.DHMClassifier("separated", tolerance=0, **OPTIONS | {"epochs": epochs})
-        model.fit(*bars(500, side=28))
+        device = ops.device
+        before = np.array([len(device.launches), device.uploads, device.allocations])
+        hdm.DHMClassifier("separated", tolerance=0, **OPTIONS | {"epochs": epochs}).fit(*bars(500, side=28))
         ops.pool.release()
-        return np.array([len(ops.device.launches) - launches, ops.device.allocations - allocations])
+        return np.array([len(device.launches), device.uploads, device.allocations]) - before
 
     count(1)
-    launches, allocations = count(4) - count(3)
-    assert 7 * 3 <= launches <= 7 * 20 and allocations == 0
+    launches, uploads, allocations = (count(13) - count(3)) / 10
+    assert 7 * 8 <= launches <= 62 and uploads <= 20 and allocations < 1, (launches, uploads, allocations)
 
 
 def run_block(ops, block, n):
@@ -180,18 +221,24 @@ def test_a_layer_beyond_the_limits_is_refused(ops, block, n):
         run_block(ops, block, n)
 
 
+def test_a_small_batch_is_spread_over_many_blocks(ops):
+    run_block(ops, Block(Window((12, 12, 6), (5, 5)), 8, (2, 2), "relu"), 500)
+    assert [prod(grid) >= 500 for _, grid, _ in ops.device.launches] == [True] * 3
+
+
 def sides(most):
     return st.tuples(st.integers(1, most), st.integers(1, most))
 
 
 @given(sides(20), sides(40), sides(6), sides(16), st.integers(1, 600), st.booleans())
 def test_a_tiling_fits_its_block(cells, size, stride, pool, depth, for_weights):
-    from hdm_kernels.cuda.tiling import OWN, Slide, plan, room
+    from hdm_kernels.cuda.tiling import PER_THREAD, Slide, plan, room
 
     grid = cells[0] * pool[0], cells[1] * pool[1]
     t = plan(Slide(999, 999, depth, *size, *stride, 0, 0, *grid, 8), (1, 1) if for_weights else pool, 256, for_weights)
     places, taps = t.members * t.tile_height * t.tile_width, t.part_height * t.part_width * t.part_depth
-    (owned, stepped), (floats, steps) = (taps, places) if for_weights else (places, taps), room(256)
-    assert owned <= 256 * OWN and stepped <= steps
+    in_registers, stepped = (taps, places) if for_weights else (places, taps)
+    floats, steps = room(256)
+    assert in_registers <= 256 * PER_THREAD and stepped <= steps
     assert t.members * t.region_height * t.region_width * t.region_depth <= floats
     assert t.tiles * t.tile_height * t.tile_width >= prod(grid) and t.parts * taps >= prod(size) * depth

@@ -107,7 +107,19 @@ def test_data_larger_than_the_device_are_streamed(small):
     data = np.arange(2.0**15).reshape(-1, 1, 1, 1)
     with small.holding():
         assert rows_of(small, data) == [2, 0]
-    assert small.device.memory() == (2**16, 2**16)
+
+
+@needs_simulator
+def test_memory_is_kept_during_a_job_and_handed_back_after_it(small):
+    def taken():
+        return small.device.capacity - small.device.memory()[0]
+
+    with small.holding():
+        small.map(lambda _: small.zeros(2**12).size, [0])
+        assert taken() == 2**14
+    assert taken() == 0
+    small.map(lambda _: small.zeros(2**12).size, [0])
+    assert taken() == 0
 
 
 def test_threads_share_the_device(ops):

@@ -37,7 +37,9 @@ def classifier(tree=None, options=None, **parts):
 def assert_same_training(model, X, y, method, tolerance=1e-4, **given):
     """The results must agree far more closely than those of two rates do, or agreeing would show nothing."""
     settings = {"backend": "cuda"}, {"backend": "cpu"}, {"backend": "cpu", "learning_rate": 0.03}
-    ours, expected, other = (getattr(clone(model).set_params(**own).fit(X, y), method)(X, **given) for own in settings)
+    ours, expected, other = (
+        getattr(clone(model).set_params(**changes).fit(X, y), method)(X, **given) for changes in settings
+    )
     assert np.abs(ours - expected).max() < tolerance < np.abs(other - expected).max() / 10
 
 

@@ -6,10 +6,24 @@ from functools import cache
 import numpy as np
 
 from hdm_kernels.cpu import CpuOps
-from hdm_kernels.cuda import conv, fitting, optimizers, pointwise, pool, rows, sampling, ternary
+from hdm_kernels.cuda import (
+    batches,
+    conv,
+    depthwise,
+    fitting,
+    muon,
+    norm,
+    optimizers,
+    pointwise,
+    pool,
+    rows,
+    sampling,
+    ternary,
+)
 from hdm_kernels.cuda.driver import Driver, count_devices
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import SIMULATED
+from hdm_kernels.cuda.self_test import self_test
 from hdm_kernels.cuda.simulator import Simulator
 
 
@@ -18,9 +32,11 @@ class CudaOps(Gpu):
     dtype: type = np.float32
 
     take = rows.take
+    add = rows.add
     add_rows = rows.add_rows
     append = rows.append
-    load_batch = rows.load_batch
+    load_batch = batches.load_batch
+    load_warped = batches.load_warped
     crop = staticmethod(CpuOps().crop)  # the photo and the canvas are both on the host
     patches = sampling.patches
     pack_conv = staticmethod(conv.pack_conv)
@@ -29,6 +45,9 @@ class CudaOps(Gpu):
     pack_ternary = ternary.pack_ternary
     local_binary = ternary.local_binary
     ternary = ternary.ternary
+    depthwise = depthwise.depthwise
+    group_norm = norm.group_norm
+    average_pool = pool.average_pool
     max_pool = pool.max_pool
     activate = pointwise.activate
     dropout = pointwise.dropout
@@ -38,24 +57,32 @@ class CudaOps(Gpu):
     fold = optimizers.fold
     adam = optimizers.adam
     sgd = optimizers.sgd
+    muon = muon.muon
+    blend = optimizers.blend
 
 
 def on_device(number: int) -> CudaOps:
     """Return the one back end of the GPU with this number, modulo how many there are."""
-    return _opened(0 if SIMULATED else number % count_devices(), os.getpid())
+    number = 0 if SIMULATED else number % count_devices()
+    try:
+        opened = _opened(number, os.getpid())
+    except MemoryError as error:  # which may pass, and so is not remembered
+        raise ValueError(f"backend='cuda' cannot use GPU {number}: it has no free memory") from error
+    if isinstance(opened, Exception):
+        raise ValueError(f"backend='cuda' cannot use GPU {number}: {opened}") from opened
+    return opened
 
 
 @cache
-def _opened(number: int, process: int) -> CudaOps:
-    """A GPU counts as working once it has run a kernel. A forked child cannot use its parent's."""
+def _opened(number: int, process: int) -> CudaOps | Exception:
+    """Start a GPU and test it, once in each process. Return its back end, or what went wrong."""
     if SIMULATED:
         return CudaOps(Simulator())
     try:
         ops = CudaOps(Driver(number))
-        ops.to_host(ops.activate("relu", ops.zeros(1, 1))[0])
+        self_test(ops)
+    except MemoryError:
+        raise
     except Exception as error:  # the compiler and the driver have many kinds
-        raise ValueError(
-            f"backend='cuda' cannot run a kernel on GPU {number}: {error}. It needs a driver for CUDA 13, and the "
-            "packages of: pip install 'hdm[cuda]'"
-        ) from error
+        return error
     return ops

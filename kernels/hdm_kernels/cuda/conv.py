@@ -1,10 +1,10 @@
 """A block, forward and backward. A window that covers its whole image is a dense layer, and has other kernels.
 
-The backward pass first undoes the activation and the pool. The gradient of the input is then a convolution too: of that
-result, spaced out by the stride, with the weights turned round.
+The gradient of the input is a convolution too: of the gradient before the pool and the activation, spaced out by the
+stride, with the weights turned round.
 """
 
-from math import prod
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,12 @@ from hdm_kernels.cuda import dense
 from hdm_kernels.cuda.conv_places import convolve
 from hdm_kernels.cuda.conv_taps import correlate
 from hdm_kernels.cuda.gpu import Gpu, pieces
-from hdm_kernels.cuda.language import ZERO, Bytes, Floats, Ints, Kernel, cuda, divide, unravel
-from hdm_kernels.cuda.pointwise import CODES, IDENTITY, activation_backward, slope
-from hdm_kernels.cuda.runs import add_by_node, cut
-from hdm_kernels.cuda.tiling import Slide, channel_width, plan
+from hdm_kernels.cuda.language import Kernel
+from hdm_kernels.cuda.partial_sums import add_by_node
+from hdm_kernels.cuda.pointwise import activation_backward
+from hdm_kernels.cuda.runs import cut
+from hdm_kernels.cuda.tiling import Slide, Tiling, channel_width, plan
+from hdm_kernels.cuda.unpooling import Output
 from hdm_kernels.geometry import Block, Window
 
 
@@ -26,13 +28,15 @@ class Packed(NamedTuple):
     weights: Array  # (slots, channels, taps)
     bias: Array  # (slots, channels)
     slide: Slide | None  # over the places that the pools use; None for a dense layer
+    output: Output
 
 
 def pack_conv(block: Block, weights: Array, bias: Array) -> Packed:
-    window, (height, width, channels) = block.window, block.output
+    window, out = block.window, Output.of(block)
     if window.size == window.image[:2] and window.padding == (0, 0):
-        return Packed(block, weights, bias, None)
-    return Packed(block, weights, bias, Slide.of(window, (height * block.pool[0], width * block.pool[1]), channels))
+        return Packed(block, weights, bias, None, out)
+    grid = out.height * out.pool_height, out.width * out.pool_width
+    return Packed(block, weights, bias, Slide.of(window, grid, out.channels), out)
 
 
 def repack_conv(packed: Packed) -> None:
@@ -45,104 +49,84 @@ def conv(gpu: Gpu, packed: Packed, x: Array, rows: Index, slots: Index, training
 
 
 def _dense(gpu: Gpu, packed: Packed, x: Array, rows: Index, slots: Index) -> tuple[Array, ConvBackward]:
-    block, weights, bias, _ = packed
-    y = dense.multiply(gpu, weights, bias, block.activation, x, rows, slots)
+    weights, activation = packed.weights, packed.block.activation
+    y = dense.multiply(gpu, weights, packed.bias, activation, x, rows, slots)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        dz, own = activation_backward(gpu, block.activation, y, dy, live), slots[live]
+        dz = activation_backward(gpu, activation, y, dy, live)
+        live_slots = slots[live]
         if d_weights is not None:
-            dense.add_gradients(gpu, x, dz, rows[live], own, d_weights, d_bias)
-        return dense.multiply(gpu, weights, None, "identity", dz, np.arange(len(live)), own) if need_dx else None
+            dense.add_gradients(gpu, x, dz, rows[live], live_slots, d_weights, d_bias)
+        if not need_dx:
+            return None
+        return dense.multiply(gpu, weights, None, "identity", dz, np.arange(len(live)), live_slots)
 
     return y, backward
 
 
 def _sliding(gpu: Gpu, packed: Packed, x: Array, rows: Index, slots: Index) -> tuple[Array, ConvBackward]:
-    block, _, _, slide = packed
+    block, weights, bias, slide, out = packed
     assert slide
-    y, winners = _convolve(gpu, packed, x, rows, slots, turned=False)
-
-    def unpooled(dy: Array, live: Index, spacing: tuple[int, int]) -> Array:
-        if block.pool == spacing == (1, 1) and block.activation == "identity":
-            return dy
-        make = gpu.empty if spacing == (1, 1) else gpu.zeros
-        dz = make(len(live), slide.grid_height * slide.grid_width * prod(spacing) * block.channels)
-        sizes = *block.output, *block.pool, *spacing, CODES[block.activation]
-        gpu.each(_unpool, dy.size, *sizes, gpu.asarray(live, np.int32), y, winners, dy, dz)
-        return dz
+    y = gpu.empty(len(rows), block.size)
+    winners = gpu.empty(0 if block.pool == (1, 1) else y.size, dtype=np.uint8)
+    forward = _launch(slide, block.pool, gpu.threads)
+    _convolve(gpu, forward, slots, out, 0, 0, gpu.table(rows), x, weights, bias, y, winners, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        dz, own = unpooled(dy, live, (1, 1)), slots[live]
+        live_slots = slots[live]
+        live_table = gpu.table(live)
         if d_weights is not None:
-            _add_gradients(gpu, slide, x, dz, rows[live], own, [d_weights, d_bias])
+            arrays = live_table, gpu.table(rows[live]), x, y, winners, dy
+            _add_gradients(gpu, slide, out, live_slots, arrays, [d_weights, d_bias])
         if not need_dx:
             return None
-        if block.window.stride != (1, 1):
-            dz = unpooled(dy, live, block.window.stride)
-        return _convolve(gpu, packed._replace(slide=_turned(slide)), dz, np.arange(len(live)), own, turned=True)[0]
+        dx = gpu.empty(len(live), slide.height * slide.width * slide.depth)
+        turned = _launch(_turned(slide), (1, 1), gpu.threads)
+        _convolve(gpu, turned, live_slots, out, *block.window.stride, live_table, dy, weights, bias, y, winners, dx)
+        return dx
 
     return y, backward
 
 
+@cache
 def _turned(s: Slide) -> Slide:
+    """Return the slide that gives the gradient of this one's input."""
     image = s.grid_height * s.stride_down, s.grid_width * s.stride_across, s.channels
     padding = s.window_height - 1 - s.top, s.window_width - 1 - s.left
     return Slide.of(Window(image, (s.window_height, s.window_width), (1, 1), padding), (s.height, s.width), s.depth)
 
 
-def _convolve(gpu: Gpu, packed: Packed, x: Array, rows: Index, slots: Index, turned: bool) -> tuple[Array, Array]:
-    """Return the output, and the winner of each pool. `turned` leaves out the bias, the pool and the activation."""
-    block, weights, bias, slide = packed
-    assert slide
-    pool, activation = ((1, 1), IDENTITY) if turned else (block.pool, CODES[block.activation])
-    tiling, width = plan(slide, pool, gpu.threads, False), channel_width(slide.channels)
-    y = gpu.empty(len(rows), slide.grid_height * slide.grid_width // prod(pool) * slide.channels)
-    winners, jobs = gpu.empty(0 if pool == (1, 1) else y.size, dtype=np.uint8), cut(slots, tiling.members)
-    gpu.launch(
-        convolve(gpu.threads, width),
-        (len(jobs), tiling.tiles, pieces(slide.channels, width)),
-        *(slide, tiling, turned, activation, *gpu.tables(jobs, rows), x, weights, bias, y, winners),
-    )
-    return y, winners
+class _Launch(NamedTuple):
+    """What all launches of a kernel on one slide have in common."""
+
+    kernel: Kernel
+    slide: Slide
+    tiling: Tiling
+    blocks: tuple[int, int]  # of one job, along the grid's second and third axes
 
 
-def _add_gradients(gpu: Gpu, slide: Slide, x: Array, dz: Array, rows: Index, slots: Index, grads: list[Array]) -> None:
-    tiling, width = plan(slide, (1, 1), gpu.threads, True), channel_width(slide.channels)
-    kernel, blocks = correlate(gpu.threads, width), (tiling.parts, pieces(slide.channels, width))
+@cache
+def _launch(slide: Slide, pool: tuple[int, int], threads: int, for_weights: bool = False) -> _Launch:
+    tiling = plan(slide, pool, threads, for_weights)
+    width = channel_width(slide.channels)
+    groups = pieces(slide.channels, width)
+    if for_weights:
+        return _Launch(correlate(threads, width), slide, tiling, (tiling.parts, groups))
+    return _Launch(convolve(threads, width), slide, tiling, (tiling.tiles, groups))
 
-    def add(jobs: Array, own_rows: Array, *totals: Array) -> None:
-        gpu.launch(kernel, (len(jobs) // 3, *blocks), slide, tiling, jobs, own_rows, x, dz, *totals)
 
-    add_by_node(gpu, rows, slots, tiling.members, prod(blocks), grads, add)
+def _convolve(gpu: Gpu, launch: _Launch, slots: Index, *arguments: object) -> None:
+    """Launch `convolve`; `arguments` are those after its jobs. A block takes fewer pairs where that fills the GPU."""
+    kernel, slide, tiling, (tiles, groups) = launch
+    jobs = cut(slots, min(tiling.members, pieces(len(slots) * tiles * groups, gpu.sizes.busy)))
+    gpu.launch(kernel, (len(jobs), tiles, groups), slide, tiling, gpu.table(jobs), *arguments)
 
 
-@Kernel
-def _unpool(
-    count: int,
-    height: int,
-    width: int,
-    channels: int,
-    pool_height: int,
-    pool_width: int,
-    down: int,
-    across: int,
-    activation: int,
-    live: Ints,
-    y: Floats,
-    winners: Bytes,
-    dy: Floats,
-    dz: Floats,
-) -> None:
-    # dy is (live, height, width, channels). dz has each pool's places, `down` and `across` apart. A thread writes one
-    # channel of a whole pool, so it finds its place and its gradient once for all of them.
-    for i in range(cuda.grid(1), count, cuda.gridsize(1)):
-        line, cell, channel = unravel(i, width, channels)
-        pair, within = divide(i, height * width * channels)
-        source = live[pair] * height * width * channels + within
-        gradient = dy[i] * slope(activation, y[source])
-        winner = winners[source] if pool_height * pool_width > 1 else np.uint8(0)
-        for row in range(pool_height):
-            start = ((line * pool_height + row) * down * width + cell) * pool_width
-            for column in range(pool_width):
-                won = row * pool_width + column == winner
-                dz[(start + column) * across * channels + channel] = gradient if won else ZERO
+def _add_gradients(gpu: Gpu, slide: Slide, out: Output, slots: Index, arrays: tuple, grads: list[Array]) -> None:
+    """Launch `correlate`; `arrays` are those that it reads."""
+    kernel, _, tiling, (parts, groups) = _launch(slide, (1, 1), gpu.threads, for_weights=True)
+
+    def run(jobs: Index, *sums: Array) -> None:
+        gpu.launch(kernel, (len(jobs), parts, groups), slide, tiling, gpu.table(jobs), out, *arrays, *sums)
+
+    add_by_node(gpu, slots, 1, parts * groups, grads, run)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Call, Host
 from hdm_kernels.cuda.language import Kernel
 
 
@@ -11,12 +11,18 @@ class Sizes(NamedTuple):
     """How work is cut up. These fix the order of every sum, so they are the same for all cards."""
 
     side: int = 16  # a block has its square of threads; a power of two
-    busy: int = 512  # blocks that keep a large GPU busy; a long sum is split to make as many
+    busy: int = 512  # blocks that keep a large GPU busy; work is split to make as many
     most: int = 2048  # blocks of a kernel that loops over elements
+    staging: int = 2**20  # bytes of a buffer in which small arrays travel together
+    scratch: int = 2**23  # floats of a buffer in which partial sums wait
+    kept: int = 2**26  # bytes of idle memory that may stay in the pool between jobs
 
 
 class Device(Protocol):
-    """Everything happens in the order of the calls, whichever threads make them. Only `read` and `free` wait."""
+    """Everything happens in the order of the calls. `queue.Queue` makes them, from one thread at a time.
+
+    Any thread may call `memory`, `allocate` and `prepare`.
+    """
 
     name: str
     sizes: Sizes
@@ -30,12 +36,14 @@ class Device(Protocol):
     def free(self, address: int) -> None: ...
 
     def write(self, address: int, host: Host) -> None:
-        """Copy a contiguous array in. It may be changed as soon as this returns."""
+        """Copy a flat array of bytes in. It may be changed as soon as this returns."""
 
-    def read(self, address: int, host: Host) -> None: ...
+    def read(self, address: int, host: Host) -> None:
+        """Wait for all earlier work, and fill a contiguous array."""
 
     def copy(self, target: int, source: int, size: int) -> None: ...
 
     def fill(self, address: int, byte: int, size: int) -> None: ...
 
-    def launch(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> None: ...
+    def prepare(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> Call:
+        """Compile a kernel if it is new, and return a call that launches it on these arguments."""

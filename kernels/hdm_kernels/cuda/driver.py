@@ -1,34 +1,42 @@
 """A real GPU, through NVIDIA's bindings of its driver.
 
-A step of training is some hundred short launches, so their cost in Python counts. Numba's dispatcher builds a launch
-configuration and an object for each argument every time; here a launch is one `struct.pack_into` and one driver call.
+A step of training is dozens of short launches, so their cost in Python counts. Numba's dispatcher builds a launch
+configuration and an object for each argument every time; here a launch is one `struct.pack` and one driver call.
 """
 
+import ctypes
 import re
 import struct
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Call, Host
 from hdm_kernels.cuda import ptx
 from hdm_kernels.cuda.device import Sizes
 from hdm_kernels.cuda.language import Kernel, Pointer
-from hdm_kernels.cuda.memory import DeviceArray
 
-_OLDEST, _NEWEST = (7, 5), (9, 0)  # compute capabilities; the driver translates PTX for any later GPU
+_PINNED = 2**23  # bytes
+_SUCCESS = driver.CUresult.CUDA_SUCCESS
+_FORKED = (
+    "backend='cuda' cannot run in a forked child of a process that has used CUDA; start the child with "
+    "multiprocessing's 'spawn' or 'forkserver', or use backend='cpu'"
+)
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
     """Return the last of a call's results. The first is its status, which may be that of an earlier launch."""
+    if result[0] == _SUCCESS:
+        return result[-1]
     if result[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory; try a smaller model or batch_size, or backend='cpu'")
-    if result[0] != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"the CUDA driver reports {result[0].name}")
-    return result[-1]
+    if result[0] == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # the driver has been started, so by another process
+        raise ValueError(_FORKED)
+    raise RuntimeError(f"the CUDA driver reports {result[0].name}")
 
 
 def count_devices() -> int:
@@ -37,11 +45,26 @@ def count_devices() -> int:
         (status,) = driver.cuInit(0)
     except (RuntimeError, OSError) as error:
         raise ValueError("backend='cuda' needs NVIDIA's driver, and its library was not found") from error
-    if status not in (driver.CUresult.CUDA_SUCCESS, driver.CUresult.CUDA_ERROR_NO_DEVICE):
+    if status == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+        raise ValueError(_FORKED)
+    if status not in (_SUCCESS, driver.CUresult.CUDA_ERROR_NO_DEVICE):
         raise ValueError(f"backend='cuda' needs a working NVIDIA driver, and this one reports {status.name}")
-    if status == driver.CUresult.CUDA_ERROR_NO_DEVICE or not (count := _checked(driver.cuDeviceGetCount())):
+    count = _checked(driver.cuDeviceGetCount()) if status == _SUCCESS else 0
+    if not count:
         raise ValueError("backend='cuda' needs a GPU, and the driver finds no device; see CUDA_VISIBLE_DEVICES")
     return count
+
+
+def _check_age(name: str, capability: tuple[int, int]) -> None:
+    """Refuse a driver or a GPU that is older than the installed CUDA packages."""
+    supported = _checked(driver.cuDriverGetVersion()) // 1000
+    if supported < ptx.CUDA_RELEASE:
+        advice = "update the driver" + (", or install 'hdm[cuda12]' in their place" if supported == 12 else "")
+        raise RuntimeError(f"the driver is for CUDA {supported}, and the packages are for {ptx.CUDA_RELEASE}; {advice}")
+    if capability < ptx.CAPABILITY:
+        advice = "; install 'hdm[cuda12]' in their place" if capability >= (7, 0) else ""
+        found, least = ("{}.{}".format(*version) for version in (capability, ptx.CAPABILITY))
+        raise RuntimeError(f"the {name} has compute capability {found}, and the packages need {least}{advice}")
 
 
 class Arguments:
@@ -50,9 +73,11 @@ class Arguments:
     def __init__(self, kernel: Kernel) -> None:
         self.codes = "".join(map(self._codes, kernel.parameters))
         self._layout = struct.Struct(self.codes)
-        self._values = np.zeros(self._layout.size, np.uint8)
+        self._pointers = kernel.pointers
+        self._tuples = [place for place, kind in enumerate(kernel.parameters) if len(self._codes(kind)) > 1][::-1]
+        self.values = ctypes.create_string_buffer(self._layout.size)
         starts = [struct.calcsize(f"{self.codes[:place]}0{code}") for place, code in enumerate(self.codes)]
-        self._addresses = np.array([self._values.ctypes.data + start for start in starts], np.uint64)
+        self._addresses = np.array([ctypes.addressof(self.values) + start for start in starts], np.uint64)
         self.address = self._addresses.ctypes.data
 
     @staticmethod
@@ -61,14 +86,14 @@ class Arguments:
             return "Q"
         return {np.int32: "i", np.uint32: "I", np.float32: "f"}.get(parameter) or "i" * len(parameter._fields)
 
-    def set(self, arguments: Sequence[Any]) -> None:
-        values: list[Any] = []
-        for argument in arguments:
-            if isinstance(argument, tuple):
-                values += argument
-            else:
-                values.append(argument.address if isinstance(argument, DeviceArray) else argument)
-        self._layout.pack_into(self._values.data, 0, *values)
+    def pack(self, arguments: Sequence[Any]) -> bytes:
+        """Return what `values` must hold for a launch on these arguments."""
+        flat = list(arguments)
+        for place in self._pointers:
+            flat[place] = flat[place].address
+        for place in self._tuples:
+            flat[place : place + 1] = flat[place]
+        return self._layout.pack(*flat)
 
 
 class Driver:
@@ -81,38 +106,51 @@ class Driver:
         self.name: str = _checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         major = _checked(driver.cuDeviceGetAttribute(attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
         minor = _checked(driver.cuDeviceGetAttribute(attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
-        if (major, minor) < _OLDEST:
-            raise RuntimeError(f"the {self.name} has compute capability {major}.{minor}, and the least is 7.5")
-        self._capability = min((major, minor), _NEWEST)
+        _check_age(self.name, (major, minor))
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
         self._stream = self._call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+        self._pinned_address = int(self._call(driver.cuMemAllocHost, _PINNED))
+        self._pinned = np.asarray((ctypes.c_uint8 * _PINNED).from_address(self._pinned_address))
+        self._pinned_used = 0  # by uploads that the GPU may not have made yet
         self._loaded: dict[Kernel, tuple[Any, Arguments]] = {}
-        self._launching = threading.Lock()
+        self._loading = threading.Lock()
 
     def _call(self, function: Any, *arguments: Any) -> Any:
-        """Each thread has a current context of its own, which another library may have changed."""
+        """Each thread has its current context, which another library may have changed."""
         driver.cuCtxSetCurrent(self._context)
         return _checked(function(*arguments))
 
+    def _wait(self) -> None:
+        self._call(driver.cuStreamSynchronize, self._stream)
+        self._pinned_used = 0
+
     def memory(self) -> tuple[int, int]:
         driver.cuCtxSetCurrent(self._context)
-        total = _checked(result := driver.cuMemGetInfo())
+        result = driver.cuMemGetInfo()
+        total = _checked(result)
         return result[1], total
 
     def allocate(self, size: int) -> int:
         return int(self._call(driver.cuMemAlloc, size))
 
     def free(self, address: int) -> None:
-        self._call(driver.cuStreamSynchronize, self._stream)
+        self._wait()
         self._call(driver.cuMemFree, address)
 
     def write(self, address: int, host: Host) -> None:
-        """From memory that is not pinned, the driver takes its own copy before it returns."""
-        self._call(driver.cuMemcpyHtoDAsync, address, host.ctypes.data, host.nbytes, self._stream)
+        """The GPU fetches the bytes when it comes to them, so until the next wait they lie in pinned memory."""
+        for done in range(0, len(host), _PINNED):
+            piece = host[done : done + _PINNED]
+            if self._pinned_used + len(piece) > _PINNED:
+                self._wait()
+            start = self._pinned_used
+            self._pinned_used += len(piece)
+            self._pinned[start : self._pinned_used] = piece
+            self._call(driver.cuMemcpyHtoDAsync, address + done, self._pinned_address + start, len(piece), self._stream)
 
     def read(self, address: int, host: Host) -> None:
         self._call(driver.cuMemcpyDtoHAsync, host.ctypes.data, address, host.nbytes, self._stream)
-        self._call(driver.cuStreamSynchronize, self._stream)
+        self._wait()
 
     def copy(self, target: int, source: int, size: int) -> None:
         self._call(driver.cuMemcpyDtoDAsync, target, source, size, self._stream)
@@ -120,16 +158,20 @@ class Driver:
     def fill(self, address: int, byte: int, size: int) -> None:
         self._call(driver.cuMemsetD8Async, address, byte, size, self._stream)
 
-    def launch(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> None:
-        with self._launching:
-            function, packed = self._loaded.get(kernel) or self._load(kernel)
-            packed.set(arguments)
-            self._call(driver.cuLaunchKernel, function, *grid, threads, 1, 1, 0, self._stream, packed.address, 0)
+    def prepare(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> Call:
+        function, layout = self._loaded.get(kernel) or self._load(kernel)
+        return partial(self._launch, function, grid, threads, layout, layout.pack(arguments))
+
+    def _launch(self, function: Any, grid: tuple[int, ...], threads: int, layout: Arguments, values: bytes) -> None:
+        layout.values.raw = values
+        self._call(driver.cuLaunchKernel, function, *grid, threads, 1, 1, 0, self._stream, layout.address, 0)
 
     def _load(self, kernel: Kernel) -> tuple[Any, Arguments]:
-        code = ptx.compiled(kernel, self._capability)
-        (entry,) = re.findall(r"\.entry\s+([\w$]+)", code)
-        image = np.frombuffer(code.encode() + b"\0", np.uint8)
-        module = self._call(driver.cuModuleLoadData, image.ctypes.data)
-        self._loaded[kernel] = self._call(driver.cuModuleGetFunction, module, entry.encode()), Arguments(kernel)
-        return self._loaded[kernel]
+        with self._loading:
+            if kernel not in self._loaded:
+                code = ptx.compiled(kernel)
+                (entry,) = re.findall(r"\.entry\s+([\w$]+)", code)
+                image = np.frombuffer(code.encode() + b"\0", np.uint8)
+                module = self._call(driver.cuModuleLoadData, image.ctypes.data)
+                self._loaded[kernel] = self._call(driver.cuModuleGetFunction, module, entry.encode()), Arguments(kernel)
+            return self._loaded[kernel]

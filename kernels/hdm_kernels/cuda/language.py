@@ -24,6 +24,7 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 Floats: TypeAlias = Annotated[Any, np.float32]
 Ints: TypeAlias = Annotated[Any, np.int32]
+Longs: TypeAlias = Annotated[Any, np.int64]
 Bytes: TypeAlias = Annotated[Any, np.uint8]
 Pixels: TypeAlias = Annotated[Any, None]
 """A pointer to bytes or to floats, as `Kernel.on` chooses."""
@@ -46,6 +47,7 @@ class Kernel:
             Pointer(get_args(hint)[1] or pixels) if get_args(hint) else np.int32 if hint is int else hint
             for hint in (parameter.annotation for parameter in inspect.signature(function).parameters.values())
         ]
+        self.pointers = [place for place, parameter in enumerate(self.parameters) if isinstance(parameter, Pointer)]
 
     def __repr__(self) -> str:
         constants = [cell.cell_contents for cell in self.function.__closure__ or ()]
@@ -55,11 +57,14 @@ class Kernel:
     def on(self, pixels: type) -> "Kernel":
         return Kernel(self.function, pixels)
 
-    def compile(self, capability: tuple[int, int]) -> str:
-        """Return PTX for GPUs of this compute capability. That needs no GPU."""
+    def compile(self, capability: tuple[int, int], threads: int) -> str:
+        """Return PTX whose registers leave room for two blocks of so many threads. That needs no GPU."""
         signature = cuda.types.void(*map(_numba_type, self.parameters))
         with global_compiler_lock, _row_stack_supplied():
-            return cuda.compile_ptx(self.function, signature, cc=capability, debug=False, opt=True)[0]
+            code, _ = cuda.compile_ptx(
+                self.function, signature, cc=capability, debug=False, opt=True, launch_bounds=(threads, 2)
+            )
+        return code
 
 
 @contextmanager
@@ -106,16 +111,25 @@ def unravel(index: int, columns: int, depth: int) -> tuple[Any, Any, Any]:
 
 
 @inline
-def block_sum(scratch: Shared, value: Any) -> Any:
-    """Return the sum of all threads' values, in a fixed order. All must call it; each has a place in `scratch`."""
+def lane_sum(scratch: Shared, value: Any, lanes: int) -> Any:
+    """Return the sum, in a fixed order, of the values of all threads whose numbers are equal modulo `lanes`.
+
+    `lanes` is a power of two. All of a block's threads must call this, and each has a place in `scratch`.
+    """
     thread, half = cuda.threadIdx.x, len(scratch) // 2
     scratch[thread] = value
     cuda.syncthreads()
-    while half:
+    while half >= lanes:
         if thread < half:
             scratch[thread] += scratch[thread + half]
         cuda.syncthreads()
         half //= 2
-    total = scratch[0]
+    total = scratch[thread & (lanes - 1)]
     cuda.syncthreads()
     return total
+
+
+@inline
+def block_sum(scratch: Shared, value: Any) -> Any:
+    """Return the sum of all threads' values."""
+    return lane_sum(scratch, value, 1)

@@ -58,3 +58,13 @@ def _sgd(
         velocity = momentum * moments[i] + grads[i]
         values[i] = keep * values[i] - rate * velocity
         moments[i], grads[i] = velocity, ZERO
+
+
+def blend(gpu: Gpu, average: Array, values: Array, share: float) -> None:
+    gpu.each(_blend, average.size, share, values, average)
+
+
+@Kernel
+def _blend(count: int, share: np.float32, values: Floats, average: Floats) -> None:
+    for i in range(cuda.grid(1), count, cuda.gridsize(1)):
+        average[i] += share * (values[i] - average[i])

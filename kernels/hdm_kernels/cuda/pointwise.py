@@ -67,7 +67,7 @@ def _activate_sum(count: int, terms: int, activation: int, parts: Floats, y: Flo
 
 def activation_backward(gpu: Gpu, activation: Activation, y: Array, dy: Array, live: Index) -> Array:
     if activation != "identity":
-        gpu.each(_scale_by_slope, dy.size, y.shape[1], CODES[activation], gpu.asarray(live, np.int32), y, dy)
+        gpu.each(_scale_by_slope, dy.size, y.shape[1], CODES[activation], gpu.table(live), y, dy)
     return dy
 
 

@@ -20,25 +20,23 @@ def patches(gpu: Gpu, canvases: Host, rows: Index, centres: Host, axes: Host, si
         pictures = gpu.asarray(canvases[needed], np.uint8)
     count, frames = centres.shape[1], gpu.asarray(np.hstack([axes, centres]).astype(complex, "C").view(float))
     y, sizes = gpu.empty(len(rows), count * size**2), (*canvases.shape[1:], count, size)
-    gpu.launch(
-        _patches(gpu.threads), (len(rows) * count, 1, 1), *sizes, gpu.asarray(rows, np.int32), frames, pictures, y
-    )
+    gpu.launch(_patches(gpu.threads), (len(rows) * count, 1, 1), *sizes, gpu.table(rows), frames, pictures, y)
     return y
 
 
 @inline
-def _cell(place: Any, length: int) -> tuple[Any, Any]:
-    """Return the pixel at or before a place on a line, and the way to the next. Any value lands inside, NaN too."""
+def neighbours(place: Any, length: int) -> tuple[Any, Any, Any]:
+    """Return the pixels on either side of a place on a line, and the way from the first. Any value lands inside."""
     last = np.float32(length - 1)
     inside = last if place > last else place if place > ZERO else ZERO
-    pixel = np.int32(inside if inside < last else last - ONE)
-    return pixel, inside - np.float32(pixel)
+    pixel: Any = min(np.int32(inside), length - 1)
+    return pixel, min(pixel + 1, length - 1), inside - np.float32(pixel)
 
 
 @inline
-def _between(canvases: Bytes, at: int, way: Any) -> Any:
-    start = np.float32(canvases[at])
-    return start + (np.float32(canvases[at + 1]) - start) * way
+def _between(canvases: Bytes, left: int, right: int, way: Any) -> Any:
+    start = np.float32(canvases[left])
+    return start + (np.float32(canvases[right]) - start) * way
 
 
 @cache
@@ -50,16 +48,23 @@ def _patches(threads: int) -> Kernel:
         # A block takes one patch, so its mean and deviation are sums within the block.
         scratch = cuda.shared.array(threads, np.float32)
         pair, patch = divide(cuda.blockIdx.x, count)
-        frame, area, middle = 2 * pair * (2 + count), size * size, np.float32(size - 1) * HALF
-        first, centre, total, squares = cuda.blockIdx.x * area, frame + 4 + 2 * patch, ZERO, ZERO
+        frame = 2 * pair * (2 + count)
+        area = size * size
+        middle = np.float32(size - 1) * HALF
+        first = cuda.blockIdx.x * area
+        centre = frame + 4 + 2 * patch
+        total = squares = ZERO
         for i in range(cuda.threadIdx.x, area, threads):
             row, column = divide(i, size)
-            down, right = np.float32(row) - middle, np.float32(column) - middle
-            left, across = _cell(frames[centre] + (right * frames[frame] + down * frames[frame + 2]), width)
-            top, below = _cell(frames[centre + 1] + (right * frames[frame + 1] + down * frames[frame + 3]), height)
-            corner = (rows[pair] * height + top) * width + left
-            upper = _between(canvases, corner, across)
-            y[first + i] = value = upper + (_between(canvases, corner + width, across) - upper) * below
+            below, beside = np.float32(row) - middle, np.float32(column) - middle
+            x_place = frames[centre] + (beside * frames[frame] + below * frames[frame + 2])
+            y_place = frames[centre + 1] + (beside * frames[frame + 1] + below * frames[frame + 3])
+            left, right, across = neighbours(x_place, width)
+            top, bottom, down = neighbours(y_place, height)
+            upper_row, lower_row = (rows[pair] * height + top) * width, (rows[pair] * height + bottom) * width
+            upper = _between(canvases, upper_row + left, upper_row + right, across)
+            lower = _between(canvases, lower_row + left, lower_row + right, across)
+            y[first + i] = value = upper + (lower - upper) * down
             total += value
         mean = block_sum(scratch, total) / np.float32(area)
         for i in range(cuda.threadIdx.x, area, threads):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Call, Host
 from hdm_kernels.cuda.device import Sizes
 from hdm_kernels.cuda.language import Kernel, Pointer, cuda
 from hdm_kernels.cuda.memory import DeviceArray
@@ -34,7 +34,7 @@ class Simulator:
     name = "simulator"
 
     def __init__(self, sizes: Sizes | None = None, capacity: int = 2**34) -> None:
-        self.sizes, self.capacity = sizes or Sizes(side=2, busy=8, most=2), capacity
+        self.sizes, self.capacity = sizes or Sizes(side=2, busy=8, most=2, staging=2**9, scratch=2**9, kept=0), capacity
         self._allocations: dict[int, Host] = {}
         self._numbers = itertools.count(1)
 
@@ -68,10 +68,14 @@ class Simulator:
     def fill(self, address: int, byte: int, size: int) -> None:
         self._bytes(address, size)[:] = byte
 
-    def launch(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> None:
+    def prepare(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> Call:
         values = [self._argument(*pair) for pair in zip(kernel.parameters, arguments, strict=True)]
-        with self._launching:
-            cuda.jit(kernel.function)[grid, threads](*values)
+
+        def launch() -> None:
+            with self._launching:
+                cuda.jit(kernel.function)[grid, threads](*values)
+
+        return launch
 
     def _argument(self, parameter: Any, value: Any) -> Any:
         if not isinstance(parameter, Pointer):

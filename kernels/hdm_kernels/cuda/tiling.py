@@ -14,7 +14,7 @@ from typing import NamedTuple
 from hdm_kernels.cuda.gpu import pieces
 from hdm_kernels.geometry import Window
 
-OWN = 4
+PER_THREAD = 4
 """A thread has this many places, or taps, times up to `WIDEST` channels of sums in its registers."""
 WIDEST = 8
 
@@ -65,7 +65,7 @@ class Tiling(NamedTuple):
 
 def room(threads: int) -> tuple[int, int]:
     """Return how many floats the regions may take, and how many steps of the inner loop can be staged."""
-    return threads * OWN * WIDEST, threads * 3 // 2
+    return threads * PER_THREAD * WIDEST, threads * 3 // 2
 
 
 def channel_width(channels: int) -> int:
@@ -75,11 +75,11 @@ def channel_width(channels: int) -> int:
 
 @cache
 def plan(slide: Slide, pool: tuple[int, int], threads: int, for_weights: bool) -> Tiling:
-    """Return the cheapest tiling. Threads own places and step through taps or, `for_weights`, the other way round."""
+    """Return the cheapest tiling. A thread has places and steps through taps or, `for_weights`, the reverse."""
 
     def cost(t: Tiling) -> float:
         taps, places = t.part_height * t.part_width * t.part_depth, t.members * t.tile_height * t.tile_width
-        steps = pieces(places, threads // pieces(taps, OWN)) if for_weights else taps
+        steps = pieces(places, threads // pieces(taps, PER_THREAD)) if for_weights else taps
         read = t.region_height * (t.region_width * t.region_depth + _SECTOR)
         staging = pieces(read, threads) * (_PIXEL + _COPY * t.members)
         return t.tiles * t.parts * (_STEP * steps + staging + _BARRIER) / t.members
@@ -95,7 +95,7 @@ def plan(slide: Slide, pool: tuple[int, int], threads: int, for_weights: bool) -
 
 def _tilings(s: Slide, pool: tuple[int, int], threads: int, for_weights: bool) -> Iterator[Tiling]:
     floats, steps = room(threads)
-    most_places, most_taps = (steps, threads * OWN) if for_weights else (threads * OWN, steps)
+    most_places, most_taps = (steps, threads * PER_THREAD) if for_weights else (threads * PER_THREAD, steps)
     most_members = min(_MOST_MEMBERS, pieces(_MOST_PLACES, s.grid_height * s.grid_width))
     parts = [
         *((s.window_height, s.window_width, depth) for depth in _shares(s.depth)),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hdm_kernels.cuda.language import ZERO, Floats, Ints, Registers, Shared, cuda, divide, inline, unravel
-from hdm_kernels.cuda.tiling import OWN, Slide, Tiling
+from hdm_kernels.cuda.tiling import PER_THREAD, Slide, Tiling
 
 
 @inline
@@ -46,17 +46,26 @@ def in_window(s: Slide, t: Tiling, part: Any, tap: int) -> tuple[Any, Any, Any]:
 
 
 @inline
+def region_pixel(s: Slide, t: Tiling, tile: Any, part: Any, i: int) -> tuple[Any, Any, Any, Any]:
+    """Return whether an element of a region is inside the image, and its row, column and layer there."""
+    down, across, deep = unravel(i, t.region_width, t.region_depth)
+    row = tile[0] * s.stride_down + part[0] - s.top + down
+    column = tile[1] * s.stride_across + part[1] - s.left + across
+    layer = part[2] + deep
+    return 0 <= row < s.height and 0 <= column < s.width and layer < s.depth, row, column, layer
+
+
+@inline
 def stage(
     threads: int, s: Slide, t: Tiling, tile: Any, part: Any, rows: Ints, first: int, count: int, x: Floats, to: Shared
 ) -> None:
     """Copy the regions of `count` pairs, with zeros outside the image. Neighbouring threads read along its rows."""
-    top, left = tile[0] * s.stride_down + part[0] - s.top, tile[1] * s.stride_across + part[1] - s.left
-    size, image = t.region_height * t.region_width * t.region_depth, s.height * s.width * s.depth
+    size = t.region_height * t.region_width * t.region_depth
+    image = s.height * s.width * s.depth
     for i in range(cuda.threadIdx.x, size, threads):
-        down, across, deep = unravel(i, t.region_width, t.region_depth)
-        row, column, layer = top + down, left + across, part[2] + deep
-        inside = 0 <= row < s.height and 0 <= column < s.width and layer < s.depth
-        source, member = (row * s.width + column) * s.depth + layer if inside else 0, 0
+        inside, row, column, layer = region_pixel(s, t, tile, part, i)
+        source = (row * s.width + column) * s.depth + layer if inside else 0
+        member = 0
         while member < count:
             value = x[rows[first + member] * image + source]
             to[np.uint32(member * size + i)] = value if inside else ZERO
@@ -65,14 +74,17 @@ def stage(
 
 @inline
 def accumulate(
-    sums: Registers, own: Registers, regions: Shared, offsets: Shared, factors: Shared, steps: tuple[int, int, int]
+    sums: Registers, origins: Registers, regions: Shared, offsets: Shared, factors: Shared, steps: tuple[int, int, int]
 ) -> None:
-    """Wait for what is staged, take the range of `steps` through it, and wait until it may be replaced."""
+    """Wait for what is staged, take the range of `steps` through it, and wait until it may be replaced.
+
+    `origins` are the offsets of the thread's places or taps, and `offsets` those of the steps.
+    """
     step, end, stride = np.uint32(steps[0]), np.uint32(steps[1]), np.uint32(steps[2])
     cuda.syncthreads()
     while step < end:
-        for j in range(OWN):
-            value = regions[np.uint32(own[j] + offsets[step])]
+        for j in range(PER_THREAD):
+            value = regions[np.uint32(origins[j] + offsets[step])]
             for c in range(sums.shape[1]):
                 sums[j, c] += value * factors[step, c]
         step = np.uint32(step + stride)
@@ -81,8 +93,8 @@ def accumulate(
 
 @inline
 def set_down(threads: int, sums: Registers, totals: Shared) -> None:
-    """Write every thread's sums as (channels, OWN, threads), and wait for them."""
-    for j in range(OWN):
+    """Write every thread's sums as (channels, PER_THREAD, threads), and wait for them."""
+    for j in range(PER_THREAD):
         for c in range(sums.shape[1]):
-            totals[(c * OWN + j) * threads + cuda.threadIdx.x] = sums[j, c]
+            totals[(c * PER_THREAD + j) * threads + cuda.threadIdx.x] = sums[j, c]
     cuda.syncthreads()
