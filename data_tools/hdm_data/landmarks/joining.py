@@ -1,16 +1,17 @@
-"""Faces from any number of files as one checked set."""
+"""Annotations from any number of files as one checked set."""
 
-import os
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError, some
-from hdm_data.landmarks.faces import Face, Reading
+from hdm_data.landmarks.annotations import Annotation, Reading, identity, lie_in_box, natural_order
+from hdm_data.landmarks.twins import without_twins
+from hdm_data.landmarks.video import is_animated
 from hdm_data.photos import Photos, photo_header
 
 # The number of a face on its photo, as HELEN, AFW (100040721_2) and IBUG (image_014_01) write it.
@@ -19,116 +20,140 @@ _FACE_NUMBER = re.compile(r"(\d{5}|image_\d{3})_\d{1,2}$")
 
 @dataclass(frozen=True, eq=False)
 class LandmarkSet:
-    """Faces, in the 0-based pixel-centre coordinates of their upright photos."""
+    """Objects and their points, in the 0-based pixel-centre coordinates of their upright photos."""
 
-    photos: Photos  # one entry for each face
+    photos: Photos  # one entry for each object
     shapes: NDArray[np.float64] | None  # (n, points, 2): x, y, and NaN where a point is missing
     boxes: NDArray[np.float64] | None  # (n, 4): left, top, right, bottom
     point_names: tuple[str, ...] | None
-    groups: NDArray[np.int64]  # (n,): equal for the faces that come from one photo
+    groups: NDArray[np.int64]  # (n,): equal for the objects that come from one photo
     yaw: NDArray[np.float64] | None  # (n,) degrees, and NaN where a face has none
     source: str
     formats: tuple[str, ...]
     notes: tuple[str, ...]
-    files: tuple[Path, ...]  # the label files
+    files: tuple[Path, ...]  # every label file and photo that was given, of any split: no output may replace one
 
     def __len__(self) -> int:
         return len(self.photos)
 
 
-def join(faces: list[Face], source: str, reading: Reading) -> LandmarkSet:
-    faces = _with_points(faces, source, reading)
-    _refuse_second_labels(faces)
-    shapes, names = _shapes(faces, reading) if faces[0].shape is not None else (None, None)
-    boxed = [face.box for face in faces if face.box is not None]
-    if 0 < len(boxed) < len(faces):
-        for file in dict.fromkeys(face.file for face in faces if face.box is not None):
-            reading.note("files whose boxes are not used, since other faces have none", file)
-    boxes = np.array(boxed, np.float64) if len(boxed) == len(faces) else None
-    _check_photos(faces, shapes, reading)
-    yaw = np.array([np.nan if face.yaw is None else face.yaw for face in faces])
+def join(annotations: list[Annotation], source: str, reading: Reading) -> LandmarkSet:
+    annotations = without_twins(_with_points(annotations, source, reading), reading)
+    shapes, names = None, None
+    if annotations[0].shape is not None:
+        shapes, names = _shapes(_with_every_name(annotations), reading)
+    boxes = _boxes(annotations, reading)
+    _check_photos(annotations, reading)
+    yaw = np.array([np.nan if annotation.yaw is None else annotation.yaw for annotation in annotations])
     groups: dict[str, int] = {}
     return LandmarkSet(
-        photos=Photos(face.photo for face in faces),
+        photos=Photos(annotation.photo for annotation in annotations),
         shapes=shapes,
         boxes=boxes,
         point_names=names,
-        groups=np.array([groups.setdefault(_origin(face), len(groups)) for face in faces], np.int64),
+        groups=np.array([groups.setdefault(_origin(annotation), len(groups)) for annotation in annotations], np.int64),
         yaw=None if np.isnan(yaw).all() else yaw,
         source=source,
-        formats=tuple(dict.fromkeys(face.format for face in faces)),
+        formats=tuple(dict.fromkeys(annotation.format for annotation in annotations)),
         notes=reading.notes,
-        files=tuple(dict.fromkeys(face.file for face in faces if face.file)),
+        files=tuple(dict.fromkeys(annotation.file for annotation in annotations if annotation.file)),
     )
 
 
-def identity(path: Path) -> str:
-    """Spell a path in one way, without the cost of asking the file system."""
-    return os.path.abspath(path)  # noqa: PTH100
-
-
-def _with_points(faces: list[Face], source: str, reading: Reading) -> list[Face]:
-    """Keep the faces that have points; if no file has points, keep all."""
-    if all(face.shape is None for face in faces):
-        return faces
+def _with_points(annotations: list[Annotation], source: str, reading: Reading) -> list[Annotation]:
+    """Keep the objects that have points; if no file has points, keep all."""
+    if all(annotation.shape is None for annotation in annotations):
+        return annotations
     kept = []
-    for face in faces:
-        if face.shape is None:
-            reading.note("boxes from a file without points, left out", face.file)
-        elif np.isnan(face.shape).any(axis=1).all():
-            reading.note("faces without any point, left out", face.photo)
+    for annotation in annotations:
+        if annotation.shape is None:
+            reading.note("boxes without points, left out", annotation.file)
+        elif np.isnan(annotation.shape).any(axis=1).all():
+            reading.note("objects without any point, left out", annotation.photo)
         else:
-            kept.append(face)
+            kept.append(annotation)
     if not kept:
-        raise DataError(f"{source} has no face with a point")
+        raise DataError(f"{source} has no object with a point")
     return kept
 
 
-def _refuse_second_labels(faces: list[Face]) -> None:
-    files: dict[str, Path | None] = {}
-    for face in faces:
-        if (first := files.setdefault(identity(face.photo), face.file)) != face.file:
-            raise DataError(f"{face.photo} is labelled in both {first} and {face.file}; name the files to read")
+def _with_every_name(annotations: list[Annotation]) -> list[Annotation]:
+    """Where a format omits missing points, give each object all the names that occur, in their natural order."""
+    names = {name for annotation in annotations if annotation.omits_missing for name in annotation.point_names or ()}
+    ordered = tuple(sorted(names, key=lambda name: (natural_order(name), name)))
+
+    def filled(annotation: Annotation) -> Annotation:
+        assert annotation.point_names is not None and annotation.shape is not None
+        points = dict(zip(annotation.point_names, annotation.shape, strict=True))
+        shape = np.array([points.get(name, (np.nan, np.nan)) for name in ordered])
+        return replace(annotation, shape=shape, point_names=ordered)
+
+    return [filled(annotation) if annotation.omits_missing else annotation for annotation in annotations]
 
 
-def _shapes(faces: list[Face], reading: Reading) -> tuple[NDArray[np.float64], tuple[str, ...] | None]:
-    shapes = [face.shape for face in faces if face.shape is not None]
-    usual = Counter(map(len, shapes)).most_common(1)[0][0]
-    if odd := [(face, len(shape)) for face, shape in zip(faces, shapes, strict=True) if len(shape) != usual]:
-        example = next(face.file for face, shape in zip(faces, shapes, strict=True) if len(shape) == usual)
-        counts = some(f"{face.file} has {count}" for face, count in odd)
-        raise DataError(f"faces differ in their number of points: {example} has {usual}, and {counts}")
-    named = next((face for face in faces if face.point_names), faces[0])
-    names, stacked = named.point_names, np.stack(shapes)
-    for face, shape in zip(faces, stacked, strict=True):
-        if names and face.point_names and face.point_names != names:
-            if different := sorted(set(names) ^ set(face.point_names)):
-                raise DataError(f"{named.file} and {face.file} name their points differently: {some(different, 6)}")
-            shape[:] = shape[[face.point_names.index(name) for name in names]]
-    missing = np.isnan(stacked[..., 0] + stacked[..., 1])
+def _shapes(annotations: list[Annotation], reading: Reading) -> tuple[NDArray[np.float64], tuple[str, ...] | None]:
+    """Return all the shapes with their points in one order, and the names in that order."""
+    shapes = [annotation.shape for annotation in annotations if annotation.shape is not None]
+    _require_one_count(annotations, list(map(len, shapes)))
+    named = next((annotation for annotation in annotations if annotation.point_names), annotations[0])
+    names = named.point_names
+    stacked = np.stack(shapes)
+    for annotation, shape in zip(annotations, stacked, strict=True):
+        if names and annotation.point_names and annotation.point_names != names:
+            if different := sorted(set(names) ^ set(annotation.point_names)):
+                files = " and ".join(dict.fromkeys(map(str, (named.file, annotation.file))))
+                raise DataError(f"objects in {files} name their points differently: {some(different, 6)}")
+            shape[:] = shape[[annotation.point_names.index(name) for name in names]]
+    missing = np.isnan(stacked).any(axis=2)
     stacked[missing] = np.nan
-    for index in np.flatnonzero(missing.any(axis=1)):
-        reading.note("faces with missing points", faces[index].photo)
+    for index in np.flatnonzero(np.any(missing, axis=1)):
+        reading.note("objects with missing points", annotations[index].photo)
     return stacked, names
 
 
-def _check_photos(faces: list[Face], shapes: NDArray[np.float64] | None, reading: Reading) -> None:
+def _require_one_count(annotations: list[Annotation], counts: list[int]) -> None:
+    usual = Counter(counts).most_common(1)[0][0]
+    odd = [
+        f"{annotation.file} has {count} on {annotation.photo.name}"
+        for annotation, count in zip(annotations, counts, strict=True)
+        if count != usual
+    ]
+    if odd:
+        example = annotations[counts.index(usual)].file
+        raise DataError(f"objects differ in their number of points: {example} has {usual}, and {some(odd)}")
+
+
+def _boxes(annotations: list[Annotation], reading: Reading) -> NDArray[np.float64] | None:
+    """Return the boxes, if every object has one."""
+    boxed = [annotation for annotation in annotations if annotation.box is not None]
+    if len(boxed) == len(annotations):
+        return np.array([annotation.box for annotation in boxed], np.float64)
+    for file in dict.fromkeys(annotation.file for annotation in boxed):
+        reading.note("files whose boxes are not used, since other objects have none", file)
+    return None
+
+
+def _check_photos(annotations: list[Annotation], reading: Reading) -> None:
     """Read each photo's header, so that a broken one is named now, and note labels that do not fit it."""
-    headers = {photo: photo_header(photo) for photo in dict.fromkeys(face.photo for face in faces)}
-    for index, face in enumerate(faces):
-        width, height, orientation = headers[face.photo]
-        edge = np.array([width, height]) - 0.5
-        if shapes is not None and ((shapes[index] < -0.5) | (shapes[index] > edge)).any():
+    headers = {photo: photo_header(photo) for photo in dict.fromkeys(annotation.photo for annotation in annotations)}
+    for photo in filter(is_animated, headers):
+        reading.note("pictures of several frames, of which only the first is read", photo)
+    for annotation in annotations:
+        photo, shape, box = annotation.photo, annotation.shape, annotation.box
+        width, height, orientation = headers[photo]
+        if shape is not None and ((shape < -0.5) | (shape > (width, height))).any():
             cause = "" if orientation == 1 else ", probably since they were placed before its EXIF rotation"
-            reading.note(f"faces with points outside the photo{cause}", face.photo)
-        elif face.file and orientation != 1:
-            reading.note("labels on photos with an EXIF rotation, taken to refer to the upright photo", face.photo)
-        if face.box is not None and (min(face.box[2:]) < 0 or (face.box[:2] > edge).any()):
-            reading.note("boxes wholly outside the photo", face.photo)
+            reading.note(f"objects with points outside the photo{cause}", photo)
+        elif annotation.file and orientation != 1:
+            reading.note("labels on photos with an EXIF rotation, taken to refer to the upright photo", photo)
+        if box is not None and (min(box[2:]) < 0 or box[0] > width or box[1] > height):
+            reading.note("boxes wholly outside the photo", photo)
+        if box is not None and shape is not None and not lie_in_box(shape, box):
+            reading.note("boxes that most of their points lie outside, as if width and height were given", photo)
 
 
-def _origin(face: Face) -> str:
+def _origin(annotation: Annotation) -> str:
     """Name the photo that a face comes from, through its poses, its mirror image and its crop."""
-    name = (face.origin or face.photo.stem).replace(" ", "").removesuffix("_mirror")
+    name = (annotation.origin or annotation.photo.stem).replace(" ", "").removesuffix("_mirror")
     name = _FACE_NUMBER.sub(r"\1", name)
-    return name.replace("_Flip", "") if face.origin else identity(face.photo.parent / name)
+    return name.replace("_Flip", "") if annotation.origin else identity(annotation.photo.parent / name)

@@ -1,4 +1,4 @@
-"""Tables with a row for each face: an image's name, then x0, y0, x1, y1... or a box, or both. 0-based."""
+"""Tables with a row for each object: an image's name, then x0, y0, x1, y1... or a box, or both. 0-based."""
 
 import csv
 import io
@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hdm_data.dataset import DataError, some
 from hdm_data.escaping import safe_cell
-from hdm_data.landmarks.faces import Face, Reading, natural_order, point_name
+from hdm_data.landmarks.annotations import Annotation, Reading, has_flags, natural_order, point_name
 from hdm_data.photos import SUFFIXES
 from hdm_data.text import Row, Sheet, parse_sheet, read_sheet
 
@@ -23,6 +23,18 @@ _COORDINATE = (
     re.compile(r"(?P<name>.+?)(?:[ _.-]+|(?<=\d))(?P<axis>[xy])", re.IGNORECASE),
     re.compile(r"(?P<axis>[xy])[ _.-]+(?P<name>.+)", re.IGNORECASE),
 )
+_FLAG = (
+    re.compile(r"(?:v|vis|visible|visibility)(?:[ _.-]+|(?=\d))(?P<name>.+)", re.IGNORECASE),
+    re.compile(r"(?P<name>.+?)(?:[ _.-]+|(?<=\d))(?:v|vis|visible|visibility)", re.IGNORECASE),
+)
+_BOX_PART = re.compile(r"(b?box|rect|roi)([ _.-]?(\d|min|max|cent(er|re)))?|min|max", re.IGNORECASE)
+_CORNERS = re.compile(r"\d|(top|upper|bottom|lower)[ _.-]?(left|right)|tl|br", re.IGNORECASE)
+_SIZES = ({"width", "height"}, {"w", "h"})
+_BOX_ADVICE = "name a box's columns left,top,right,bottom, and a point's like nose_x,nose_y"
+
+
+class _UnclearColumnsError(DataError):
+    """A table names photos, and its numbers may be something other than points."""
 
 
 class _Layout(NamedTuple):
@@ -31,27 +43,50 @@ class _Layout(NamedTuple):
     points: list[int]  # x, y, x, y...
     box: list[int]
     names: tuple[str, ...] | None = None
+    flags: tuple[int | None, ...] = ()  # each point's visibility, which is 0 where the point is not labelled
 
 
-def read_faces(path: Path, reading: Reading) -> list[Face]:
+def read(path: Path, reading: Reading) -> list[Annotation]:
     sheet = read_sheet(path)
+    rows, image, layout = _table(sheet, reading)
+    return [_annotation(sheet, row, image, layout, reading) for row in rows]
+
+
+def has_points(path: Path) -> bool:
+    """Tell a table of points from one of boxes, or one that gives each photo a class and another number."""
+    try:
+        _, _, layout = _table(read_sheet(path), Reading())
+    except DataError as error:
+        return not isinstance(error, _UnclearColumnsError)
+    return len(layout.points) > 2 or layout.names is not None
+
+
+def _table(sheet: Sheet, reading: Reading) -> tuple[list[Row], int, _Layout]:
+    """Return the rows of objects, the column of the photos' names, and the other columns."""
+    path = sheet.path
     first, image = _first_photo(sheet)
-    header, rows = sheet.header(first), sheet.rows[first:]
+    header = sheet.header(first)
     if header and (others := [row for row in sheet.rows[:first] if row is not header and any(row.cells[2:])]):
         raise DataError(f"{path}, lines {others[-1].line} and {header.line}: expected one header, then image names")
-    width = 1 + max(index for row in ([header] if header else rows) for index, cell in enumerate(row.cells) if cell)
+    rows = [row for row in sheet.rows[first:] if not (header and row.cells == header.cells) and not is_comment(row)]
+    width = 1 + max(
+        (index for row in ([header] if header else rows) for index, cell in enumerate(row.cells) if cell), default=0
+    )
     if image >= width:
         raise DataError(f"{path}: the header has fewer columns than the rows below it")
-    layout = _named_layout(path, header, image, reading) if header else None
-    layout = layout or _plain_layout(path, header, image, width)
-    faces = []
     for row in rows:
-        if (header and row.cells == header.cells) or (row.cells[0].startswith("#") and not any(row.cells[1:])):
-            continue
         if len(row.cells) < width or any(row.cells[width:]):
             raise DataError(f"{path}, line {row.line}: it has {len(row.cells)} cells, and the table has {width}")
-        faces.append(_face(sheet, row, image, layout, reading))
-    return faces
+    layout = _named_layout(sheet, header, rows, image, reading) if header else None
+    return rows, image, layout or _plain_layout(sheet, header, rows, range(image, width))
+
+
+def is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#") and not any(row.cells[1:])
+
+
+def _numbers(sheet: Sheet, rows: list[Row], columns: Sequence[int]) -> NDArray[np.float64]:
+    return np.array([[sheet.number(row, column) for column in columns] for row in rows], np.float64)
 
 
 def names_points(path: Path, text: str) -> bool:
@@ -76,43 +111,73 @@ def _first_photo(sheet: Sheet) -> tuple[int, int]:
     raise DataError(f"{sheet.path} has no row with an image's name, such as face.jpg, and its points")
 
 
+def _match(patterns: Sequence[re.Pattern[str]], cell: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(cell.removeprefix("'")) for pattern in patterns)), None)
+
+
 def _names_a_box(name: str, header: list[str]) -> bool:
-    return f"{name}_w" in header or f"{name}_width" in header
+    """Tell the corner or the centre of a box, such as bbox_x or x_min, from a point."""
+    has_size = any(f"{name}_{side}" in header for side in ("w", "width"))
+    return has_size or bool(_BOX_PART.fullmatch(name))
 
 
-def _named_layout(path: Path, header: Row, image: int, reading: Reading) -> _Layout | None:
+def _named_layout(sheet: Sheet, header: Row, rows: list[Row], image: int, reading: Reading) -> _Layout | None:
     """Find the columns by their names, if the header names a box or any coordinates."""
+    place = f"{sheet.path}, line {header.line}"
     lowered = [cell.lower() for cell in header.cells]
     box = next(([lowered.index(side) for side in sides] for sides in _BOXES if set(sides) <= set(lowered)), [])
     columns: dict[str, dict[str, int]] = {}
     for column, cell in enumerate(header.cells):
-        match = next(filter(None, (pattern.fullmatch(cell.removeprefix("'")) for pattern in _COORDINATE)), None)
-        if match and column not in box and not _names_a_box(match["name"].lower(), lowered):
+        match = _match(_COORDINATE, cell)
+        if match and not _names_a_box(match["name"].lower(), lowered):
             axes = columns.setdefault(point_name(match["name"]), {})
             if axes.setdefault(match["axis"].lower(), column) != column:
-                raise DataError(f"{path}, line {header.line}: there are two columns for {cell}")
+                raise DataError(f"{place}: there are two columns for {cell}")
     if not box and not columns:
         return None
     if unpaired := [header.cells[min(axes.values())] for axes in columns.values() if len(axes) == 1]:
-        raise DataError(f"{path}, line {header.line}: a point needs both x and y, and there is only {some(unpaired)}")
+        raise DataError(f"{place}: a point needs both x and y, and there is only {some(unpaired)}")
     names = sorted(columns, key=natural_order) if all(map(str.isdecimal, columns)) else list(columns)
     points = [columns[name][axis] for name in names for axis in "xy"]
-    for column in sorted(set(range(len(lowered))) - {image, *box, *points}):
-        if lowered[column] not in ("", "confidence"):
+    flagged = {
+        point_name(match["name"]): column for column, cell in enumerate(header.cells) if (match := _match(_FLAG, cell))
+    }
+    flags = tuple(flagged.get(name) for name in names)
+    has_box = bool(box) or any("box" in cell for cell in lowered)
+    if not has_box and _could_be_box(names, lowered, _numbers(sheet, rows, points[:4])):
+        cells = ", ".join(header.cells[column] for column in points)
+        raise _UnclearColumnsError(f"{place}: {cells} look like a box, and not like points; {_BOX_ADVICE}")
+    for column in sorted(set(range(len(lowered))) - {image, *box, *points, *flags}):
+        if lowered[column] not in ("", "frame") and not lowered[column].endswith("confidence"):
             reading.note("columns that are not used", header.cells[column])
-    return _Layout(points, box, tuple(names) or None)
+    return _Layout(points, box, tuple(names) or None, flags)
 
 
-def _plain_layout(path: Path, header: Row | None, image: int, width: int) -> _Layout:
-    """Take the columns after the image's name as x, y, x, y..."""
-    points = [column for column in range(image + 1, width) if not header or header.cells[column] != "confidence"]
+def _could_be_box(names: list[str], header: list[str], values: NDArray[np.float64]) -> bool:
+    """A box may be written as a corner or a centre with a size, or as two corners."""
+    if len(names) == 1:
+        is_anchor = _CORNERS.fullmatch(names[0]) or names[0].lower() in ("c", "center", "centre")
+        return bool(is_anchor) and any(size <= set(header) for size in _SIZES)
+    is_pair = len(names) == 2 and all(map(_CORNERS.fullmatch, names))
+    return is_pair and bool((values[:, :2] < values[:, 2:]).all())
+
+
+def _plain_layout(sheet: Sheet, header: Row | None, rows: list[Row], columns: range) -> _Layout:
+    """Take the columns after the image's name as x, y, x, y...; or as x, y, flag, if every third holds only flags."""
+    image, *after = columns
+    points = [column for column in after if not header or header.cells[column] != "confidence"]
     if len(points) == 4 or (header and not _counts([header.cells[column] for column in (image, *points)])):
-        raise DataError(
-            f"{path} does not say what its columns are; give it the header "
+        raise _UnclearColumnsError(
+            f"{sheet.path} does not say what its columns are; give it the header "
             "image,x0,y0,x1,y1... for points, or image,left,top,right,bottom for boxes"
         )
+    if len(points) > 3 and has_flags(_numbers(sheet, rows, points)):
+        flags = tuple(points[2::3])
+        return _Layout([column for column in points if column not in flags], [], flags=flags)
     if not points or len(points) % 2:
-        raise DataError(f"{path} has {len(points)} columns after the image's name, and each point needs x and y")
+        raise _UnclearColumnsError(
+            f"{sheet.path} has {len(points)} columns after the image's name, and each point needs x and y"
+        )
     return _Layout(points, [])
 
 
@@ -124,19 +189,29 @@ def _counts(cells: list[str]) -> bool:
     return any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1, 2))
 
 
-def _face(sheet: Sheet, row: Row, image: int, layout: _Layout, reading: Reading) -> Face:
-    name, place = re.sub(r"^'(?=[=+@-])", "", row.cells[image]), f"{sheet.path}, line {row.line}"
-    if not name:
+def _annotation(sheet: Sheet, row: Row, image: int, layout: _Layout, reading: Reading) -> Annotation:
+    place = f"{sheet.path}, line {row.line}"
+    if not (name := read_cell(row.cells[image])):
         raise DataError(f"{place}: the image's name is missing")
-    shape = np.array([sheet.number(row, column) for column in layout.points]).reshape(-1, 2)
+    shape = _numbers(sheet, [row], layout.points).reshape(-1, 2)
+    for point, column in enumerate(layout.flags):
+        if column is not None and (row.cells[column].lower() == "false" or sheet.value(row.cells[column]) == 0):
+            shape[point] = np.nan
     box = [sheet.number(row, column) for column in layout.box]
     if box and not (box[0] < box[2] and box[1] < box[3]):
         sides = ", ".join(f"{side:g}" for side in box)
         raise DataError(f"{place}: the box {sides} is empty or has a gap; it should be left, top, right, bottom")
     photo = reading.photo_named(sheet.path, name, f"line {row.line}")
     if not layout.points:
-        return Face(photo, "box CSV", sheet.path, box=box)
-    return Face(photo, "keypoint CSV", sheet.path, shape, box or None, layout.names)
+        return Annotation(photo, "box CSV", sheet.path, box=box)
+    if (shape == 0).all(axis=1).any():
+        reading.note("objects with a point at (0, 0); if it stands for a missing one, leave its cells empty", photo)
+    return Annotation(photo, "keypoint CSV", sheet.path, shape, box or None, layout.names)
+
+
+def read_cell(cell: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a text as a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", cell)
 
 
 def csv_text(
@@ -145,19 +220,21 @@ def csv_text(
     point_names: Sequence[str] | None = None,
     extra: Mapping[str, ArrayLike] | None = None,
 ) -> str:
-    """Return a header and a row for each face: its image, its points to three decimals, and the `extra` columns."""
-    points, extra = np.asarray(shapes, np.float64), extra or {}
+    """Return a header and a row for each object: its image, its points to three decimals, and the `extra` columns."""
+    points = np.asarray(shapes, np.float64)
+    extra = extra or {}
     labels = [str(label) for label in (range(points.shape[1]) if point_names is None else point_names)]
     columns = [f"{axis}{label}" if label.isdecimal() else f"{label}_{axis}" for label in labels for axis in "xy"]
     more = [np.asarray(values).tolist() for values in extra.values()]
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(safe_cell, ["image", *columns, *extra]))
     for name, shape, *rest in zip(names, points.round(3), *more, strict=True):
-        writer.writerow(map(_cell, [str(name), *shape.ravel().tolist(), *rest]))
+        writer.writerow(map(written_cell, [str(name), *shape.ravel().tolist(), *rest]))
     return text.getvalue()
 
 
-def _cell(value: object) -> object:
+def written_cell(value: object) -> object:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.8g}"
     return safe_cell(value)

@@ -1,4 +1,7 @@
-"""Matrices of numbers in MATLAB's level 5 files (-v6 and -v7). SciPy's reader crashes on a damaged type code.
+"""Matrices of numbers in MATLAB's level 5 files (-v6 and -v7).
+
+`scipy.io.loadmat` is not used because a damaged file can end the process: in SciPy 1.17 one wrong type code in a
+variable is a segmentation fault, which no caller can turn into an error that names the file.
 
 A file is a header of 128 bytes and then elements: a type, a size and the data. A variable is an element, perhaps
 compressed, that holds elements for its flags, its sizes, its name and its values, column by column.
@@ -29,7 +32,8 @@ def read_matrices(path: Path, names: Collection[str]) -> dict[str, Any]:
     if (mark := bytes(data[_HEADER - 4 : _HEADER])) not in _ORDERS:
         cause = "a MATLAB 7.3 file" if mark == b"\0\2IM" else "not a readable MATLAB file"
         raise DataError(f"{path} is {cause}; save it with -v7")
-    order, found = _ORDERS[mark], {}
+    order = _ORDERS[mark]
+    found = {}
     try:
         for kind, body in _elements(data[_HEADER:], order):
             opening = memoryview(zlib.decompressobj().decompress(body, _OPENING))[8:] if kind == _COMPRESSED else body
@@ -58,7 +62,7 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
 def _name(variable: memoryview, order: str) -> str:
     parts = _elements(variable, order)
     kind = struct.unpack_from(f"{order}I", next(parts)[1])[0] & 0xFF
-    if kind > max(_NUMERIC_CLASSES):  # an object, laid out its own way
+    if kind > max(_NUMERIC_CLASSES):  # an object, which has another layout
         return ""
     next(parts)
     return bytes(next(parts)[1]).decode("latin-1")
@@ -67,7 +71,8 @@ def _name(variable: memoryview, order: str) -> str:
 def _unpacked(path: Path, body: memoryview, order: str) -> memoryview:
     _, size = struct.unpack(f"{order}II", zlib.decompressobj().decompress(body, 8))
     limits.FILE.check(size, f"{path}, unpacked,")
-    data = (stream := zlib.decompressobj()).decompress(body, 8 + size + 1)
+    stream = zlib.decompressobj()
+    data = stream.decompress(body, 8 + size + 1)
     if not stream.eof:
         raise ValueError("a compressed variable does not end where it should")
     return memoryview(data)[8:]
@@ -78,5 +83,7 @@ def _matrix(variable: memoryview, order: str) -> Any:
     (flags,) = struct.unpack_from(f"{order}I", next(parts)[1])
     if flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX:
         return None
-    (_, sizes), _, (kind, values) = next(parts), next(parts), next(parts)
+    _, sizes = next(parts)
+    next(parts)  # the name
+    kind, values = next(parts)
     return np.frombuffer(values, order + _TYPES[kind]).reshape(np.frombuffer(sizes, f"{order}u4").tolist(), order="F")

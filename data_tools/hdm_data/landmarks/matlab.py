@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from hdm_data.dataset import DataError
-from hdm_data.landmarks.faces import Face, Reading, one_based_points
+from hdm_data.landmarks.annotations import Annotation, Reading, one_based_points
 from hdm_data.landmarks.mat5 import read_matrices
 
 
-def read_faces(path: Path, reading: Reading) -> list[Face]:
+def read(path: Path, reading: Reading) -> list[Annotation]:
     variables = read_matrices(path, ("pt3d_68", "pts_3d", "pt2d", "Pose_Para"))
     if "pt3d_68" in variables:
         shape = one_based_points(path, "pt3d_68", variables["pt3d_68"])
-        return [Face(reading.photo_for(path), "AFLW2000", path, shape, yaw=_yaw(variables))]
+        return [Annotation(reading.photo_for(path), "AFLW2000", path, shape, yaw=_yaw(variables))]
     if "pts_3d" in variables:
-        return [posed_face(path, "300W-LP", one_based_points(path, "pts_3d", variables["pts_3d"]), reading)]
+        return [posed_annotation(path, "300W-LP", one_based_points(path, "pts_3d", variables["pts_3d"]), reading)]
     if "pt2d" in variables:
         raise DataError(
             f"{path} has only pt2d, which is wrong for 300W-LP's rotated poses; "
@@ -26,7 +26,7 @@ def read_faces(path: Path, reading: Reading) -> list[Face]:
     raise DataError(f"{path} has neither pt3d_68 (AFLW2000) nor pts_3d (300W-LP)")
 
 
-def posed_face(path: Path, format: str, shape: Any, reading: Reading) -> Face:
+def posed_annotation(path: Path, format: str, shape: Any, reading: Reading) -> Annotation:
     """Return the face of `landmarks/<SET>/<name>_pts`, whose photo and pose are `<SET>/<name>`."""
     stem, folder = path.stem.removesuffix("_pts"), path.parent
     if not reading.photos_called(folder, stem):
@@ -35,7 +35,7 @@ def posed_face(path: Path, format: str, shape: Any, reading: Reading) -> Face:
     photo = reading.photo_for(path, folder, stem)
     pose = photo.with_suffix(".mat")
     yaw = _yaw(read_matrices(pose, ["Pose_Para"])) if pose.is_file() else None
-    return Face(photo, format, path, shape, yaw=yaw, origin=stem.rpartition("_")[0] or stem)
+    return Annotation(photo, format, path, shape, yaw=yaw, origin=stem.rpartition("_")[0] or stem)
 
 
 def _yaw(variables: dict[str, Any]) -> float | None:

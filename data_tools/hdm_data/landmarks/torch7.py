@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from hdm_data import limits
 from hdm_data.dataset import DataError
 from hdm_data.files import read_bytes
-from hdm_data.landmarks.faces import Face, Reading, one_based_points
-from hdm_data.landmarks.matlab import posed_face
+from hdm_data.landmarks.annotations import Annotation, Reading, one_based_points
+from hdm_data.landmarks.matlab import posed_annotation
 
 _NIL, _NUMBER, _STRING, _TABLE, _OBJECT, _BOOLEAN, *_FUNCTIONS = range(9)
 _TYPES = {"Byte": "u1", "Char": "i1", "Short": "<i2", "Int": "<i4", "Long": "<i8", "Float": "<f4", "Double": "<f8"}
 _MAX_RANK = 8
 
 
-def read_faces(path: Path, reading: Reading) -> list[Face]:
+def read(path: Path, reading: Reading) -> list[Annotation]:
     content = read_t7(path)
     if isinstance(content, dict):
         if content.keys() != {1, 2}:
@@ -30,8 +30,8 @@ def read_faces(path: Path, reading: Reading) -> list[Face]:
         content = content[2]
     shape = one_based_points(path, "its content", content)
     if path.stem.endswith("_pts"):
-        return [posed_face(path, "t7", shape, reading)]
-    return [Face(reading.photo_for(path), "t7", path, shape)]
+        return [posed_annotation(path, "t7", shape, reading)]
+    return [Annotation(reading.photo_for(path), "t7", path, shape)]
 
 
 def read_t7(path: Path) -> Any:

@@ -1,0 +1,123 @@
+"""COCO's keypoint JSON: `images`, `categories` with the points' names, and `annotations`.
+
+An annotation has `keypoints` as x, y, v for each point, where v = 0 is not labelled, and a `bbox` of x, y,
+width and height.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdm_data.dataset import DataError
+from hdm_data.landmarks.annotations import Annotation, Reading, flagged_points, point_name
+from hdm_data.landmarks.documents import field, numbers_field, read_json
+
+_VISIBLE = 2
+
+
+def read(path: Path, reading: Reading) -> list[Annotation]:
+    content = read_json(path)
+    if not isinstance(content, dict) or "annotations" not in content:
+        raise DataError(f"{path} is neither a COCO file, with 'images' and 'annotations', nor a LabelMe file")
+    photos = _photos(content, path, reading)
+    names = _point_names(content, path)
+    found = []
+    for number, record in enumerate(field(content, "annotations", list, str(path)), 1):
+        place = f"{path}, annotation {number}"
+        image = _key(record, "image_id", place)
+        if image not in photos:
+            raise DataError(f"{place}: there is no image with the id {image}")
+        if (photo := photos[image]) is None:
+            continue
+        if record.get("iscrowd"):
+            reading.note("crowds, left out", photo)
+            continue
+        point_names = names.get(str(record.get("category_id")))
+        shape = flagged_points(numbers_field(record, "keypoints", 3, place)) if record.get("keypoints") else None
+        if shape is not None and point_names and len(point_names) != len(shape):
+            raise DataError(f"{place}: it has {len(shape)} points, and its category names {len(point_names)}")
+        box = _box(record, place)
+        if shape is not None or box is not None:
+            found.append(Annotation(photo, "COCO", path, shape, box, point_names))
+    return found
+
+
+def _key(record: object, name: str, place: str) -> str:
+    if not isinstance(record, dict) or name not in record:
+        raise DataError(f"{place}: it has no '{name}'")
+    return str(record[name])
+
+
+def _photos(content: dict[str, Any], path: Path, reading: Reading) -> dict[str, Path | None]:
+    """Return the photo of each id, or None where it is missing."""
+    photos: dict[str, Path | None] = {}
+    for number, image in enumerate(field(content, "images", list, str(path)), 1):
+        place = f"{path}, image {number}"
+        key = _key(image, "id", place)
+        if key in photos:
+            raise DataError(f"{place}: another image has the id {key} too")
+        photo = reading.photo_in_project(path, field(image, "file_name", str, place), f"image {number}")
+        if photo:
+            reading.check_size(photo, image.get("width"), image.get("height"))
+        photos[key] = photo
+    return photos
+
+
+def _point_names(content: dict[str, Any], path: Path) -> dict[str, tuple[str, ...]]:
+    """Return the names of the points for each category's id."""
+    names = {}
+    for number, category in enumerate(field(content, "categories", list, str(path)) if "categories" in content else []):
+        place = f"{path}, category {number + 1}"
+        key = _key(category, "id", place)
+        if category.get("keypoints"):
+            names[key] = tuple(point_name(str(name)) for name in field(category, "keypoints", list, place))
+    return names
+
+
+def _box(record: dict[str, Any], place: str) -> list[float] | None:
+    if not record.get("bbox"):
+        return None
+    left, top, width, height = numbers_field(record, "bbox", 4, place)[0]
+    return [left, top, left + width, top + height] if width > 0 and height > 0 else None
+
+
+def coco_text(
+    names: Sequence[str],
+    shapes: ArrayLike,
+    sizes: Sequence[tuple[int, int]],
+    point_names: Sequence[str] | None = None,
+    scores: ArrayLike | None = None,
+) -> str:
+    """Return a COCO file of one category. `names` and `sizes` give each shape's photo, and its width and height."""
+    points = np.asarray(shapes, np.float64).round(3)
+    images: dict[str, dict[str, Any]] = {}
+    annotations = []
+    for index, (name, (width, height), shape) in enumerate(zip(names, sizes, points, strict=True)):
+        image = images.setdefault(name, {"id": len(images) + 1, "file_name": name, "width": width, "height": height})
+        annotation = {"id": index + 1, "image_id": image["id"], "category_id": 1, "iscrowd": 0} | _geometry(shape)
+        if scores is not None:
+            annotation["score"] = round(float(np.asarray(scores)[index]), 4)
+        annotations.append(annotation)
+    labels = list(map(str, point_names or range(points.shape[1])))
+    category = {"id": 1, "name": "object", "supercategory": "", "keypoints": labels, "skeleton": []}
+    content = {"images": list(images.values()), "annotations": annotations, "categories": [category]}
+    return json.dumps(content) + "\n"
+
+
+def _geometry(shape: Any) -> dict[str, Any]:
+    known = ~np.isnan(shape).any(axis=1)
+    keypoints: list[float] = []
+    for point, is_known in zip(shape.tolist(), known, strict=True):
+        keypoints += [*point, _VISIBLE] if is_known else [0, 0, 0]
+    placed = shape[known] if known.any() else np.zeros((1, 2))
+    size = np.ptp(placed, axis=0).round(3)
+    return {
+        "keypoints": keypoints,
+        "num_keypoints": int(known.sum()),
+        "bbox": [*placed.min(axis=0).tolist(), *size.tolist()],
+        "area": float(size.prod().round(3)),
+    }

@@ -1,0 +1,88 @@
+"""CVAT's XML 1.1, for images (`annotations > image > shapes`) and for video (`annotations > track > shapes[frame]`).
+
+An object is a `skeleton` of named points, one `points` element with several points in order, or several elements
+with a point each, which are named by their labels.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from hdm_data.dataset import DataError
+from hdm_data.landmarks.annotations import Annotation, Reading, point_name
+from hdm_data.landmarks.documents import attribute, number_attribute, read_xml
+from hdm_data.landmarks.grouping import Mark, named_annotation, objects_of
+from hdm_data.text import parse_number
+
+
+def read(path: Path, reading: Reading) -> list[Annotation]:
+    root = read_xml(path)
+    found = []
+    for name, image in _images(root, path):
+        if photo := reading.photo_in_project(path, name, f"image {image.get('id', name)}"):
+            reading.check_size(photo, parse_number(image.get("width", "")), parse_number(image.get("height", "")))
+            found += _annotations(image, photo, path)
+    return found
+
+
+def _images(root: Element, path: Path) -> Iterator[tuple[str, Element]]:
+    """Yield each photo's name and an element that holds its shapes. A video's frames are named as CVAT saves them."""
+    for number, image in enumerate(root.iterfind("image"), 1):
+        yield attribute(image, "name", f"{path}, image {number}"), image
+    frames: dict[int, Element] = defaultdict(lambda: Element("image"))
+    for track in root.iterfind("track"):
+        for shape in track:
+            shape.attrib = track.attrib | shape.attrib  # the label and the group are the track's
+            frames[int(number_attribute(shape, "frame", f"{path}, track {track.get('id')}"))].append(shape)
+    for number, image in sorted(frames.items()):
+        if _shown(image, "*"):
+            yield f"frame_{number:06}.png", image
+
+
+def _annotations(image: Element, photo: Path, path: Path) -> list[Annotation]:
+    place = f"{path}, {photo.name}"
+    rectangles = [
+        Mark("", [number_attribute(box, side, place) for side in ("xtl", "ytl", "xbr", "ybr")], _group(box))
+        for box in _shown(image, "box")
+    ]
+    found, loose = [], []
+    for element in _shown(image, "points"):
+        points = _points(element, place)
+        if len(points) == 1:
+            loose.append(Mark(point_name(attribute(element, "label", place)), points[0], _group(element)))
+        else:
+            found.append(Annotation(photo, "CVAT", path, np.array(points)))
+    for skeleton in _shown(image, "skeleton"):
+        parts = skeleton.findall("points")
+        names = tuple(point_name(attribute(part, "label", place)) for part in parts)
+        shape = [[np.nan, np.nan] if _is_outside(part) else _points(part, place)[0] for part in parts]
+        found.append(Annotation(photo, "CVAT", path, np.reshape(shape, (-1, 2)), point_names=names))
+    found += [named_annotation(photo, "CVAT", path, *parts) for parts in objects_of(loose, rectangles, place)]
+    return found or [Annotation(photo, "CVAT", path, box=rectangle.coordinates) for rectangle in rectangles]
+
+
+def _is_outside(element: Element) -> bool:
+    """CVAT keeps the last place of what has left the picture. What is only occluded is still labelled."""
+    return element.get("outside") == "1"
+
+
+def _shown(image: Element, tag: str) -> list[Element]:
+    return [element for element in image.iterfind(tag) if not _is_outside(element)]
+
+
+def _group(element: Element) -> str | None:
+    group = element.get("group_id", "0")
+    return None if group == "0" else group
+
+
+def _points(element: Element, place: str) -> list[list[float]]:
+    points = []
+    for pair in attribute(element, "points", place).split(";"):
+        values = list(map(parse_number, pair.split(",")))
+        if len(values) != 2 or values[0] is None or values[1] is None:
+            raise DataError(f"{place}: expected a point as x,y, and found {pair[:40]!r}")
+        points.append([values[0], values[1]])
+    return points

@@ -1,0 +1,42 @@
+"""LabelMe's JSON: a file for each photo, with `shapes` of the types `point` and `rectangle`. Others are passed over."""
+
+from pathlib import Path
+
+from hdm_data.dataset import DataError
+from hdm_data.landmarks.annotations import Annotation, Reading, point_name
+from hdm_data.landmarks.documents import field, numbers_field, read_json
+from hdm_data.landmarks.grouping import Mark, named_annotation, objects_of
+
+
+def read(path: Path, reading: Reading) -> list[Annotation]:
+    content = read_json(path)
+    points, rectangles = _marks(content, path)
+    name = field(content, "imagePath", str, str(path))
+    beside = reading.photos_called(path.parent, path.stem)  # a pair that was renamed keeps its old imagePath
+    photo = beside[0] if len(beside) == 1 else reading.photo_in_project(path, name, "imagePath")
+    if photo is None:
+        return []
+    reading.check_size(photo, content.get("imageWidth"), content.get("imageHeight"))
+    if not points:
+        return [Annotation(photo, "LabelMe", path, box=rectangle.coordinates) for rectangle in rectangles]
+    return [named_annotation(photo, "LabelMe", path, *parts) for parts in objects_of(points, rectangles, str(path))]
+
+
+def _marks(content: object, path: Path) -> tuple[list[Mark], list[Mark]]:
+    """Return the points and the rectangles."""
+    points, rectangles = [], []
+    for number, shape in enumerate(field(content, "shapes", list, str(path)), 1):
+        place = f"{path}, shape {number}"
+        label = point_name(field(shape, "label", str, place))
+        kind = shape.get("shape_type")
+        if kind not in ("point", "rectangle"):
+            continue
+        group = None if shape.get("group_id") is None else str(shape["group_id"])
+        corners = numbers_field(shape, "points", 2, place)
+        if kind == "point" and len(corners) == 1:
+            points.append(Mark(label, corners[0].tolist(), group))
+        elif kind == "rectangle" and len(corners) > 1:  # it may have been dragged from any corner
+            rectangles.append(Mark(label, [*corners.min(axis=0), *corners.max(axis=0)], group))
+        else:
+            raise DataError(f"{place}: a {kind} cannot have {len(corners)} points")
+    return points, rectangles
