@@ -178,7 +178,7 @@ def test_a_project_is_read_from_its_settings_or_its_hdf5_file(tmp_path):
 
 def test_labels_that_were_exported_twice_count_once(tmp_path):
     data = read_landmarks(write(tmp_path, PROJECTS["LabelMe"] | {"a.txt": YOLO}))
-    assert len(data) == 2 and data.point_names == NAMES and "repeat the labels of another" in data.notes[0]
+    assert len(data) == 2 and data.point_names == NAMES and "repeat the labels of another" in str(data.notes)
     with pytest.raises(DataError, match="is labelled in both"):
         read_landmarks(write(tmp_path, {"a.txt": YOLO.replace(".9 .9", ".8 .8")}))
 

@@ -24,8 +24,8 @@ LISTS = (coco.read, cvat.read, deeplabcut.read, imglab.read, keypoint_csv.read, 
 _TEXT_SUFFIXES = (".xml", ".json", ".csv", ".tsv", ".txt")
 _PHOTO_CELL = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})([,;|\s\"]|$)", re.IGNORECASE)
 _NUMBER_CELL = re.compile(r"(?<![^,;|\s\"])[-+]?\d[-+\d.eE]*(?![^,;|\s\"])")
-_COCO_POINTS = re.compile(r'"keypoints"\s*:\s*\[\s*[-\d]')
-_DEEPLABCUT_HEADER = re.compile(r"^\W*bodyparts\b.*\n[\W]*coords\b", re.IGNORECASE | re.MULTILINE)
+_COCO_POINTS = re.compile(r'"keypoints"\s*:\s*\[\s*"?[-\d]')
+_DEEPLABCUT_HEADER = re.compile(r"^\W*(bodyparts\b|coords\W+x\b)", re.IGNORECASE | re.MULTILINE)
 
 
 def recognise(file: Path, reading: Reading) -> Reader | None:

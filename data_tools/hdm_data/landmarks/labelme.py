@@ -1,6 +1,8 @@
-"""LabelMe's JSON: a file for each photo, with `shapes` of the types `point` and `rectangle`. Others are passed over."""
+"""LabelMe's JSON: a file for each photo, with `shapes` of the types `point` and `rectangle`."""
 
 from pathlib import Path
+
+import numpy as np
 
 from hdm_data.dataset import DataError
 from hdm_data.landmarks.annotations import Annotation, Reading, point_name
@@ -10,7 +12,7 @@ from hdm_data.landmarks.grouping import Mark, named_annotation, objects_of
 
 def read(path: Path, reading: Reading) -> list[Annotation]:
     content = read_json(path)
-    points, rectangles = _marks(content, path)
+    points, rectangles = _marks(content, path, reading)
     name = field(content, "imagePath", str, str(path))
     beside = reading.photos_called(path.parent, path.stem)  # a pair that was renamed keeps its old imagePath
     photo = beside[0] if len(beside) == 1 else reading.photo_in_project(path, name, "imagePath")
@@ -22,17 +24,20 @@ def read(path: Path, reading: Reading) -> list[Annotation]:
     return [named_annotation(photo, "LabelMe", path, *parts) for parts in objects_of(points, rectangles, str(path))]
 
 
-def _marks(content: object, path: Path) -> tuple[list[Mark], list[Mark]]:
+def _marks(content: object, path: Path, reading: Reading) -> tuple[list[Mark], list[Mark]]:
     """Return the points and the rectangles."""
     points, rectangles = [], []
     for number, shape in enumerate(field(content, "shapes", list, str(path)), 1):
         place = f"{path}, shape {number}"
         label = point_name(field(shape, "label", str, place))
-        kind = shape.get("shape_type")
+        kind = str(shape.get("shape_type")).strip().lower()
         if kind not in ("point", "rectangle"):
+            reading.note("shapes that are neither points nor rectangles, which are left out", path)
             continue
         group = None if shape.get("group_id") is None else str(shape["group_id"])
         corners = numbers_field(shape, "points", 2, place)
+        if np.isnan(corners).any():
+            raise DataError(f"{place}: 'points' has a gap")
         if kind == "point" and len(corners) == 1:
             points.append(Mark(label, corners[0].tolist(), group))
         elif kind == "rectangle" and len(corners) > 1:  # it may have been dragged from any corner
