@@ -15,7 +15,7 @@ _EXPORTS = {
     "hdm.estimators.ioda": ["IODAClassifier", "IODARegressor"],
     "hdm.landmarks.estimators": ["LandmarkCascade", "LandmarkIODA"],
     "hdm.landmarks.metrics": ["landmark_scores"],
-    "hdm_data.landmarks": ["read_landmarks"],
+    "hdm_data.landmarks": ["read_frames", "read_landmarks"],
     "hdm_data.dataset": ["DataError"],
     "hdm.loading": ["load", "load_predictor"],
     "hdm.checks.gradcheck": ["gradcheck"],
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
     from hdm.tree.topology import Tree  # noqa: F401
     from hdm_data.dataset import DataError  # noqa: F401
-    from hdm_data.landmarks import read_landmarks  # noqa: F401
+    from hdm_data.landmarks import read_frames, read_landmarks  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from hdm.inputs.checks import require_finite
-from hdm.landmarks.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, centred, mirrored
+from hdm.inputs.notes import warn
+from hdm.landmarks.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, as_real, centred, mirrored
+from hdm_data.landmarks.annotations import lie_in_box
 from hdm_data.photos import Photos
 from hdm_kernels.contract import Host, Index
 
@@ -63,6 +65,15 @@ def read_boxes(boxes: Any, n: int, name: str = "boxes") -> Frames:
             f"{name}[{row}] is {array[row].tolist()}, which has no area; a box is left, top, right, bottom"
         )
     return Frames.of_boxes(array)
+
+
+def warn_of_points_outside(shapes: Host, boxes: Host) -> None:
+    strays = [row for row, box in enumerate(boxes) if not lie_in_box(as_real(shapes[row]), box)]
+    if strays:
+        warn(
+            f"most points lie outside {len(strays):,} of the {len(boxes):,} boxes, such as boxes[{strays[0]}]; "
+            "a box is left, top, right, bottom, and not x, y, width, height"
+        )
 
 
 def require_area(name: str, frames: Frames) -> Frames:

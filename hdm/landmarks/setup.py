@@ -77,6 +77,8 @@ def _set_up(plan: Callable[[Host], Trainer], held_share: float, given: Given, ru
     else:
         frames = inputs.read_boxes(given.boxes, n)
     true = frames.inward(points)
+    if given.boxes is not None:
+        inputs.warn_of_points_outside(points, np.asarray(given.boxes, np.float64))
     held = hold_out(np.arange(n) if given.groups is None else given.groups, n, held_share, run.seed)
     if (unseen := np.isnan(true[~held]).all(axis=0)).any():
         raise ValueError(f"point {unseen.argmax()} is missing from every training shape")

@@ -42,9 +42,9 @@ def test_every_frame_of_a_picture_is_read(tmp_path, name):
     first, *others = pictures()
     first.save(tmp_path / name, save_all=True, append_images=others)
     assert levels(tmp_path / name) == LEVELS
-    with pytest.raises(DataError, match="several frames"):
-        read_landmarks(tmp_path / name)
-    assert "only the first is read" in read_landmarks(tmp_path).notes[0]
+    for path in tmp_path, tmp_path / name:
+        with pytest.raises(DataError, match="several"):
+            read_landmarks(path)
 
 
 def test_a_stack_of_sixteen_bits_keeps_its_counts(tmp_path):

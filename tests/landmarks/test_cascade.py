@@ -285,3 +285,9 @@ def test_prediction_needs_one_way_to_start(model):
     for arguments in {}, {"boxes": BOXES, "initial": TRUE}:
         with pytest.raises(ValueError, match="either boxes, or initial"):
             model.predict(NEW, **arguments)
+
+
+def test_boxes_given_as_corner_and_size_are_named():
+    sizes = np.hstack([BOXES[:, :2], BOXES[:, :2] + 3])  # what is left of x, y, width, height
+    with pytest.warns(hdm.DataWarning, match="not x, y, width, height"):
+        hdm.LandmarkCascade(**TINY).fit(NEW[:4], TRUE[:4], sizes[:4])

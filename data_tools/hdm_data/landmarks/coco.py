@@ -33,7 +33,7 @@ def read(path: Path, reading: Reading) -> list[Annotation]:
             raise DataError(f"{place}: there is no image with the id {image}")
         if (photo := photos[image]) is None:
             continue
-        if record.get("iscrowd"):
+        if record.get("iscrowd") in (1, "1"):
             reading.note("crowds, left out", photo)
             continue
         point_names = names.get(str(record.get("category_id")))

@@ -112,6 +112,16 @@ def read_landmarks(paths: Paths | Path, split: str | None = None, *, photos_only
     LandmarkSet
         It has an entry for each object in `photos` (which are decoded on demand), `shapes`, `boxes` and `groups`.
         `point_names` are the file's, and `notes` say what was odd or left out.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> Image.new("L", (64, 48)).save("mouse.png")
+    >>> _ = Path("points.csv").write_text("image,nose_x,nose_y,tail_x,tail_y\\nmouse.png,10,12,50,30")
+    >>> data = hdm.read_landmarks("points.csv")
+    >>> data.point_names, data.shapes.shape, data.photos[0].shape
+    (('nose', 'tail'), (1, 2, 2), (48, 64))
     """
     given = existing(paths)
     found = list(map(_labels_behind, given))

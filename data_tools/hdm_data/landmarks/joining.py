@@ -136,8 +136,8 @@ def _boxes(annotations: list[Annotation], reading: Reading) -> NDArray[np.float6
 def _check_photos(annotations: list[Annotation], reading: Reading) -> None:
     """Read each photo's header, so that a broken one is named now, and note labels that do not fit it."""
     headers = {photo: photo_header(photo) for photo in dict.fromkeys(annotation.photo for annotation in annotations)}
-    for photo in filter(is_animated, headers):
-        reading.note("pictures of several frames, of which only the first is read", photo)
+    if films := list(filter(is_animated, headers)):
+        raise DataError(f"a photo has one frame, and these have several; save each frame as a file: {some(films)}")
     for annotation in annotations:
         photo, shape, box = annotation.photo, annotation.shape, annotation.box
         width, height, orientation = headers[photo]

@@ -31,7 +31,9 @@ def is_animated(path: Path) -> bool:
         return False
     try:
         with Image.open(path) as image:
-            return bool(getattr(image, "is_animated", False))
+            size = image.size
+            image.seek(1)
+            return image.size == size  # a smaller one is a TIFF's preview
     except (*_DAMAGE, Image.DecompressionBombError):
         return False
 
@@ -58,6 +60,14 @@ def read_frames(paths: Paths | AnyPath) -> Iterator[NDArray[Any]]:
     Yields
     ------
     ndarray of shape (height, width)
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> first, *others = (Image.new("L", (64, 48), level) for level in (0, 100, 200))
+    >>> first.save("film.gif", save_all=True, append_images=others)
+    >>> [int(frame.max()) for frame in hdm.read_frames("film.gif")]
+    [0, 100, 200]
     """
     for file in numbered_photos(paths):
         if is_video(file):
