@@ -55,8 +55,14 @@ class Ops(Protocol):
     def holding(self) -> AbstractContextManager[None]:
         """Within this, the calling thread changes no array that it has given to a `load_` method or `patches`."""
 
+    def scratch(self) -> AbstractContextManager[None]:
+        """The arrays that are made within this end with it, and their memory is used again."""
+
+    def workspace(self) -> AbstractContextManager[None]:
+        """Return new memory. The arrays that are made within it last until it is entered again, even in a task."""
+
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Run tasks, perhaps at once, and return the results in order. Arrays made in a task end with it."""
+        """Run tasks, perhaps at once and each within `scratch`, and return the results in order."""
 
     def asarray(self, host: Host) -> Array:
         """Copy a NumPy array in."""

@@ -50,3 +50,22 @@ class Arena(threading.local):
 
 
 arena = Arena()
+
+
+class Workspace:
+    """An arena whose arrays outlive `with workspace:`. They end when it is entered again, by any thread."""
+
+    def __init__(self) -> None:
+        self._buffer = _aligned(0)
+        self._needed = 0
+
+    def __enter__(self) -> None:
+        if self._needed > len(self._buffer):
+            self._buffer = _aligned(self._needed * 5 // 4)
+        self._outer = dict(vars(arena))
+        # One line stays in use, so that no inner `with arena:` takes itself for the outermost.
+        arena.buffer, arena.used, arena.peak, arena.marks = self._buffer, _LINE, 0, [0]
+
+    def __exit__(self, *_: object) -> None:
+        self._needed = max(arena.peak, arena.used)
+        vars(arena).update(self._outer)

@@ -30,14 +30,18 @@ class Processor:
     on_host = True
     budget = HOST_BUDGET
     holding = staticmethod(nullcontext)
+    workspace = memory.Workspace
 
     def __init__(self, threads: int = 1, unit: tuple[int, int] | None = None) -> None:
         self.threads = threads
         self.lanes, self.registers = unit or vector_unit()
 
+    def scratch(self) -> memory.Arena:
+        return memory.arena
+
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         def run(task: Task) -> Result:
-            with memory.arena:
+            with self.scratch():
                 return function(task)
 
         return [run(tasks[0])] if len(tasks) == 1 else threads.share(run, tasks, self.threads)

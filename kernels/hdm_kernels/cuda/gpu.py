@@ -4,7 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ class _Scope(threading.local):
 
 class Gpu:
     on_host = False
+    scratch = workspace = staticmethod(nullcontext)  # the pool takes an array back when Python drops it
 
     def __init__(self, device: Device) -> None:
         self.device = device

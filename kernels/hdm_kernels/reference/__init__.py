@@ -14,7 +14,7 @@ class ReferenceOps:
     dtype: type = np.float64
     on_host = True
     budget = HOST_BUDGET
-    holding = staticmethod(nullcontext)
+    holding = scratch = workspace = staticmethod(nullcontext)
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [function(task) for task in tasks]
