@@ -112,7 +112,13 @@ def encoding_of(data: bytes) -> str | None:
     # Tables are not prose, so no reading is ruled out for looking like noise.
     matches = charset_normalizer.from_bytes(data, cp_isolation=list(_CODECS), threshold=math.inf)
     fitting = {name for match in matches for name in match.could_be_from_charset}
+    if fitting == {"cp1252"} and any(map(_is_utf8_beyond_ascii, data.splitlines())):
+        return _CODECS["utf_8"]  # with a stray byte, which must not garble all the other letters
     return next((codec for name, codec in _CODECS.items() if name in fitting), None)
+
+
+def _is_utf8_beyond_ascii(line: bytes) -> bool:
+    return not line.isascii() and "\N{REPLACEMENT CHARACTER}" not in line.decode(errors="replace")
 
 
 def decode(data: bytes) -> str:

@@ -9,6 +9,7 @@ from hdm_data.escaping import printable
 
 Lines: TypeAlias = list[tuple[str, str]]
 _LISTED = 30
+_LONGEST = 60  # characters of a name
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
@@ -47,8 +48,14 @@ def count(value: float) -> str:
     return f"{value / 1e6:.2f}M" if value >= 1e5 else f"{value:,.0f}"
 
 
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+
+
 def listed(items: Sequence[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else "")
+    return ", ".join(map(shortened, items[:_LISTED])) + (
+        f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    )
 
 
 def paths(prune: float) -> str:

@@ -267,7 +267,6 @@ def test_real_tables(root, name, shape, target, gaps):
         ("price;label\n1.200;a\n950;b\n2.500;a\n", "not as a thousands separator"),
         ("price\tlabel\n1.200\ta\n950\tb\n", "the point in '1.200' is read as a decimal point"),
         ("price;label\n1,200;a\n950;b\n12,500;a\n", "the comma in '1,200' is read as a decimal comma"),
-        ("x,label\n1,café\n2,thé\n".encode() + "3,thé\n".encode("cp1252"), "is read as Windows-1252"),
         ("x,label\n1,да\n2,нет\n".encode("cp1251"), "is read as Windows-1252"),
         ("x,label\n1,a\n,\n3,b\n", "rows without any value, left out (1): line 3"),
         ("x,label\nred,a\nblue,b\n# by Ann, in May\n", "left out as comments (1): line 4"),
@@ -342,10 +341,11 @@ def test_the_encoding_is_found_wherever_the_file_is_cut(tmp_path, monkeypatch, e
     assert data.labels.tolist() == ["aa", "é€é€", "é€é€", "é€é€"]
 
 
-def test_a_late_change_of_encoding_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_a_change_of_encoding_is_named(tmp_path, monkeypatch, rows):
     monkeypatch.setattr(lines, "_SAMPLE", 64)
-    with pytest.raises(DataError, match="line 3002: the encoding changes"):
-        table(tmp_path, ("x,label\n" + "1,thé\n" * 3000).encode() + "2,thé\n".encode("cp1252"))
+    with pytest.raises(DataError, match=f"line {rows + 2}: the encoding changes"):
+        table(tmp_path, ("x,label\n" + "1,thé\n" * rows).encode() + "2,thé\n".encode("cp1252"))
 
 
 @settings(max_examples=60)
