@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from hdm_data import converted
-from hdm_data.dataset import Dataset
+from hdm_data.dataset import Dataset, Resize
 from hdm_data.discovery import input_files, read_splits
 from hdm_data.files import AnyPath, Paths, check_writable, existing, refuse_overwriting, replacing
 from hdm_data.landmarks import LandmarkSet, holds_landmarks, landmark_splits, read_landmarks
@@ -29,6 +29,7 @@ def convert(
     *,
     target: Target = None,
     image_shape: Sequence[int] | None = None,
+    resize: Resize = "crop",
     report: Report | None = None,
 ) -> Splits:
     """Write every split that the paths hold to `out`, and return what was read, lazily."""
@@ -42,7 +43,7 @@ def convert(
         sets = landmarks
     else:
         refuse_overwriting(out, input_files(found))
-        sets = read_splits(found, target=target, image_shape=image_shape, lazy=True)
+        sets = read_splits(found, target=target, image_shape=image_shape, resize=resize, lazy=True)
     write_hdf5(out, sets, report)
     return sets
 

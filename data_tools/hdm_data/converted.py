@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data import hdf5, limits
-from hdm_data.dataset import Column, DataError, Dataset, text_labels
+from hdm_data.dataset import RESIZES, Column, DataError, Dataset, text_labels
 from hdm_data.names import SPLITS
 from hdm_data.rows import Array, Rows, loaded
 from hdm_data.tables.cells import Names, narrowed
@@ -18,7 +18,7 @@ from hdm_data.tables.encoding import columns_from_json
 from hdm_data.tables.frames import TableRows, as_table, is_table
 from hdm_data.tables.roles import Features, Target
 
-VERSION = 1
+VERSION = 2
 
 
 class Contents(NamedTuple):
@@ -97,6 +97,7 @@ def contents_of(data: Dataset) -> Contents:
         "names": data.names,
         "notes": data.notes,
         "white": data.white,
+        "resize": data.resize,
     }
     return Contents(description, {"samples": samples, "labels": labels})
 
@@ -122,6 +123,9 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
         white = group.description.get("white")
         if white is not None and not 0 < white < math.inf:
             raise ValueError("its white is not a positive number")
+        resize = group.description.get("resize", "stretch" if names else None)  # format 1 stretched all images
+        if resize not in (None, *RESIZES):
+            raise ValueError("its images were resized in an unknown way")
     if columns is not None:
         samples = TableRows(_checked(path, samples, columns), columns)
         if target == "":
@@ -131,7 +135,7 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
         if isinstance(features, Sequence):
             wanted = [column.name for column in features if column.kind != "unused"]
             Names([column.name for column in columns]).require(path, wanted)
-    return Dataset(samples, labels, (path,), None, "hdm", columns, stored, names, notes, white)
+    return Dataset(samples, labels, (path,), None, "hdm", columns, stored, names, notes, white, resize)
 
 
 def _labels(group: Group, count: int) -> NDArray[Any] | None:

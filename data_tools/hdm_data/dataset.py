@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 FEW_CLASSES = 20
 _LONG_LABEL = 32  # characters
+
+Resize = Literal["crop", "stretch"]
+"""How an image gets other proportions: it is scaled to cover the frame and cut to its centre, or it is distorted."""
+
+RESIZES: tuple[Resize, ...] = get_args(Resize)
 
 
 class DataError(ValueError):
@@ -55,6 +60,7 @@ class Dataset:
     names: tuple[str, ...] | None = None  # each sample's file, for images
     notes: tuple[str, ...] = ()
     white: float | None = None  # the value in 16-bit or float images that is read as 255
+    resize: Resize | None = None  # how images got their shape; None if cropping and stretching would give the same
 
     @property
     def source(self) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hdm_data import converted
 from hdm_data.arrays import named_as_labels, read_arrays
 from hdm_data.cifar import read_cifar
-from hdm_data.dataset import DataError, Dataset, some
+from hdm_data.dataset import DataError, Dataset, Resize, some
 from hdm_data.files import AnyPath, Paths, existing, reported
 from hdm_data.image_folders import classes_of, read_images
 from hdm_data.images import White
@@ -46,6 +46,7 @@ def read(
     features: Features = None,
     image_shape: Sequence[int] | None = None,
     white: White = None,
+    resize: Resize = "crop",
     labels_as_text: bool = False,
     lazy: bool = False,
 ) -> Dataset:
@@ -66,6 +67,9 @@ def read(
     white
         The value in 16-bit and float images that is read as 255, such as the `white` of the training set; or "bytes",
         to round them to 8 bits. By default they keep their values, except that floats from 0 to 1 become 0 to 255.
+    resize
+        For image files of other proportions: "crop" scales them to cover the shape and keeps the centre, and "stretch"
+        distorts them.
     labels_as_text
         With `features`, keep a table's labels as typed even if all are numbers, for a model whose classes are text.
     lazy
@@ -74,7 +78,7 @@ def read(
     found = existing(paths)
     with reported(some(found)):
         sources = _of_split([source for path in found for source in _chosen(path, split)], split)
-        data = _read(sources, target, features, image_shape, white, labels_as_text, lazy)
+        data = _read(sources, target, features, image_shape, white, resize, labels_as_text, lazy)
         if target not in (None, "") and features is None and data.columns is None:
             raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
         samples = data.samples if lazy else loaded(data.samples, data.source)
@@ -83,11 +87,16 @@ def read(
 
 
 def read_splits(
-    paths: Paths | AnyPath, *, target: Target = None, image_shape: Sequence[int] | None = None, lazy: bool = False
+    paths: Paths | AnyPath,
+    *,
+    target: Target = None,
+    image_shape: Sequence[int] | None = None,
+    resize: Resize = "crop",
+    lazy: bool = False,
 ) -> dict[str | None, Dataset]:
     """Read every split, each with the target, the columns, the image shape and the white of the first."""
     head, *rest = splits(paths)
-    first = read(paths, head, target=target, image_shape=image_shape, lazy=lazy)
+    first = read(paths, head, target=target, image_shape=image_shape, resize=resize, lazy=lazy)
     found = {head: first}
     shape = first.samples.shape[1:]
     is_grey = first.format == "images" and len(shape) == 2
@@ -99,6 +108,7 @@ def read_splits(
             features=first.columns,
             image_shape=(*shape, 1) if is_grey else shape,
             white=first.white or "bytes",
+            resize=resize,
             labels_as_text=first.labels is not None and first.labels.dtype.kind in "UO",
             lazy=lazy,
         )
@@ -137,6 +147,7 @@ def _read(
     features: Features,
     image_shape: Sequence[int] | None,
     white: White,
+    resize: Resize,
     labels_as_text: bool,
     lazy: bool,
 ) -> Dataset:
@@ -144,7 +155,7 @@ def _read(
     if formats <= {"IDX", "NumPy", "HDF5"}:
         return read_arrays(sources, lazy)
     if formats == {"images"}:
-        return read_images(sources, image_shape, white)
+        return read_images(sources, image_shape, white, resize)
     if formats == {"CIFAR-10"}:
         return read_cifar([source.path for source in sources])
     if len(sources) > 1:

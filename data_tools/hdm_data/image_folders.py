@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import DataError, Dataset, some
+from hdm_data.dataset import DataError, Dataset, Resize, some
 from hdm_data.images import White, stack_images
 from hdm_data.names import Source, split_of
 from hdm_data.photos import SUFFIXES, is_photo
@@ -62,14 +62,14 @@ def _by_subfolder(folder: Path, files: Sequence[Path]) -> dict[str | None, list[
     return found
 
 
-def read_images(sources: list[Source], shape: Sequence[int] | None, white: White) -> Dataset:
+def read_images(sources: list[Source], shape: Sequence[int] | None, white: White, resize: Resize) -> Dataset:
     notes: list[str] = []
     found = [pair for source in sources for pair in _labelled(source, notes)]
     photos = [photo for photo, _ in found]
     classes = [name for _, name in found if name is not None]
     if 0 < len(classes) < len(photos):
         notes.append("some images are not in the folder of a class, so none has a label")
-    stack = stack_images(photos, shape, white)
+    stack = stack_images(photos, shape, white, resize)
     return Dataset(
         stack.rows,
         _labels(classes) if len(classes) == len(photos) else None,
@@ -78,6 +78,7 @@ def read_images(sources: list[Source], shape: Sequence[int] | None, white: White
         names=tuple(map(str, photos)),
         notes=(*notes, *stack.notes),
         white=stack.white,
+        resize=stack.resize,
     )
 
 

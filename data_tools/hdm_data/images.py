@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from hdm_data.dataset import DataError, some
+from hdm_data.dataset import RESIZES, DataError, Resize, some
 from hdm_data.photos import Depth, as_bytes, depth_of, has_colour, header_of, open_image, resized, usual_white
 from hdm_data.rows import Rows
 
@@ -29,13 +30,18 @@ class _Header(NamedTuple):
 class Stack(NamedTuple):
     rows: Rows  # (n, height, width), or with 1 or 3 channels
     white: float | None  # None if the rows are bytes
+    resize: Resize | None  # None if every image has the rows' proportions
     notes: list[str]
 
 
-def stack_images(images: Images, shape: Sequence[int] | None = None, white: White = None) -> Stack:
-    """Return images that are decoded when they are sliced. `shape` and `white` are those of `hdm_data.read`."""
+def stack_images(
+    images: Images, shape: Sequence[int] | None = None, white: White = None, resize: Resize = "crop"
+) -> Stack:
+    """Return images that are decoded when they are sliced. The other arguments are those of `hdm_data.read`."""
+    if resize not in RESIZES:
+        raise ValueError(f'resize must be "crop" or "stretch"; got {resize!r}')
     headers = list(map(_header, images))
-    sides = tuple(shape or _usual_size(headers))
+    sides = tuple(shape or _usual_size(headers, resize))
     if len(sides) < 2 or sides[2:] not in ((), (1,), (3,)) or min(sides) < 1:
         raise DataError(f"{_name(images, 0)} is an image, which cannot be given the shape {sides}")
     if len(sides) == 2 and any(map(_has_colour, images)):
@@ -49,7 +55,7 @@ def stack_images(images: Images, shape: Sequence[int] | None = None, white: Whit
         stack = np.empty((stop - start, *sides), dtype)
         for row in range(start, stop):
             with open_image(images[row], 2 * max(sides[:2]), "RGB" if sides[2:] == (3,) else "L") as image:
-                pixels = resized(image, sides)
+                pixels = resized(image, sides, resize)
             if headers[row].depth in _DEEP:
                 if not np.isfinite(pixels).all():
                     raise DataError(f"{_name(images, row)} has NaN or infinity among its pixels")
@@ -59,9 +65,12 @@ def stack_images(images: Images, shape: Sequence[int] | None = None, white: Whit
 
     notes = _notes_on_depth(images, headers, whites, keeps_depth)
     others = [_name(images, row) for row, header in enumerate(headers) if (header.height, header.width) != sides[:2]]
+    reshapes = any(header.height * sides[1] != header.width * sides[0] for header in headers)
     if others and shape is None:
-        notes.append(f"images resized to {sides[0]} high and {sides[1]} wide ({len(others):,}): {some(others)}")
-    return Stack(Rows((len(images), *sides), dtype, read), max(whites.values()) if keeps_depth else None, notes)
+        how = "cropped and resized" if reshapes and resize == "crop" else "resized"
+        notes.append(f"images {how} to {sides[0]} high and {sides[1]} wide ({len(others):,}): {some(others)}")
+    rows = Rows((len(images), *sides), dtype, read)
+    return Stack(rows, max(whites.values()) if keeps_depth else None, resize if reshapes else None, notes)
 
 
 def _name(images: Images, row: int) -> str:
@@ -84,9 +93,12 @@ def _peak(source: Path | Image.Image) -> float:
         return float(np.abs(np.nan_to_num(np.asarray(image, np.float32))).max())
 
 
-def _usual_size(headers: list[_Header]) -> tuple[int, ...]:
-    """Return the commonest height and width, reduced if they are large."""
-    usual = Counter((header.height, header.width) for header in headers).most_common(1)[0][0]
+def _usual_size(headers: list[_Header], resize: Resize) -> tuple[int, ...]:
+    """Return a typical height and width, reduced if they are large."""
+    if resize == "crop":  # where no two are alike, the commonest may be a panorama, to which the rest would lose most
+        usual = median_low(header.height for header in headers), median_low(header.width for header in headers)
+    else:
+        usual = Counter((header.height, header.width) for header in headers).most_common(1)[0][0]
     scale = min(1, _LONGEST_SIDE / max(usual))
     return tuple(max(1, round(side * scale)) for side in usual)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from hdm_data import limits
-from hdm_data.dataset import DataError
+from hdm_data.dataset import DataError, Resize
 from hdm_data.files import read_bytes
 from hdm_data.signatures import refuse_known_format
 
@@ -145,10 +145,11 @@ def open_image(source: Path | Image.Image, enough: int | None = None, mode: str 
         yield image
 
 
-def resized(image: Image.Image, shape: Sequence[int]) -> NDArray[Any]:
+def resized(image: Image.Image, shape: Sequence[int], resize: Resize) -> NDArray[Any]:
     """Return the upright image as `(height, width)` or `(height, width, 1 or 3)`: bytes, or float32 if it is deeper."""
     upright = _upright(image, "RGB" if tuple(shape[2:]) == (3,) else "L")
-    pixels = np.asarray(upright.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+    to_size = ImageOps.fit if resize == "crop" else Image.Image.resize
+    pixels = np.asarray(to_size(upright, (shape[1], shape[0]), Image.Resampling.BILINEAR))
     return np.broadcast_to(pixels.reshape(*shape[:2], -1), (*shape[:2], *(shape[2:] or [1]))).reshape(shape)
 
 

@@ -11,7 +11,12 @@ from hdm_data import Dataset, convert
 def run(options: Namespace) -> None:
     with activity("Converting", not options.quiet) as progress:
         sets = convert(
-            options.data, options.out, target=options.target, image_shape=options.image_shape, report=progress.report
+            options.data,
+            options.out,
+            target=options.target,
+            image_shape=options.image_shape,
+            resize=options.resize or "crop",
+            report=progress.report,
         )
     counts = {
         split or "all": len(data.samples if isinstance(data, Dataset) else data.photos) for split, data in sets.items()

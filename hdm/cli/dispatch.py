@@ -13,7 +13,7 @@ from hdm_data import hdf5_kind
 from hdm_data.files import check_writable
 from hdm_data.landmarks import holds_landmarks
 
-_FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape")
+_FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape", "resize")
 _FLAGS_OF_LANDMARKS = ("normaliser", "box", "detect", "format")
 
 
@@ -42,7 +42,7 @@ def _open_model(options: Namespace) -> Any:
     if options.command == "inspect":
         if len(options.data) > 1 or not _is_model(Path(options.data[0])):
             return None
-        refuse_flags(options, ["target", "image_shape"], "a model")
+        refuse_flags(options, ["target", "image_shape", "resize"], "a model")
         return load(options.data[0])
     model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
     if not hasattr(model, "prune"):

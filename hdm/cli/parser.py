@@ -104,6 +104,11 @@ def _reading_flags(parser: argparse.ArgumentParser) -> None:
         metavar="HxW[xC]",
         help="resize image files to this, in colour unless C is 1; in train, also read flat rows as such images",
     )
+    parser.add_argument(
+        "--resize",
+        choices=["crop", "stretch"],
+        help="for image files of other proportions: keep the centre (the default), or keep all and distort it",
+    )
 
 
 def _train_flags(parser: argparse.ArgumentParser) -> None:

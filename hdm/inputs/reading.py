@@ -13,8 +13,9 @@ from hdm.inputs.notes import WarnOnce, warn
 from hdm.inputs.ranges import TrainingRange, notes_on_outliers
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
-from hdm_data import Column, Rows, TableEncoding, limits
+from hdm_data import Column, Dataset, Rows, TableEncoding, limits
 from hdm_data.arrays import notes_on_axes
+from hdm_data.dataset import Resize
 from hdm_data.images import stack_images
 from hdm_data.rows import joined
 from hdm_data.tables.frames import TableRows, as_table, is_table
@@ -36,6 +37,7 @@ class InputFormat:
     names: tuple[str, ...] | None = None  # of the columns
     encoding: TableEncoding | None = None
     white: float | None = None  # the value in 16-bit and float images that is read as 255; None for a model of bytes
+    resize: Resize = "crop"  # for pictures of other proportions
     training_range: TrainingRange | None = None
     warn_once: WarnOnce = field(default_factory=WarnOnce, compare=False, repr=False)
 
@@ -59,6 +61,9 @@ class InputFormat:
     @classmethod
     def learn(cls, X: Any, model: str) -> tuple["InputFormat", Values]:
         """Return the format of training data, and the data. `model` is the estimator's name, for messages."""
+        if isinstance(X, Dataset):  # which knows how its images were read
+            format, values = cls.learn(X.samples, model)
+            return replace(format, white=X.white or format.white, resize=X.resize or format.resize), values
         if is_table(X):
             table = as_table(X)
             encoding = TableEncoding.fit(table)
@@ -107,7 +112,7 @@ class InputFormat:
 
     def _read_array(self, X: Any, model: str, name: str) -> Values:
         if self.image_shape and are_pillow_images(X):
-            stack = stack_images(X, self.shape, self.white or "bytes")
+            stack = stack_images(X, self.shape, self.white or "bytes", self.resize)
             for note in stack.notes:
                 self.warn_once(note, ["depth"])
             X = stack.rows

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hdm.errors import check_real
+from hdm.errors import check_choice, check_real
 from hdm.inputs.checks import unless_overflowed
 from hdm.inputs.ranges import TrainingRange
 from hdm.inputs.reading import InputFormat
@@ -16,6 +16,7 @@ from hdm.models.description import Content, Core, Provenance, describe_core, res
 from hdm.models.outputs import Classes, Output, Values, checked_shape, restore_output
 from hdm.models.tree_model import SCORE_BINS, TreeModel
 from hdm_data import TableEncoding
+from hdm_data.dataset import RESIZES
 from hdm_kernels.contract import Host, Index, Ops
 
 
@@ -73,6 +74,8 @@ class Predictor(FittedModel):
             "target_name": self.target_name,
         }
         arrays |= output_arrays | {"inputs": np.array([self.scaling.offset, self.scaling.scale])}
+        if self.format.image_shape:
+            description["resize"] = self.format.resize
         if self.format.white:
             description["white"] = self.format.white
         training = self.format.training_range
@@ -107,7 +110,10 @@ def _restore_format(description: dict[str, Any]) -> InputFormat:
         raise ValueError(f"the input has shape {shape}")
     if not description.get("table"):
         white = check_real("white", description["white"], 0, ends="()") if "white" in description else None
-        return InputFormat(shape, tuple(map(str, description["feature_names"])) or None, white=white)
+        resize = description.get("resize", "stretch")  # as every model of format 1 does
+        check_choice("resize", resize, RESIZES)
+        names = tuple(map(str, description["feature_names"])) or None
+        return InputFormat(shape, names, white=white, resize=resize)
     encoding = TableEncoding.from_json(description["table"])
     if (len(encoding.names),) != shape:
         raise ValueError(f"its table has {len(encoding.names)} inputs, and its network {shape}")

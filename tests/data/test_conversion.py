@@ -155,7 +155,7 @@ def describe(file, **changes):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("table", lambda file: file.attrs.modify("hdm_data", 2), "has data format 2, .* upgrade hdm"),
+        ("table", lambda file: file.attrs.modify("hdm_data", 3), "has data format 3, .* upgrade hdm"),
         ("table", lambda file: file["train/samples"].__setitem__((0, 0), 2), "a category that is not listed"),
         ("table", lambda file: file["train/labels"].__setitem__(0, -1), "not the positions of classes"),
         ("table", lambda file: describe(file, classes=["a"]), "damaged"),

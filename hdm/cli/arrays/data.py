@@ -31,7 +31,7 @@ def _opened(options: Namespace, split: str, **wanted: Any) -> Dataset:
 
 def training_data(options: Namespace) -> Dataset:
     shape = options.image_shape
-    data = _opened(options, "train", target=options.target, image_shape=shape)
+    data = _opened(options, "train", target=options.target, image_shape=shape, resize=options.resize or "crop")
     if not shape:
         return data
     given = data.samples.shape[1:]
@@ -53,10 +53,16 @@ def open_data(options: Namespace, model: Any, labelled: bool = True) -> Dataset:
         features=format.columns or math.prod(format.shape),
         image_shape=format.image_shape,
         white=format.white or "bytes",
+        resize=format.resize,
         labels_as_text=isinstance(output, Classes) and is_text(output.classes),
     )
     if chosen_target and not data.columns:
         raise DataError(f"{data.source} is not a table, so it has no column {chosen_target!r}")
+    if data.resize not in (None, format.resize):
+        warn(
+            f"{data.source} was converted with --resize {data.resize}, and the model was trained with "
+            f"--resize {format.resize}; give the image files, or convert them again"
+        )
     takes = (format.n_features, *format.shape[1:])
     if not format.columns and (data.columns or data.samples.shape[1:] == (math.prod(takes),)):
         data = _as_arrays(data, takes)

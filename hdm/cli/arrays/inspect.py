@@ -20,7 +20,8 @@ def run(options: Namespace, model: Any) -> None:
         show(options.json, result, table(rows))
         return
     with activity("Reading", not options.quiet):
-        sets = read_splits(options.data, target=options.target, image_shape=options.image_shape, lazy=True)
+        reading = {"target": options.target, "image_shape": options.image_shape, "resize": options.resize or "crop"}
+        sets = read_splits(options.data, **reading, lazy=True)
         splits = [inspect_data.describe(data) for data in sets.values()]
     show_splits(options.json, splits)
 

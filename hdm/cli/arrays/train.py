@@ -1,7 +1,6 @@
 """hdm train"""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from hdm.cli.arrays.data import training_data
 from hdm.cli.arrays.labels import as_classes, as_numbers, is_binary, labels_of
@@ -25,10 +24,8 @@ def run(options: Namespace, _: None) -> None:
     if not options.task and options.model == "ioda" and is_binary(labels):
         task = "classification"
     model = estimator(_KINDS[options.model, task], options, task)
-    seconds = timed_fit(model, data.samples, labels)
+    seconds = timed_fit(model, data, labels)
     model.predictor_.target_name = data.target
-    if data.white:
-        model.predictor_.format = replace(model.predictor_.format, white=data.white)
 
     result = {"task": task, "n_samples": len(labels), "seconds": seconds}
     rows = [
