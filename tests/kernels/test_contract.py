@@ -13,7 +13,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hdm_kernels import get_ops
-from hdm_kernels.cpu import CpuOps
+from hdm_kernels.cpu import CpuOps, conv
+from hdm_kernels.cpu.conv_winograd import Winograd
 from hdm_kernels.geometry import Block, Window
 from tests.cuda.devices import SIMULATED, cuda_ops, needs_simulator
 
@@ -124,6 +125,45 @@ def test_conv(ops, block, n, seed):
         return y, backend.conv(packed, x, rows, slots, False)[0], dx, *grads
 
     assert_same(ops, compute)
+
+
+def check_winograd(ops, block, n, seed, backward):
+    """Force Winograd's method on the forward pass, however small the block, and on the backward pass if asked."""
+    if ops.name != "cpu":
+        pytest.skip("only the CPU has this kernel")
+    with pytest.MonkeyPatch.context() as patch:
+        plan = conv._plan(block, ops.lanes, ops.registers)
+        forced = plan._replace(forward=Winograd(block, ops.lanes, ops.registers))
+        patch.setattr(conv, "_plan", lambda *_: forced)
+        patch.setattr(Winograd, "pays_backward", lambda *_: backward)
+        test_conv.hypothesis.inner_test(ops, block, n, seed)
+
+
+@st.composite
+def winograd_blocks(draw, channel_counts):
+    (height, width), padding = draw(two(4, 13)), draw(two(0, 3))
+    depth, channels = draw(st.sampled_from(channel_counts))
+    window = Window((height, width, depth), (3, 3), padding=padding)
+    return Block(window, channels, draw(st.sampled_from([(1, 1), (2, 2)])), draw(activations))
+
+
+@given(winograd_blocks([(16, 16), (16, 48), (48, 16)]), pair_counts, seeds, st.booleans())
+@example(Block(Window((1, 2, 16), (3, 3), padding=(1, 1)), 16), 7, 0, True)
+@example(Block(Window((4, 203, 16), (3, 3)), 16, (2, 2), "relu"), 2, 0, True)
+def test_conv_by_winograd(ops, block, n, seed, backward):
+    check_winograd(ops, block, n, seed, backward)
+
+
+@pytest.mark.slow
+@given(winograd_blocks([(8, 24), (4, 12)]), pair_counts, seeds)
+def test_conv_by_winograd_on_narrow_vectors(block, n, seed):
+    check_winograd(CpuOps(), block, n, seed, True)
+
+
+@pytest.mark.parametrize(("slots", "pays"), [([], False), ([5], False), (range(64), False), ([5] * 64, True)])
+def test_winograd_goes_backward_where_a_node_has_many_pairs(slots, pays):
+    block = Block(Window((4, 4, 64), (3, 3), padding=(1, 1)), 64)
+    assert Winograd(block, lanes=8, registers=16).pays_backward(np.array(slots)) == pays
 
 
 @pytest.mark.cuda
@@ -316,9 +356,9 @@ def test_load_batch(ops, size, channels, dtype, n, seed):
     assert_same(ops, compute)
 
 
-@given(two(1, 9), st.integers(1, 4), st.sampled_from(["uint8", "float32", "float64"]), pair_counts, seeds)
+@given(two(1, 9), st.sampled_from([3, 5]), st.sampled_from(["uint8", "float32", "float64"]), pair_counts, seeds)
 @large_example((32, 32), 3, "uint8", 7, 0)
-@example((3, 2), 5, "uint8", 2, 0)
+@example((3, 2), 1, "uint8", 2, 0)
 def test_load_warped(ops, size, channels, dtype, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)

@@ -10,8 +10,9 @@ from hdm_kernels.cpu import conv_backward_first, conv_quads, conv_winograd, dens
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
+from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.windows import Inputs, Outputs, crop, pad, plan_pad
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, crop, pad, plan_pad
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import prepared
 
@@ -38,8 +39,11 @@ class Packed(NamedTuple):
 def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if dense.is_wide(block):
         return _Plan(block, dense.AcrossTaps(lanes, registers), dense.backward, dense.backward)
-    kinds: list[Any] = [AcrossChannels, *[conv_winograd.Winograd] * conv_winograd.suits(block)]
-    kinds += [conv_quads.Quads] * conv_quads.suits(block, lanes)
+    kinds: list[Any] = [AcrossChannels]
+    if conv_winograd.suits(block):
+        kinds.append(conv_winograd.Winograd)
+    if conv_quads.suits(block, lanes):
+        kinds.append(conv_quads.Quads)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
@@ -69,17 +73,27 @@ def conv(
     cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool
 ) -> tuple[Array, ConvBackward]:
     plan, weights, bias, panels = packed
-    x = pad(cpu, plan.block.window, x)
     y, winners, _ = outputs = new_outputs(cpu, plan.block, len(rows), training)
-    compiled, arguments = launch = plan.forward.launch(Inputs(x, rows, slots), outputs, weights, bias, panels)
-    if isinstance(plan.forward, dense.AcrossTaps):
-        dense.forward(cpu, launch)
-    else:
-        compiled(*arguments)
+    winograd = plan.forward if isinstance(plan.forward, conv_winograd.Winograd) else None
+    if not winograd:
+        x = pad(cpu, plan.block.window, x)
+    with arena:  # the kernel's buffers end with it
+        compiled, arguments = launch = plan.forward.launch(Inputs(x, rows, slots), outputs, weights, bias, panels)
+        if isinstance(plan.forward, dense.AcrossTaps):
+            dense.forward(cpu, launch)
+        else:
+            compiled(*arguments)
     pointwise.squash_rows(cpu, plan.block.activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
         saved = Saved(x, rows[live], slots[live], live, winners)
+        if winograd and winograd.pays_backward(saved.slots):
+            dz = pointwise.activation_backward(plan.block.activation, y, dy, live)
+            dx = cpu.zeros(len(dy), x.shape[1]) if need_dx else _NO_DX
+            winograd.backward(saved, dz, weights, d_weights, d_bias, dx)
+            return dx if need_dx else None
+        if winograd:
+            saved = saved._replace(x=pad(cpu, plan.block.window, x))
         return backpropagate(cpu, packed, saved, y, dy, d_weights, d_bias, need_dx)
 
     return y, backward
@@ -87,7 +101,9 @@ def conv(
 
 def prepare_conv(cpu: Processor, packed: Packed, x: Array, slots: Index) -> tuple[Array, list[Call]]:
     plan, weights, bias, panels = packed
-    x, launches = plan_pad(cpu, plan.block.window, x)
+    launches: list[Launch] = []
+    if not isinstance(plan.forward, conv_winograd.Winograd):
+        x, launches = plan_pad(cpu, plan.block.window, x)
     outputs = new_outputs(cpu, plan.block, len(x), training=False)
     launches.append(plan.forward.launch(Inputs(x, np.arange(len(x)), slots), outputs, weights, bias, panels))
     calls: list[Call] = [prepared(*launch) for launch in launches]

@@ -18,7 +18,7 @@ from hdm_kernels.jit import kernel
 
 _TAPS = 9  # in a tile
 _CHUNK = 512  # outputs that stay in cache while every tile visits them
-_WINNER_COST = 20  # of an output in the kernel that lists the winners, in multiply-adds; about half have a gradient
+_WINNER_COST = 10  # of an output in the kernel that lists the winners, in multiply-adds; about half have a gradient
 
 
 def plan(block: Block, lanes: int) -> BackwardKernel | None:

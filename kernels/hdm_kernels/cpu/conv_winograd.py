@@ -1,162 +1,266 @@
-"""A 3x3 convolution under a 2x2 pool by Winograd's F(2x2, 3x3): 16 multiplications a pooling tile, in place of 36.
+"""A 3x3 convolution, forward and backward, on squares of 4x4 outputs by Winograd's method (see `winograd`).
 
-With d the 4x4 pixels under a tile and g the kernel, the tile is A'[(G g G') * (B' d B)]A. Summed over the input
-channels, the bracket is 16 matrix products.
+Summed over the input's channels, the transformed convolution is a matrix product for each of the 36 cells:
+
+    products (squares, channels) = images (squares, depth) @ kernels (depth, channels)
+
+The backward pass is the same chain in reverse, with each map transposed, so one transform of dz serves both gradients.
+It transforms the weights and their gradient at every call, which pays only where a node has many squares.
 """
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from math import gcd
 
 import numpy as np
 
 from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.cpu.conv_backward import Saved
+from hdm_kernels.cpu.matrices import Matrix, matrix_product, new_rows, product_tile, row_pitch
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.tiles import (
+    accumulate,
     add,
-    exchange,
-    full,
+    linear_map,
     load,
-    multiply_add,
+    load_inside,
+    multiply,
     spaced,
+    spaced_from,
     spread,
     store,
-    subtract,
+    store_inside,
+    transpose,
+    where_equal,
     where_greater,
 )
-from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, best_of_four, locate, pooled_places, run_end
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, best_of_four, run_end
+from hdm_kernels.cpu.winograd import (
+    SCALE,
+    Buffers,
+    Layout,
+    add_images,
+    by_rows,
+    by_strips,
+    from_outputs,
+    from_weights,
+    in_strips,
+    load_cells,
+    outputs_of,
+    store_cells,
+    to_outputs,
+    to_weights,
+    transform_images,
+)
 from hdm_kernels.geometry import Block
-from hdm_kernels.jit import inline, kernel
+from hdm_kernels.jit import kernel
 
-_G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
-_TRANSFORM_COST = 50  # of one vector of channels, in or out, in multiply-adds
+# In multiply-adds, for one vector of channels; fitted to timings on AVX2.
+_SQUARE_COST, _KERNEL_COST = 170, 450  # of transforming a square, in or out, and of transforming a kernel
+_CALL_COST = 40_000  # of the buffers
+_DENSE_COST = 2.4  # of a vector of a window in `conv_backward`'s matrix products
+_SPARSE_COST, _LIST_COST = 2.5, 20  # of that vector in a winner, and of listing one; about half have a gradient
+
+_sum_outputs = linear_map(np.ones((1, 4)))
+
+# A square holds 2x2 pooling tiles. These pick one corner of each, and copy a value to all four.
+_EVEN, _ODD = np.eye(4)[0::2], np.eye(4)[1::2]
+_top_left, _top_right = linear_map(_EVEN, _EVEN), linear_map(_EVEN, _ODD)
+_bottom_left, _bottom_right = linear_map(_ODD, _EVEN), linear_map(_ODD, _ODD)
+_to_corners = linear_map((_EVEN + _ODD).T)
+_CORNER_NUMBERS = np.tile(np.array([[0, 1], [2, 3]], np.float32), (2, 2))
 
 
 def suits(block: Block) -> bool:
-    return (block.window.size, block.window.stride, block.pool) == ((3, 3), (1, 1), (2, 2))
+    is_plain = (block.window.size, block.window.stride) == ((3, 3), (1, 1)) and block.pool in ((1, 1), (2, 2))
+    return is_plain and block.window.image[2] % 4 == 0 and block.channels % 4 == 0
 
 
 class Winograd:
+    """Both passes take the image without its padding.
+
+    Vectors are narrowed until the channels fill them on both sides, so none spills into the next pixel.
+    """
+
     def __init__(self, block: Block, lanes: int, registers: int) -> None:
-        _, width, self.depth = block.window.padded
-        columns = 1 if block.channels <= lanes else 2
-        self.tile = min(8, registers * 3 // 4 // columns), columns, lanes
-        groups, vectors = -(-block.channels // (columns * lanes)), -(-self.depth // lanes)
-        self.panel_shape = groups, 16, self.depth, columns * lanes
-        self.places, self.line = pooled_places(block.window, block.pool), width * self.depth
-        products = groups * 16 * (max(1.5, columns) * self.depth + columns)
-        self.cost = len(self.places) * (products + _TRANSFORM_COST * (vectors + groups * columns))
+        self.depth, self.channels = block.window.image[2], block.channels
+        self.lanes, self.registers = gcd(lanes, self.depth, self.channels), registers
+        self.tile = product_tile(self.channels, self.lanes, registers)
+        self.layout = Layout.of(block)
+        self.panel_shape = 36, row_pitch(self.depth * self.channels)
+
+        squares = len(self.layout.output_rows) * len(self.layout.output_columns)
+        inputs, outputs = self.depth / self.lanes, self.channels / self.lanes  # vectors of a pixel
+        products = 36 * inputs * self.channels
+        self.cost = squares * (products + _SQUARE_COST * (inputs + outputs))
+        backward_cost = squares * (2 * products + _SQUARE_COST * (2 * inputs + outputs))
+        window = 3 * -(-3 * self.depth // lanes)
+        output_cost = _DENSE_COST * window if block.pool == (1, 1) else _SPARSE_COST * window + _LIST_COST
+        self.backward_saving = block.size * output_cost - backward_cost
+        self.node_cost = 2 * _KERNEL_COST * inputs * self.channels
 
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
-        _pack(weights, panels)
+        _pack_kernel(self.lanes)(weights, self.tile[1] * self.lanes, panels)
 
     def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
-        height, columns, lanes = self.tile
-        buffers = tuple(
-            arena.empty((16 * height * size,), np.float32) for size in (self.depth + lanes, columns * lanes)
-        )
-        return _kernel(*self.tile), (inputs, outputs, self.places, self.line, panels, bias, buffers)
+        buffers = Buffers.of(self.layout, self.depth, self.channels)
+        compiled = _forward_kernel(*self.tile, self.lanes)
+        return compiled, (self.layout, inputs, outputs, self.depth, panels, bias, buffers)
 
+    def pays_backward(self, slots: Index) -> bool:
+        """Whether what is saved on each pair outweighs what is spent on each node, counting those between too."""
+        nodes = int(slots[-1] - slots[0]) + 1 if len(slots) else 0
+        return len(slots) * self.backward_saving > nodes * self.node_cost + _CALL_COST
 
-@kernel
-def _pack(weights: Host, panels: Host) -> None:
-    """weights (slots, channels, 3 x 3 x depth) -> G g G' as (slots, groups, 16, depth, width)."""
-    slots, groups, _, depth, width = panels.shape
-    own, half = np.zeros((9 * depth, width), np.float32), np.empty((3, width), np.float32)
-    for slot, group in np.ndindex(slots, groups):
-        own[:] = 0
-        for i in range(min(width, weights.shape[1] - group * width)):
-            for tap in range(9 * depth):
-                own[tap, i] = weights[slot, group * width + i, tap]
-        for k, row in np.ndindex(depth, 4):
-            for column in range(3):
-                at = column * depth + k
-                for i in range(width):
-                    top, middle, bottom = own[at, i], own[at + 3 * depth, i], own[at + 6 * depth, i]
-                    half[column, i] = _G[row, 0] * top + _G[row, 1] * middle + _G[row, 2] * bottom
-            for column in range(4):
-                for i in range(width):
-                    value = _G[column, 0] * half[0, i] + _G[column, 1] * half[1, i] + _G[column, 2] * half[2, i]
-                    panels[slot, group, 4 * row + column, k, i] = value
-
-
-@inline
-def _four(array: Host, rows: Any, start: int, step: int, lanes: int) -> Any:
-    return (
-        load(array, rows, start, lanes),
-        load(array, rows, start + step, lanes),
-        load(array, rows, start + 2 * step, lanes),
-        load(array, rows, start + 3 * step, lanes),
-    )
-
-
-@inline
-def _times_b(parts: Any) -> Any:
-    a, b, c, d = parts
-    return subtract(a, c), add(b, c), subtract(c, b), subtract(b, d)
-
-
-@inline
-def _times_a(parts: Any) -> Any:
-    a, b, c, d = parts
-    return add(add(a, b), c), subtract(subtract(b, c), d)
-
-
-@inline
-def _pool(products: Host, start: int, plane: int, lanes: int) -> Any:
-    """Return the maximum of one tile's four outputs, and its place."""
-    upper, lower = _times_a(exchange(_times_a(_four(products, spaced(4 * plane, 4), start, plane, lanes))))
-    (first, second), (third, fourth) = exchange((upper,)), exchange((lower,))
-    return best_of_four(first, second, third, fourth)
+    def backward(self, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host) -> None:
+        """Add to the last three; an empty dx is left out."""
+        compiled = _backward_kernel(*product_tile(self.depth, self.lanes, self.registers), self.lanes)
+        with arena:
+            buffers = Buffers.of(self.layout, self.depth, self.channels)
+            kernels, d_kernels = (new_rows(*self.panel_shape) for _ in range(2))
+            compiled(self.layout, saved, dz, weights, d_weights, d_bias, dx, buffers, kernels, d_kernels)
 
 
 @cache
-def _kernel(height: int, columns: int, lanes: int) -> Callable[..., None]:
-    """Compile for `height` pooling tiles by `columns` vectors of channels."""
-    width = columns * lanes
+def _pack_kernel(lanes: int) -> Callable[..., None]:
+    @kernel
+    def winograd_pack(weights: Host, width: int, panels: Host) -> None:
+        # weights (slots, channels, 3 x 3 x depth) -> for each slot and cell, (depth, channels) in strips of this width.
+        slots, channels, taps = weights.shape
+        depth, turned = taps // 9, np.empty((lanes, 9, lanes), np.float32)  # (depth, pixels of the kernel, channels)
+        for slot in range(slots):
+            kernels = panels[slot]
+            for left in range(0, channels, lanes):
+                for top in range(0, depth, lanes):
+                    for pixel in range(9):
+                        corner = (slot * channels + left) * taps + pixel * depth + top
+                        block = transpose(load(weights, spaced(taps, lanes), corner, lanes))
+                        store(turned, spaced(9 * lanes, lanes), pixel * lanes, block)
+                    for i in range(lanes):
+                        values = load(turned, spaced_from(9 * lanes * i, 3 * lanes, 3, 3), spaced(lanes, 3), lanes)
+                        store_cells(kernels, in_strips(top + i, left, depth, width), from_weights(values))
+
+    return winograd_pack
+
+
+@cache
+def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
+    width = vectors * lanes
 
     @kernel
-    def conv_winograd(
-        inputs: Inputs, outputs: Outputs, places: Index, line: int, panels: Host, bias: Host, buffers: tuple[Host, Host]
+    def winograd_forward(
+        layout: Layout, inputs: Inputs, outputs: Outputs, depth: int, panels: Host, bias: Host, buffers: Buffers
     ) -> None:
-        # x -> planes (vectors of depth, 16, tiles, lanes) -> products (16, tiles, width) -> y.
-        # A store may spill into the next pixel. Groups go last to first, and so overwrite the spill.
-        (x, rows, slots), (y, winners, floor), (planes, products) = inputs, outputs, buffers
-        (_, groups, _, depth, _), channels = panels.shape, bias.shape[1]
-        origins, vectors, plane, start = np.zeros(height, np.int64), spaced(lanes, columns), height * lanes, 0
+        x, rows, slots = inputs
+        y, winners, floor = outputs
+        _, images, products = buffers
+        channels, bands, across = bias.shape[1], len(layout.output_rows), len(layout.output_columns)
+        is_pooled, start = layout.output_rows.shape[1] == 2, 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
-            for first in range(start * len(places), end * len(places), height):
-                count = min(height, end * len(places) - first)
-                locate(origins[:count], rows, x.shape[1], places, first)
-                for tile in range(height):
-                    for k in range(0, depth, lanes):
-                        a, b, c, d = _times_b(
-                            exchange(_times_b(_four(x, spaced(line, 4), origins[tile] + k, depth, lanes)))
-                        )
-                        at, across = 16 * height * k + tile * lanes, spaced(plane, 4)
-                        store(planes, across, at, a)
-                        store(planes, across, at + 4 * plane, b)
-                        store(planes, across, at + 8 * plane, c)
-                        store(planes, across, at + 12 * plane, d)
-                for group in range(groups - 1, -1, -1):
-                    for cell in range(16):
-                        total, panel = full(0, height, columns, lanes), ((slot * groups + group) * 16 + cell) * depth
-                        for base in range(0, depth, lanes):
-                            at = 16 * height * base + cell * plane
-                            for k in range(min(lanes, depth - base)):
-                                weights = load(panels, (panel + base + k) * width, vectors, lanes)
-                                total = multiply_add(
-                                    spread(planes, spaced(lanes, height), at + k, 1, lanes), weights, total
+            kernels = panels[slot]
+            for first in range(start * bands, end * bands, layout.chunk):
+                count = min(layout.chunk, end * bands - first)
+                transform_images(layout, x, rows, first, count, depth, buffers, lanes)
+                for cell in range(36):
+                    a, b = by_rows(images, cell, depth), by_strips(kernels, cell, depth, width)
+                    shape = count * across, depth, channels
+                    matrix_product(a, b, by_rows(products, cell, channels), shape, False, height, vectors, lanes)
+                for i in range(count):
+                    pair, band = divmod(first + i, bands)
+                    for square in range(across):
+                        for left in range(0, channels, lanes):
+                            sums = to_outputs(load_cells(products, (i * across + square) * channels + left, lanes))
+                            shift = multiply(load(bias, slot * channels, left, lanes), SCALE)
+                            at = pair * y.shape[1] + left
+                            if is_pooled:
+                                best, winner = best_of_four(
+                                    _top_left(sums), _top_right(sums), _bottom_left(sums), _bottom_right(sums)
                                 )
-                        store(products[cell * height * width :], spaced(width, height), vectors, total)
-                    for tile in range(count):
-                        for channel in range(group * width, min(channels, (group + 1) * width), lanes):
-                            best, winner = _pool(products, tile * width + channel % width, height * width, lanes)
-                            best = add(best, load(bias, slot * channels, channel, lanes))
-                            store(y, (first + tile) * channels, channel, where_greater(floor, best, floor, best))
-                            if len(winners):
-                                store(winners, (first + tile) * channels, channel, winner)
+                                best = multiply(add(best, shift), 1 / SCALE)
+                                two_rows, two_columns = outputs_of(layout, band, square, 2)
+                                store_inside(y, two_rows, two_columns, at, where_greater(floor, best, floor, best))
+                                if len(winners):
+                                    store_inside(winners, two_rows, two_columns, at, winner)
+                            else:
+                                z = multiply(add(sums, shift), 1 / SCALE)
+                                four_rows, four_columns = outputs_of(layout, band, square, 4)
+                                store_inside(y, four_rows, four_columns, at, where_greater(floor, z, floor, z))
             start = end
 
-    return conv_winograd
+    return winograd_forward
+
+
+@cache
+def _backward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
+    width = vectors * lanes
+
+    @kernel
+    def winograd_backward(
+        layout: Layout,
+        saved: Saved,
+        dz: Host,
+        weights: Host,
+        d_weights: Host,
+        d_bias: Host,
+        dx: Host,
+        buffers: Buffers,
+        kernels: Host,
+        d_kernels: Host,
+    ) -> None:
+        # d_kernels (channels, depth) += gradients' @ images, and then images = gradients @ kernels (channels, depth).
+        x, rows, slots, live, winners = saved
+        _, images, gradients = buffers
+        _, channels, taps = weights.shape
+        depth, bands, across = taps // 9, len(layout.output_rows), len(layout.output_columns)
+        kernel_columns = spaced(depth, 3)
+        start = 0
+        while start < len(slots):
+            slot, end = slots[start], run_end(slots, start)
+            for strip in range(0, depth if len(dx) else 0, width):
+                for channel in range(channels):
+                    for left in range(strip, strip + width, lanes):
+                        kernel_rows = spaced_from((slot * channels + channel) * taps + left, 3 * depth, 3, 3)
+                        values = multiply(load(weights, kernel_rows, kernel_columns, lanes), 1 / SCALE)
+                        store_cells(kernels, in_strips(channel, left, channels, width), from_weights(values))
+
+            for first in range(start * bands, end * bands, layout.chunk):
+                count = min(layout.chunk, end * bands - first)
+                transform_images(layout, x, rows, first, count, depth, buffers, lanes)
+                for i in range(count):
+                    pair, band = divmod(first + i, bands)
+                    for square in range(across):
+                        for left in range(0, channels, lanes):
+                            at = pair * dz.shape[1] + left
+                            if len(winners):
+                                two_rows, two_columns = outputs_of(layout, band, square, 2)
+                                pooled = load_inside(dz, two_rows, two_columns, at, lanes)
+                                at = live[pair] * dz.shape[1] + left
+                                winner = load_inside(winners, two_rows, two_columns, at, lanes)
+                                numbers = spread(_CORNER_NUMBERS, spaced(4, 4), spaced(1, 4), 1, lanes)
+                                gradient = where_equal(_to_corners(winner), numbers, _to_corners(pooled), 0)
+                            else:
+                                four_rows, four_columns = outputs_of(layout, band, square, 4)
+                                gradient = load_inside(dz, four_rows, four_columns, at, lanes)
+                            accumulate(d_bias, slot * channels, left, _sum_outputs(gradient), 1)
+                            store_cells(gradients, (i * across + square) * channels + left, from_outputs(gradient))
+                for cell in range(36):
+                    a = Matrix(gradients, cell * gradients.shape[1], 1, channels)
+                    b, c = by_rows(images, cell, depth), by_strips(d_kernels, cell, channels, width)
+                    shape = channels, count * across, depth
+                    matrix_product(a, b, c, shape, first > start * bands, height, vectors, lanes)
+                    if len(dx):
+                        a, b, c = by_rows(gradients, cell, channels), by_strips(kernels, cell, channels, width), b
+                        matrix_product(a, b, c, (count * across, channels, depth), False, height, vectors, lanes)
+                if len(dx):
+                    add_images(layout, dx, first, count, depth, buffers, lanes)
+
+            for strip in range(0, depth, width):
+                for channel in range(channels):
+                    for left in range(strip, strip + width, lanes):
+                        kernel_rows = spaced_from((slot * channels + channel) * taps + left, 3 * depth, 3, 3)
+                        change = to_weights(load_cells(d_kernels, in_strips(channel, left, channels, width), lanes))
+                        accumulate(d_weights, kernel_rows, kernel_columns, multiply(change, 1 / SCALE), 3)
+            start = end
+
+    return winograd_backward

@@ -1,6 +1,7 @@
 """The type of a tile, and how the functions in `tiles` turn their arguments into LLVM's vectors."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -33,6 +34,7 @@ class Emitter:
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder, self.types, self.values = context, builder, signature.args, values
+        self.sink: Any = None  # takes the stores that are left out
 
     def tile(self, vectors: list[Any]) -> Any:
         return cgutils.pack_array(self.builder, vectors)
@@ -49,25 +51,63 @@ class Emitter:
         single = self.builder.insert_element(ir.Constant(ir.VectorType(FLOAT, 1), None), number, INT32(0))
         return self.shuffle(single, single, [0] * lanes)
 
-    def address(self, row: int, column: int, lanes: int, checked: bool = True) -> Any:
-        """Point at a vector, given the arguments (array, rows, columns)."""
-        builder, array = (
-            self.builder,
-            self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]),
-        )
+    def offsets(self, row: int, column: int) -> list[Any]:
+        """Return a vector's two offsets, given the arguments (array, rows, columns)."""
         steps: list[Any] = []
         for kind, value, position in zip(self.types[1:3], self.values[1:3], (row, column), strict=True):
             if isinstance(kind, types.BaseTuple):  # first, so that a loop over the integer keeps its base addresses
-                steps.insert(0, builder.extract_value(value, position))
+                steps.insert(0, self.builder.extract_value(value, position))
             else:
-                steps.append(self.context.cast(builder, value, kind, types.intp))
+                steps.append(self.context.cast(self.builder, value, kind, types.intp))
+        return steps
+
+    def address(self, row: int, column: int, lanes: int, checked: bool = True, start: Any = None) -> Any:
+        """Point at a vector, given the arguments (array, rows, columns)."""
+        builder = self.builder
+        array = self.context.make_array(self.types[0])(self.context, builder, self.values[0])
+        steps = self.offsets(row, column) if start is None else [start, *self.offsets(row, column)]
         if checked and config.BOUNDSCHECK:
             limit = builder.add(array.nitems, array.nitems.type(SLACK - lanes + 1))
-            cgutils.do_boundscheck(self.context, builder, builder.add(*steps), limit)
-        pointer = builder.gep(builder.gep(array.data, steps[:1]), steps[1:])
-        return builder.bitcast(
-            pointer, ir.VectorType(self.context.get_data_type(self.types[0].dtype), lanes).as_pointer()
-        )
+            cgutils.do_boundscheck(self.context, builder, reduce(builder.add, steps), limit)
+        pointer = array.data
+        for step in steps:
+            pointer = builder.gep(pointer, [step])
+        return builder.bitcast(pointer, self.stored(lanes).as_pointer())
+
+    def stored(self, lanes: int) -> Any:
+        """Return the type of a vector as it lies in the array."""
+        return ir.VectorType(self.context.get_data_type(self.types[0].dtype), lanes)
+
+    def is_inside(self, row: int, column: int) -> Any:
+        offset = self.builder.add(*self.offsets(row, column))
+        return self.builder.icmp_signed(">=", offset, offset.type(0))
+
+    def address_inside(self, row: int, column: int, lanes: int, writing: bool) -> Any:
+        """Point at a vector, given (array, rows, columns, start); or, without a branch, at a spare one if outside."""
+        builder, kind, inside = self.builder, self.stored(lanes), self.is_inside(row, column)
+        if config.BOUNDSCHECK:
+            with builder.if_then(inside):
+                self.address(row, column, lanes, start=self.values[3])
+        if writing:
+            spare = self.sink = self.sink or cgutils.alloca_once(builder, kind)
+        else:
+            name = f"zeros_{self.types[0].dtype}_{lanes}"
+            spare = builder.module.globals.get(name) or cgutils.global_constant(builder.module, name, kind(None))
+        return builder.select(inside, self.address(row, column, lanes, checked=False, start=self.values[3]), spare)
+
+    def weighted_sum(self, factors: Any, vectors: Any) -> Any:
+        """Return the sum of some vectors times constants. It starts from a factor of 1, which needs no arithmetic."""
+        terms = [(float(factor), vector) for factor, vector in zip(factors, vectors, strict=True) if factor]
+        (factor, total), *others = sorted(terms, key=lambda term: term[0] != 1)
+        kind = total.type
+        if factor != 1:
+            total = self.builder.fmul(total, kind([factor] * kind.count))
+        for factor, vector in others:
+            if abs(factor) == 1:
+                total = self.builder.fadd(total, vector) if factor > 0 else self.builder.fsub(total, vector)
+            else:
+                total = fused_multiply_add(self.builder, vector, kind([factor] * kind.count), total)
+        return total
 
     def merge(self, first: Any, second: Any) -> Any:
         """Add neighbouring lanes of two vectors into one, in the order of `merged_lanes`."""
@@ -75,10 +115,25 @@ class Emitter:
         return self.builder.fadd(*(self.shuffle(first, second, [2 * i + odd for i in order]) for odd in (0, 1)))
 
     def load(self, row: int, column: int, lanes: int) -> Any:
+        return self.read(self.address(row, column, lanes))
+
+    def read(self, pointer: Any) -> Any:
         if self.types[0].dtype == types.uint8:
-            values = self.builder.load(self.address(row, column, lanes), align=1)
-            return self.builder.uitofp(values, ir.VectorType(FLOAT, lanes))
-        return self.builder.load(self.address(row, column, lanes), align=4)
+            values = self.builder.load(pointer, align=1)
+            return self.builder.uitofp(values, ir.VectorType(FLOAT, values.type.count))
+        return self.builder.load(pointer, align=4)
+
+    def write(self, pointer: Any, vector: Any) -> None:
+        if isinstance(self.types[0].dtype, types.Integer):
+            lanes = vector.type.count
+            vector = self.builder.trunc(self.builder.fptosi(vector, ir.VectorType(INT32, lanes)), self.stored(lanes))
+        self.builder.store(vector, pointer, align=1)
+
+
+def fused_multiply_add(builder: Any, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    signature, name = ir.FunctionType(kind, [kind] * 3), f"llvm.fmuladd.v{kind.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
 
 def emits(body: Callable[[Emitter], Any]) -> Callable[..., Any]:

@@ -1,12 +1,28 @@
 """The product of two small matrices, as a part of other kernels. No BLAS is called, so none of its threads wake."""
 
-from typing import Any
+from typing import NamedTuple
+
+import numpy as np
 
 from hdm_kernels.contract import Host
-from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, spread, store
+from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, spaced_from, spread, store
 from hdm_kernels.jit import inline
 
-LINE = 16  # floats in a cache line
+_LINE = 16  # floats in a cache line
+
+
+class Matrix(NamedTuple):
+    """Entry (i, j) lies at the flat offset `start + i * down + j * across`.
+
+    Where a matrix is read or written by vectors, that holds for the first column of each strip of a tile's width, and
+    the strip's other columns follow it. So the matrix may lie row by row, or strip by strip.
+    """
+
+    values: Host
+    start: int
+    down: int
+    across: int
 
 
 def product_tile(width: int, lanes: int, registers: int) -> tuple[int, int]:
@@ -15,27 +31,32 @@ def product_tile(width: int, lanes: int, registers: int) -> tuple[int, int]:
     return min(8, registers * 3 // 4 // vectors), vectors
 
 
-def pitch_of(width: int) -> int:
-    """Return how far apart to lay rows of this width, so that a column does not crowd into a few sets of the cache."""
-    return width + LINE if width % (4 * LINE) == 0 else width
+def row_pitch(columns: int) -> int:
+    """Return room for a row as an odd number of cache lines, so that neighbouring rows do not evict each other."""
+    return (-(-columns // _LINE) | 1) * _LINE
+
+
+def new_rows(rows: int, columns: int) -> Host:
+    return arena.empty((rows, row_pitch(columns)), np.float32)
 
 
 @inline
 def matrix_product(
-    a: Host, a_steps: Any, b: Host, c: Host, shape: Any, adding: bool, height: int, vectors: int, lanes: int
+    a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], adding: bool, height: int, vectors: int, lanes: int
 ) -> None:
-    """Set `c` to a @ b, or add that to it. `shape` is (rows, depth, columns), and a[i, k] lies at (i, k) . `a_steps`.
+    """Set `c` to a @ b, or add that to it, in tiles of `height` rows by `vectors`. `shape` is (rows, depth, columns).
 
-    The work is in whole tiles of `height` rows by `vectors`, for which `a` and `c` must have room.
-    The columns are the outer loop, so their strip of `b` stays in the first cache.
+    `b` and `c` must have room for whole strips. Those are the outer loop, so one of `b` stays in the first cache.
     """
     rows, depth, columns = shape
-    a_rows, c_rows, strip = spaced(a_steps[0], height), spaced(c.shape[1], height), spaced(lanes, vectors)
+    strip = spaced(lanes, vectors)
     for left in range(0, columns, vectors * lanes):
         for top in range(0, rows, height):
-            corner = c.reshape(-1)[top * c.shape[1] + left :]
-            total = load(corner, c_rows, strip, lanes) if adding else full(0, height, vectors, lanes)
+            sources = spaced_from(a.start + top * a.down, a.down, height, rows - top)
+            targets = spaced_from(c.start + top * c.down + left * c.across, c.down, height, rows - top)
+            total = load(c.values, targets, strip, lanes) if adding else full(0, height, vectors, lanes)
             for k in range(depth):
-                column = spread(a, a_rows, top * a_steps[0] + k * a_steps[1], 1, lanes)
-                total = multiply_add(column, load(b, k * b.shape[1] + left, strip, lanes), total)
-            store(corner, c_rows, strip, total)
+                column = spread(a.values, sources, k * a.across, 1, lanes)
+                row = load(b.values, b.start + k * b.down + left * b.across, strip, lanes)
+                total = multiply_add(column, row, total)
+            store(c.values, targets, strip, total)

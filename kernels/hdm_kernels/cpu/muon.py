@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Array, Host
-from hdm_kernels.cpu.matrices import matrix_product, pitch_of, product_tile
+from hdm_kernels.cpu.matrices import Matrix, matrix_product, new_rows, product_tile
 from hdm_kernels.cpu.optimizers import flush
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import kernel
@@ -22,13 +22,15 @@ def muon(
     slots, rows, columns = weights.shape
     short, long = sorted((rows, columns))
     height, vectors = product_tile(2 * cpu.lanes, cpu.lanes, cpu.registers)
-    pitch = pitch_of(short + -short % (vectors * cpu.lanes))
+    width = short + -short % (vectors * cpu.lanes)
     compiled = _kernel(height, vectors, cpu.lanes)
     factors = tuple(map(np.float32, (rate * max(1, rows / columns) ** 0.5, 1 - rate * decay, momentum)))
 
     def run(first: int, last: int) -> None:
-        tall, square = cpu.zeros(2, long + height, pitch), cpu.zeros(2, short + height, pitch)
-        compiled(weights[first:last], grads[first:last], velocity[first:last], *factors, tall, square)
+        buffers = tuple(new_rows(length, width) for length in (long, long, short, short))
+        for buffer in buffers:
+            buffer.fill(0)
+        compiled(weights[first:last], grads[first:last], velocity[first:last], *factors, buffers)
 
     cpu.divide(run, slots, 2 * MUON_STEPS * short * short * long, multiple=1)
 
@@ -43,17 +45,15 @@ def _kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
         rate: np.float32,
         keep: np.float32,
         momentum: np.float32,
-        tall: Host,
-        square: Host,
+        buffers: tuple[Host, ...],
     ) -> None:
         # The direction x is laid out tall. A step is then gram = x' x and x = x (a + b gram + c gram^2), in which
         # every right-hand matrix is read along its rows, and nothing is transposed.
         _, rows, columns = weights.shape
-        short, long, pitch = min(rows, columns), max(rows, columns), tall.shape[2]
+        x, spare, gram, polynomial = buffers
+        short, long, pitch = len(gram), len(x), x.shape[1]
         row_step, column_step = (pitch, 1) if rows > columns else (1, pitch)
-        gram, polynomial = square[0], square[1]
         for slot in range(len(weights)):
-            x, spare = tall[0], tall[1]
             flat, squares = x.reshape(-1), 0.0
             for row in range(rows):
                 for column in range(columns):
@@ -71,16 +71,18 @@ def _kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
 
             for _ in range(MUON_STEPS):
                 for top in range(0, long, _BLOCK):
+                    a, b = Matrix(x, top * pitch, 1, pitch), Matrix(x, top * pitch, pitch, 1)
                     shape = short, min(_BLOCK, long - top), short
-                    matrix_product(x[top:], (1, pitch), x[top:], gram, shape, top > 0, height, vectors, lanes)
-                matrix_product(gram, (pitch, 1), gram, polynomial, (short, short, short), False, height, vectors, lanes)
+                    matrix_product(a, b, Matrix(gram, 0, pitch, 1), shape, top > 0, height, vectors, lanes)
+                a, b = Matrix(gram, 0, pitch, 1), Matrix(polynomial, 0, pitch, 1)
+                matrix_product(a, a, b, (short, short, short), False, height, vectors, lanes)
                 for i in range(short):
                     for j in range(short):
                         polynomial[i, j] = _B * gram[i, j] + _C * polynomial[i, j]
                     polynomial[i, i] += _A
                 for top in range(0, long, _BLOCK):
-                    shape = min(_BLOCK, long - top), short, short
-                    matrix_product(x[top:], (pitch, 1), polynomial, spare[top:], shape, False, height, vectors, lanes)
+                    a, c = Matrix(x, top * pitch, pitch, 1), Matrix(spare, top * pitch, pitch, 1)
+                    matrix_product(a, b, c, (min(_BLOCK, long - top), short, short), False, height, vectors, lanes)
                 x, spare = spare, x
 
             flat = x.reshape(-1)

@@ -17,7 +17,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hdm_kernels.cpu.emitter import FLOAT, INT32, Emitter, Tile, elementwise, emits, length
+from hdm_kernels.cpu.emitter import FLOAT, INT32, Emitter, Tile, elementwise, emits, fused_multiply_add, length
 
 LANE_NUMBERS = np.arange(16, dtype=np.float32)
 _constant = intrinsic(prefer_literal=True)
@@ -38,6 +38,23 @@ def offsets(_: Any, table: Any, start: Any, count: Any) -> Any:
 
 
 @_constant
+def entries(_: Any, table: Any, start: Any, count: Any) -> Any:
+    """Return `table[start : start + count]` as a tuple, for a table of any integers that has them all."""
+
+    def body(emit: Emitter) -> Any:
+        builder, array = emit.builder, emit.context.make_array(table)(emit.context, emit.builder, emit.values[0])
+        first = emit.values[1]
+        if config.BOUNDSCHECK:
+            last = builder.add(first, first.type(count.literal_value - 1))
+            cgutils.do_boundscheck(emit.context, builder, last, array.nitems)
+        pointer = builder.gep(array.data, [first])
+        values = [builder.load(builder.gep(pointer, [first.type(i)])) for i in range(count.literal_value)]
+        return emit.tile([emit.context.cast(builder, value, table.dtype, types.int64) for value in values])
+
+    return types.UniTuple(types.int64, count.literal_value)(table, types.int64, count), emits(body)
+
+
+@_constant
 def spaced(_: Any, step: Any, count: Any) -> Any:
     """Return the tuple (0, step, 2 * step, ...)."""
 
@@ -45,6 +62,22 @@ def spaced(_: Any, step: Any, count: Any) -> Any:
         return emit.tile([emit.builder.mul(emit.values[0], emit.values[0].type(i)) for i in range(count.literal_value)])
 
     return types.UniTuple(types.int64, count.literal_value)(types.int64, count), emits(body)
+
+
+@_constant
+def spaced_from(_: Any, start: Any, step: Any, count: Any, distinct: Any) -> Any:
+    """Return the tuple (start, start + step, ...). After `distinct` entries, the last one is repeated."""
+
+    def body(emit: Emitter) -> Any:
+        builder = emit.builder
+        first, distance, _, limit = emit.values
+        entries = [first]
+        for i in range(1, count.literal_value):
+            wanted = builder.icmp_signed(">", limit, limit.type(i))
+            entries.append(builder.select(wanted, builder.add(entries[-1], distance), entries[-1]))
+        return emit.tile(entries)
+
+    return types.UniTuple(types.int64, count.literal_value)(types.int64, types.int64, count, types.int64), emits(body)
 
 
 @_constant
@@ -59,6 +92,17 @@ def load(_: Any, array: Any, rows: Any, columns: Any, lanes: Any) -> Any:
     tile = Tile(length(rows), length(columns), lanes.literal_value)
     body = emits(lambda emit: emit.tile([emit.load(*cell, tile.lanes) for cell in tile.cells()]))
     return tile(array, rows, columns, lanes), body
+
+
+@_constant
+def load_inside(_: Any, array: Any, rows: Any, columns: Any, start: Any, lanes: Any) -> Any:
+    """Load at offsets from `start`. A negative offset stands for a place outside the image, and gives zeros."""
+    tile = Tile(length(rows), length(columns), lanes.literal_value)
+
+    def body(emit: Emitter) -> Any:
+        return emit.tile([emit.read(emit.address_inside(*cell, tile.lanes, writing=False)) for cell in tile.cells()])
+
+    return tile(array, rows, columns, types.int64, lanes), emits(body)
 
 
 @_constant
@@ -116,13 +160,34 @@ def store(_: Any, array: Any, rows: Any, columns: Any, tile: Any) -> Any:
 
     def body(emit: Emitter) -> None:
         for row, column in tile.cells():
-            vector = emit.vector(3, row, column, tile.lanes)
-            if isinstance(array.dtype, types.Integer):
-                vector = emit.builder.fptosi(vector, ir.VectorType(INT32, tile.lanes))
-                vector = emit.builder.trunc(vector, ir.VectorType(ir.IntType(array.dtype.bitwidth), tile.lanes))
-            emit.builder.store(vector, emit.address(row, column, tile.lanes), align=1)
+            emit.write(emit.address(row, column, tile.lanes), emit.vector(3, row, column, tile.lanes))
 
     return types.void(array, rows, columns, tile), emits(body)
+
+
+@intrinsic
+def store_inside(_: Any, array: Any, rows: Any, columns: Any, start: Any, tile: Any) -> Any:
+    """Store at offsets from `start`, and leave out the negative ones."""
+
+    def body(emit: Emitter) -> None:
+        for row, column in tile.cells():
+            pointer = emit.address_inside(row, column, tile.lanes, writing=True)
+            emit.write(pointer, emit.vector(4, row, column, tile.lanes))
+
+    return types.void(array, rows, columns, types.int64, tile), emits(body)
+
+
+@intrinsic
+def accumulate_inside(_: Any, array: Any, rows: Any, columns: Any, start: Any, tile: Any) -> Any:
+    """Add to memory at offsets from `start`, and leave out the negative ones."""
+
+    def body(emit: Emitter) -> None:
+        for row, column in tile.cells():
+            with emit.builder.if_then(emit.is_inside(row, column)):
+                pointer = emit.address(row, column, tile.lanes, start=emit.values[3])
+                emit.write(pointer, emit.builder.fadd(emit.read(pointer), emit.vector(4, row, column, tile.lanes)))
+
+    return types.void(array, rows, columns, types.int64, tile), emits(body)
 
 
 @intrinsic
@@ -161,15 +226,27 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c. With a column `a` and a row `b`, this is one step of a matrix product."""
+    return elementwise((a, b, c), fused_multiply_add)
 
-    def operation(builder: Any, *vectors: Any) -> Any:
-        kind = vectors[0].type
-        name = f"llvm.fmuladd.v{kind.count}f32"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), vectors
-        )
 
-    return elementwise((a, b, c), operation)
+def linear_map(left: Any, right: Any = None) -> Any:
+    """Return a function that takes a tile t to `left @ t @ right.T`, in each lane. `right` is `left` by default.
+
+    The two matrices are constants, whose zeros cost nothing and whose ones cost no multiplication.
+    """
+    right = left if right is None else right
+
+    @intrinsic
+    def apply(_: Any, tile: Any) -> Any:
+        def body(emit: Emitter) -> Any:
+            columns = [[emit.vector(0, i, j, tile.lanes) for i in range(tile.rows)] for j in range(tile.columns)]
+            halfway = [[emit.weighted_sum(factors, column) for factors in left] for column in columns]
+            rows = zip(*halfway, strict=True)
+            return emit.tile([emit.weighted_sum(factors, row) for row in rows for factors in right])
+
+        return Tile(len(left), len(right), tile.lanes)(tile), emits(body)
+
+    return apply
 
 
 @intrinsic
@@ -245,15 +322,3 @@ def transpose(_: Any, tile: Any) -> Any:
         return emit.tile(vectors)
 
     return tile(tile), emits(body)
-
-
-@intrinsic
-def exchange(_: Any, tiles: Any) -> Any:
-    """Given a tuple of tiles of one column, return a tuple whose tile `i` has row `i` of each. It costs nothing."""
-    count, rows = len(tiles), tiles.dtype.rows
-
-    def body(emit: Emitter) -> Any:
-        pick = emit.builder.extract_value
-        return emit.tile([emit.tile([pick(emit.values[0], [i, row]) for i in range(count)]) for row in range(rows)])
-
-    return types.UniTuple(Tile(count, 1, tiles.dtype.lanes), rows)(tiles), emits(body)
