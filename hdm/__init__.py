@@ -22,7 +22,13 @@ _EXPORTS = {
     "hdm.tree.architecture": ["Architecture"],
     "hdm.tree.topology": ["Tree"],
     "hdm.tree.equations": ["likelihood_gradient", "path_weights", "squared_error_gradient"],
-    "hdm.engine.layers": ["Conv", "Dense", "Dropout", "Layer", "MaxPool", "ReLU", "Sigmoid", "Tanh", "TernaryConv"],
+    "hdm.tree.gates": ["Exits", "Gate"],
+    "hdm.machine": ["Machine"],
+    "hdm.engine.optimizers": ["SGD", "Adam", "Muon", "Optimizer"],
+    "hdm.engine.layers": [
+        *("AveragePool", "Conv", "Dense", "DepthwiseConv", "Dropout", "GroupNorm", "Input", "Layer"),
+        *("MaxPool", "ReLU", "Residual", "Sigmoid", "Tanh", "TernaryConv"),
+    ],
     "hdm.engine.losses": ["Loss", "NegativeLogLikelihood", "SquaredError"],
     "hdm.errors": ["ArchitectureError", "CollapseWarning", "DataWarning", "DivergenceError", "ModelFileError"],
 }
@@ -30,23 +36,41 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from hdm.checks.gradcheck import gradcheck  # noqa: F401
-    from hdm.engine.layers import Conv, Dense, Dropout, Layer, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv  # noqa: F401
-    from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError  # noqa: F401
-    from hdm.errors import ArchitectureError, CollapseWarning, DataWarning, DivergenceError, ModelFileError  # noqa: F401
-    from hdm.estimators.dhm import DHMClassifier, DHMRegressor  # noqa: F401
-    from hdm.estimators.ioda import IODAClassifier, IODARegressor  # noqa: F401
-    from hdm.landmarks.estimators import (
-        LandmarkCascade,  # noqa: F401
-        LandmarkIODA,  # noqa: F401
+    from hdm.checks.gradcheck import gradcheck
+    from hdm.engine.layers import (
+        AveragePool,
+        Conv,
+        Dense,
+        DepthwiseConv,
+        Dropout,
+        GroupNorm,
+        Input,
+        Layer,
+        MaxPool,
+        ReLU,
+        Residual,
+        Sigmoid,
+        Tanh,
+        TernaryConv,
     )
-    from hdm.landmarks.metrics import landmark_scores  # noqa: F401
-    from hdm.loading import load, load_predictor  # noqa: F401
-    from hdm.tree.architecture import Architecture  # noqa: F401
-    from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient  # noqa: F401
-    from hdm.tree.topology import Tree  # noqa: F401
-    from hdm_data.dataset import DataError  # noqa: F401
-    from hdm_data.landmarks import read_frames, read_landmarks  # noqa: F401
+    from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
+    from hdm.engine.optimizers import SGD, Adam, Muon, Optimizer
+    from hdm.errors import ArchitectureError, CollapseWarning, DataWarning, DivergenceError, ModelFileError
+    from hdm.estimators.dhm import DHMClassifier, DHMRegressor
+    from hdm.estimators.ioda import IODAClassifier, IODARegressor
+    from hdm.landmarks.estimators import (
+        LandmarkCascade,
+        LandmarkIODA,
+    )
+    from hdm.landmarks.metrics import landmark_scores
+    from hdm.loading import load, load_predictor
+    from hdm.machine import Machine
+    from hdm.tree.architecture import Architecture
+    from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_gradient
+    from hdm.tree.gates import Exits, Gate
+    from hdm.tree.topology import Tree
+    from hdm_data.dataset import DataError
+    from hdm_data.landmarks import read_frames, read_landmarks
 
 
 def __getattr__(name: str) -> Any:

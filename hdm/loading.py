@@ -100,7 +100,9 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except UnknownClassError as error:
-        raise ModelFileError(f"{path} uses the layer or loss {error}; define that class before loading it") from None
+        raise ModelFileError(
+            f"{path} uses the layer, gate or loss {error}; define that class before loading it"
+        ) from None
     except KeyError as error:
         raise ModelFileError(f"{path} is not a valid model: it lacks or misnames {error}") from error
     except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError, RecursionError, MemoryError) as error:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdm.errors import check_real
 from hdm.pickling import PickledByPublicName
 from hdm_kernels.contract import Host
 
@@ -54,6 +55,11 @@ class Loss(PickledByPublicName):
 class NegativeLogLikelihood(Loss):
     """The loss for classes: minus the log of the probability that the true class is given (the DHM paper's eq. 5).
 
+    Parameters
+    ----------
+    smoothing : float, default=0
+        Label smoothing: this share of the target is spread evenly over all classes, which curbs overconfidence.
+
     Examples
     --------
     >>> losses, gradient = hdm.NegativeLogLikelihood()(np.array([[0.5, 0.5]]), np.array([0]))
@@ -61,8 +67,18 @@ class NegativeLogLikelihood(Loss):
     (array([0.693]), array([[-2.,  0.]]))
     """
 
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_real("smoothing", self.smoothing, 0, 1)
+
     def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
         true = np.arange(len(target)), target
+        if self.smoothing:
+            shares = np.full_like(prediction, self.smoothing / prediction.shape[1], np.float64)
+            shares[true] += 1 - self.smoothing
+            floored = np.maximum(prediction, 1e-300)
+            return -np.einsum("ij,ij->i", shares, np.log(floored)), -shares / floored
         likelihood = np.maximum(prediction[true], 1e-300)
         gradient = np.zeros_like(prediction)
         gradient[true] = -1 / likelihood

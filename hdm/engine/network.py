@@ -1,12 +1,14 @@
 """A network: one list of layers, which several nodes of a tree may have, each with weights of its own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from hdm.engine.layers import Layer, Shape
 from hdm.engine.layers.chain import Chain
+from hdm.engine.layers.conv import ConvStep
 from hdm.engine.layers.step import Arrays
 from hdm_kernels.contract import Host
 
@@ -26,6 +28,13 @@ class Network:
         self.trained = {name: (slots, *shape) for name, shape in chain.trained.items()}
         self.fixed = {name: (slots, *shape) for name, (shape, _) in chain.fixed.items()}
         self.n_parameters = sum(map(prod, self.trained.values()))
+
+    @cached_property
+    def hidden_matrices(self) -> list[str]:
+        """The names of the weights of its convolutions and dense layers, but for one that gives plain outputs."""
+        steps = [step for step in self.chain.nested() if isinstance(step, ConvStep)]
+        hidden = [step for step in steps if step is not self.chain.steps[-1] or step.activation != "identity"]
+        return [f"{step.name}.weights" for step in hidden]
 
     def initialize(self, rng: np.random.Generator, amplified: bool = True) -> dict[str, Host]:
         arrays = self.chain.initialize(self.slots, rng)

@@ -1,23 +1,218 @@
-"""Optimisers."""
+"""Optimisers: the rules that turn gradients into steps."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import ClassVar, Protocol, TypeAlias
+
+import numpy as np
+
+from hdm.engine.gradients import Gradients
 from hdm.engine.weights import Parameters
-from hdm_kernels.contract import Array
+from hdm.errors import check_real
+from hdm_kernels.contract import Array, Host
+
+Rate: TypeAlias = float | Callable[[int], float]
+"""A learning rate, or a schedule: a function of the number of steps taken so far."""
+
+
+class Trainable(Protocol):
+    """What an optimiser is given: a `Machine`, or in `fit` the gradients themselves."""
+
+    def _stepping(self) -> AbstractContextManager[Gradients]: ...
 
 
 class Optimizer:
-    """Adam, or SGD with momentum. Weight decay is decoupled from the gradient, as in AdamW."""
+    """The base of all optimisers. To write one in NumPy, subclass it and define `update`.
 
-    def __init__(self, parameters: Parameters, name: str, momentum: float, weight_decay: float) -> None:
-        self.parameters, self.name, self.momentum, self.weight_decay = parameters, name, momentum, weight_decay
-        self.moments = parameters.ops.zeros(2 if name == "adam" else 1, len(parameters.values))
+    Parameters
+    ----------
+    model : Machine
+        The model whose weights it moves.
+    learning_rate : float or callable, default=0.001
+        The size of the steps; or a function from the number of steps taken so far to that size.
+    weight_decay : float, default=0
+        Each step first shrinks the weights by this times the learning rate.
+
+    Attributes
+    ----------
+    n_moments : int
+        Set on the class: how many numbers `update` keeps for each weight from step to step; by default none.
+    steps : int
+        The number of steps taken, including one in progress.
+
+    Examples
+    --------
+    >>> class Sign(hdm.Optimizer):
+    ...     def update(self, weights, gradient, moments, rate):
+    ...         weights -= rate * np.sign(gradient)
+    >>> model = hdm.DHMClassifier(optimizer=Sign, epochs=1).fit(X, y)
+    """
+
+    n_moments: ClassVar[int] = 0
+
+    def __init__(self, model: Trainable, learning_rate: Rate = 1e-3, weight_decay: float = 0.0) -> None:
+        if not hasattr(model, "_stepping"):
+            raise TypeError(f"an optimiser takes an hdm.Machine, such as a fitted estimator's machine_; got {model!r}")
+        self.model = model
+        self.learning_rate = learning_rate
+        self.weight_decay = check_real("weight_decay", weight_decay, 0)
         self.steps = 0
+        self._rate()
+        with model._stepping() as gradients:
+            self.moments = gradients.parameters.ops.zeros(self.n_moments, len(gradients.parameters.values))
 
-    def step(self, grads: Array, rate: float) -> None:
-        """Move the parameters against `grads`, and zero those."""
-        ops, values = self.parameters.ops, self.parameters.values
-        self.steps += 1
-        if self.name == "adam":
-            ops.adam(values, grads, self.moments, rate, self.weight_decay, self.steps)
+    def _rate(self) -> float:
+        rate = self.learning_rate(self.steps) if callable(self.learning_rate) else self.learning_rate
+        return check_real("the learning rate", rate, 0)
+
+    def step(self) -> None:
+        """Move the weights against the gradients, and set the gradients to zero."""
+        rate = self._rate()
+        with self.model._stepping() as gradients:
+            self.steps += 1
+            self._move(gradients.parameters, gradients.vector, rate)
+            gradients.parameters.changed()
+
+    def update(self, weights: Host, gradient: Host, moments: list[Host], rate: float) -> None:
+        """Change one of the model's arrays in place. Each step calls this for every array.
+
+        Parameters
+        ----------
+        weights, gradient : ndarray
+            Of one shape, in float64. The first axis has an entry for each node that has this layer.
+        moments : list of ndarray
+            `n_moments` arrays of that shape, which start at zero. Change them in place, too.
+        rate : float
+            The learning rate of this step.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define update(weights, gradient, moments, rate)")
+
+    def _move(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        """Take the step on the back end's vectors, and zero `grads`."""
+        ops = parameters.ops
+        values, moments = ops.to_host(parameters.values) * (1 - rate * self.weight_decay), ops.to_host(self.moments)
+        gradients, by_moment = parameters.views(ops.to_host(grads)), [parameters.views(row) for row in moments]
+        for name, weights in parameters.views(values).items():
+            self.update(weights, gradients[name], [moment[name] for moment in by_moment], rate)
+        parameters.values[:] = ops.asarray(values)
+        grads[:] = ops.asarray(np.zeros_like(values))
+        if self.n_moments:
+            self.moments[:] = ops.asarray(moments)
+
+
+class _CompiledOptimizer(Optimizer):
+    """A built-in optimiser. A subclass that has an `update` of its own runs that instead."""
+
+    def _move(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        if type(self).update is Optimizer.update:
+            self._move_in_kernels(parameters, grads, rate)
         else:
-            ops.sgd(values, grads, self.moments, rate, self.weight_decay, self.momentum)
-        self.parameters.changed()
+            super()._move(parameters, grads, rate)
+
+    def _move_in_kernels(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        raise NotImplementedError
+
+
+class Adam(_CompiledOptimizer):
+    """Scales each weight's step by the size of its recent gradients. With `weight_decay` it is AdamW.
+
+    Parameters
+    ----------
+    model : Machine
+    learning_rate : float or callable, default=0.001
+    weight_decay : float, default=0
+        All as in `Optimizer`.
+
+    Examples
+    --------
+    >>> model = hdm.Machine(hdm.Architecture(hdm.Tree.full(1), leaf=[]), (2,), 1, random_state=0)
+    >>> optimizer = hdm.Adam(model, learning_rate=0.01)
+    >>> output, backward = model.forward(np.ones((4, 2)))
+    >>> dX = backward(output)
+    >>> optimizer.step()
+    """
+
+    n_moments = 2
+
+    def _move_in_kernels(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        parameters.ops.adam(parameters.values, grads, self.moments, rate, self.weight_decay, self.steps)
+
+
+class SGD(_CompiledOptimizer):
+    """Stochastic gradient descent, with momentum.
+
+    Parameters
+    ----------
+    model : Machine
+    learning_rate : float or callable, default=0.01
+    weight_decay : float, default=0
+        All as in `Optimizer`.
+    momentum : float, default=0
+        The share of the last step that is carried into the next.
+
+    Examples
+    --------
+    >>> model = hdm.Machine(hdm.Architecture(hdm.Tree.full(1), leaf=[]), (2,), 1)
+    >>> optimizer = hdm.SGD(model, learning_rate=lambda step: 0.1 / (1 + step), momentum=0.9)
+    """
+
+    n_moments = 1
+
+    def __init__(
+        self, model: Trainable, learning_rate: Rate = 0.01, weight_decay: float = 0.0, momentum: float = 0.0
+    ) -> None:
+        super().__init__(model, learning_rate, weight_decay)
+        self.momentum = check_real("momentum", momentum, 0, 1)
+
+    def _move_in_kernels(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        parameters.ops.sgd(parameters.values, grads, self.moments, rate, self.weight_decay, self.momentum)
+
+
+class Muon(_CompiledOptimizer):
+    """Makes each hidden layer's step a nearly orthogonal matrix, so that it learns as fast in every direction.
+
+    It needs fewer steps than Adam, and each costs more. Adam moves the rest: biases, gains and output layers.
+
+    Parameters
+    ----------
+    model : Machine
+    learning_rate : float or callable, default=0.02
+    weight_decay : float, default=0
+        All as in `Optimizer`.
+    momentum : float, default=0.9
+        The share of the running mean of gradients that is kept at each step.
+    adam_share : float, default=0.25
+        Adam's learning rate, as a share of `learning_rate`.
+
+    Examples
+    --------
+    >>> stem = [hdm.Dense(8), hdm.ReLU()]
+    >>> model = hdm.Machine(hdm.Architecture(hdm.Tree.full(1), stem=stem, leaf=[]), (2,), 1)
+    >>> optimizer = hdm.Muon(model, learning_rate=0.02)
+    """
+
+    n_moments = 3  # Adam's two, and the running mean
+
+    def __init__(
+        self,
+        model: Trainable,
+        learning_rate: Rate = 0.02,
+        weight_decay: float = 0.0,
+        momentum: float = 0.9,
+        adam_share: float = 0.25,
+    ) -> None:
+        super().__init__(model, learning_rate, weight_decay)
+        self.momentum = check_real("momentum", momentum, 0, 1)
+        self.adam_share = check_real("adam_share", adam_share, 0, ends="()")
+
+    def _move_in_kernels(self, parameters: Parameters, grads: Array, rate: float) -> None:
+        ops = parameters.ops
+        by_name = [parameters.views(vector) for vector in (parameters.values, grads, self.moments[2])]
+        for network in parameters.networks:
+            for name in network.hidden_matrices:
+                weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
+                ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
+        ops.adam(parameters.values, grads, self.moments[:2], rate * self.adam_share, 0.0, self.steps)
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "sgd": SGD, "muon": Muon}

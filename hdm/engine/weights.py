@@ -28,13 +28,42 @@ class Weights:
         self._values = np.concatenate([np.empty(0, np.float32), *(arrays[name].ravel() for name in self.shapes)])
         self._version = 0
         self._copies: dict[str, Parameters] = {}
+        self._shared: Host | None = None  # a vector that the user may change in place
+        self._shared_before = self._values  # what it held when it was last looked at
 
     def __len__(self) -> int:
         return len(self._values)
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
-        return vars(self) | {"_copies": {}}
+        return vars(self) | {"_copies": {}, "_shared": None}
+
+    @property
+    def version(self) -> int:
+        self._take_edits()
+        return max([self._version, *(copy.version for copy in self._copies.values())])
+
+    def shared(self, dtype: type) -> dict[str, Host]:
+        """Return the trained arrays by name. A change that is made to them in place counts as a change."""
+        self._catch_up()
+        if self._shared is None:
+            self._shared = self._values.astype(dtype)
+            self._shared_before = self._shared.copy()
+        return _views(self.shapes, self._shared)
+
+    def refresh_shared(self) -> None:
+        if self._shared is not None:
+            self._catch_up()
+
+    def _take_edits(self) -> None:
+        if self._shared is not None and not np.array_equal(self._shared.view("u4"), self._shared_before.view("u4")):
+            newest = max([self._version, *(copy.version for copy in self._copies.values())])
+            self._adopt(self._shared.copy(), newest + 1)
+
+    def _adopt(self, values: Host, version: int) -> None:
+        self._values, self._version = values, version
+        if self._shared is not None:
+            self._shared[:] = self._shared_before[:] = values
 
     def arrays(self) -> dict[str, Host]:
         """Return every array by name, to be read."""
@@ -44,11 +73,12 @@ class Weights:
     def update(self, arrays: Mapping[str, Host]) -> None:
         """Set those of the trained arrays that `arrays` has."""
         new = self.arrays() | dict(arrays)
-        self._values = np.concatenate([np.empty(0, np.float32), *(new[name].ravel() for name in self.shapes)])
-        self._version += 1
+        values = np.concatenate([np.empty(0, np.float32), *(new[name].ravel() for name in self.shapes)])
+        self._adopt(values, self._version + 1)
 
     def on(self, ops: Ops) -> "Parameters":
         """Return a back end's copy. Call this first outside `ops.map`, since the arrays of a task end with it."""
+        self._take_edits()
         copy = self._copies.get(ops.name)
         if copy and (copy.ops is ops or ops.on_host) and copy.version >= self._version and len(self._copies) == 1:
             return copy.using(ops)
@@ -66,9 +96,10 @@ class Weights:
         self._copies = {}
 
     def _catch_up(self) -> None:
+        self._take_edits()
         for copy in list(self._copies.values()):
             if copy.version > self._version:
-                self._values, self._version = copy.ops.to_host(copy.values, copy.ops.dtype), copy.version
+                self._adopt(copy.ops.to_host(copy.values, copy.ops.dtype), copy.version)
 
 
 class Parameters:

@@ -11,6 +11,7 @@ from hdm.estimators.arrays import ArrayEstimator, ClassesEstimator, ValuesEstima
 from hdm.estimators.base import Fitted
 from hdm.estimators.parameters import with_options
 from hdm.estimators.tree_setup import TreeSetup, set_up
+from hdm.machine import Machine
 from hdm.models.predictor import Predictor, Routing
 from hdm.models.tree_model import TreeModel
 from hdm.options.run import RunOptions
@@ -75,6 +76,11 @@ class BaseDHM(ArrayEstimator):
 
     def _tree_model(self) -> TreeModel:
         return cast(TreeModel, self._fitted().core)
+
+    @property
+    def machine_(self) -> Machine:
+        model, settings = self._tree_model(), (self.backend, self.n_jobs)
+        return model.cached(("machine", settings), lambda: Machine._of(model, *settings, random_state=0))
 
     def apply(self, X: Any) -> Index:
         """Find the leaf that each sample ends at; of several, the one with the highest weight.
@@ -152,6 +158,8 @@ def _leaves_needed(setup: TreeSetup) -> int:
 
 _ATTRIBUTES = """architecture_ : Architecture
         The tree and its layers.
+    machine_ : Machine
+        The engine, with these very weights. It takes scaled inputs, and gives probabilities or scaled values.
     recipe_ : dict
         The options of training, with the preset's values filled in.
     input_shape_ : tuple

@@ -22,6 +22,7 @@ from hdm.training.run import Run
 from hdm.training.tree_presets import PRESETS, Problem
 from hdm.training.tree_task import check_trainable
 from hdm.tree.architecture import Architecture
+from hdm.tree.gates import Exits
 from hdm.tree.plan import Plan
 from hdm_kernels.contract import Host, Index
 
@@ -68,13 +69,22 @@ def set_up(
     model = TreeModel.draw(plan, classifies, rng)
     if sizes := options.get("decoder_layer_sizes"):
         model.decoder = pretrain_decoder(run.ops(0), training.targets, sizes, run.seed, run)
-    return TreeSetup(format, scaling, output, model, loss_of(options, classifies), recipe, training, validation)
+    return TreeSetup(
+        format,
+        scaling,
+        output,
+        model,
+        loss_of(options, classifies, recipe.label_smoothing),
+        recipe,
+        training,
+        validation,
+    )
 
 
-def loss_of(options: Options, classifies: bool) -> Loss:
+def loss_of(options: Options, classifies: bool, smoothing: float = 0.0) -> Loss:
     if options["loss"] is not None:
         return options["loss"]
-    return NegativeLogLikelihood() if classifies else SquaredError()
+    return NegativeLogLikelihood(smoothing) if classifies else SquaredError()
 
 
 def _read_labels(y: Any, weights: Host, class_weight: Any) -> tuple[Classes | Values, Host, Host]:
@@ -109,6 +119,8 @@ def _split(weights: Host, classes: Index | None, options: Options, rng: np.rando
 def resolve(options: Options, problem: Problem, n_outputs: int) -> tuple[Plan, TreeRecipe]:
     """Fill in every option that is None from the preset. An option that would have no effect is an error."""
     choice = overridden(TreeChoice(), options)
+    if choice.preset == "auto":
+        choice = replace(choice, preset="basic")
     design, recipe = PRESETS[choice.preset].defaults(problem)
     architecture = _architecture(choice, design, given(options, TreeDesign), problem)
     training = given(options, TreeRecipe)
@@ -125,9 +137,21 @@ def resolve(options: Options, problem: Problem, n_outputs: int) -> tuple[Plan, T
     recipe = replace(recipe, **training)
 
     refuse("leaf_update" in training and architecture.leaf is not None, "leaf_update applies to constant leaves only")
-    refuse("momentum" in training and recipe.optimizer != "sgd", "momentum applies to optimizer='sgd' only")
+    recipe.refuse_idle_momentum(training)
     _check_recipe(recipe, problem)
     _check_loss(choice.loss, problem)
+    if training.get("label_smoothing"):
+        refuse(not problem.classifies, "label_smoothing applies to classes only")
+        refuse(choice.loss is not None, "label_smoothing applies to the default loss only")
+        refuse(
+            architecture.leaf is None and recipe.leaf_update != "gradient",
+            "label_smoothing needs leaves that are networks, or leaf_update='gradient'",
+        )
+    if isinstance(architecture.gates, Exits) and not problem.classifies:
+        refuse(
+            architecture.gates.confidence == "gap",
+            'values have no gap between classes; use Exits(confidence="learned")',
+        )
     return Plan(architecture, problem.shape, n_outputs, recipe.leaf_update == "gradient"), recipe
 
 
@@ -149,6 +173,8 @@ def _check_recipe(recipe: TreeRecipe, problem: Problem) -> None:
         refuse(recipe.objective != "blend", "leaf_update='least_squares' needs objective='blend'")
     moves = recipe.shift or recipe.flip
     refuse(moves and not problem.is_image, "shift and flip apply to images only, and X is a table")
+    warps = recipe.rotation or recipe.zoom or recipe.colour
+    refuse(warps and not problem.is_image, "rotation, zoom and colour apply to images only, and X is a table")
     refuse(recipe.shift >= max(problem.shape[:2]), f"shift={recipe.shift} would move the images out of their frame")
 
 

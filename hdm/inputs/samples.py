@@ -47,9 +47,15 @@ class Samples:
 
     def load(self, ops: Ops, samples: Index, moves: Index | None = None) -> Array:
         """Return scaled rows, moved and mirrored as `Ops.load_batch` describes."""
-        values, rows = self.values.locate(samples) if isinstance(self.values, Stream) else (self.values, samples)
         moves = np.zeros((len(samples), 3), np.int64) if moves is None else moves
-        return ops.load_batch(values, rows, moves, self.scaling.offset, self.scaling.scale)
+        return ops.load_batch(*self._located(samples), moves, *self.scaling)
+
+    def load_warped(self, ops: Ops, samples: Index, warps: Host, colours: Host) -> Array:
+        """Return scaled rows, changed as `Ops.load_warped` describes."""
+        return ops.load_warped(*self._located(samples), warps, colours, *self.scaling)
+
+    def _located(self, samples: Index) -> tuple[Host, Index]:
+        return self.values.locate(samples) if isinstance(self.values, Stream) else (self.values, samples)
 
     def first(self) -> Host:
         return self.values.read(np.arange(1)) if isinstance(self.values, Stream) else self.values[:1]

@@ -1,6 +1,6 @@
 """A tree that is ready to predict: a plan, its weights and its leaves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,12 +35,19 @@ class TreeModel:
         self.table = table  # (leaves, outputs): constant leaves that follow an update rule
         self.decoder = decoder  # turns the tree's output into the model's
         self._idle: list[Descent] = []
+        self._cache: dict[Hashable, Any] = {}
         expected = (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
         if (None if table is None else table.shape) != expected:
             raise ValueError("the table of leaves does not fit the tree")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}
+        return vars(self) | {"_idle": [], "_cache": {}}
+
+    def cached(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """Return what `make` gave when it was first called with this key."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
 
     @classmethod
     def draw(cls, plan: Plan, probabilities: bool, rng: np.random.Generator) -> "TreeModel":
@@ -64,7 +71,9 @@ class TreeModel:
         return self.most_cost(prune).multiplications
 
     def reached(self, walk: Walk) -> Reached:
-        return Reached.by(walk, self.table, self.probabilities)
+        leaf = self.plan.leaf_number[walk.node]
+        prediction = leaf_predictions(leaf, walk.outputs, self.table, self.probabilities)
+        return Reached(walk.n_samples * self.plan.tree.n_trees, walk.case, leaf, np.exp(walk.log_weight), prediction)
 
     def map_walks(self, ops: Ops, data: Source, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
         """Walk through `data` in micro-batches, and return what `read` makes of each walk."""
@@ -79,11 +88,16 @@ class TreeModel:
 
     def predict(self, ops: Ops, data: Source, prune: float) -> Host:
         """Return (n, outputs): the leaves' predictions, weighted by their paths and averaged over the trees."""
-        blend = self._blend(ops, data, prune)
+        blend = self.blend(ops, data, prune)
         return self.decoder.predict_rows(ops, blend) if self.decoder else blend
 
-    def _blend(self, ops: Ops, data: Source, prune: float) -> Host:
-        is_one_path = len(data) == self.plan.tree.n_trees == 1 and prune >= ONE_PATH
+    def blend(self, ops: Ops, data: Source, prune: float) -> Host:
+        """Return what `predict` does, before any decoder."""
+        is_one_path = (
+            len(data) == self.plan.tree.n_trees == 1
+            and prune >= ONE_PATH
+            and not (self.plan.gates or self.plan.rereads)
+        )
         if is_one_path and ops.on_host and (end := self._descend(self.weights.on(ops), data)):
             node, output = end
             return leaf_predictions(self.plan.leaf_number[node : node + 1], output, self.table, self.probabilities)

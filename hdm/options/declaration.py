@@ -81,6 +81,14 @@ def choice(choices: Collection[str]) -> Kind:
     return Kind(f"{{{text}}}", partial(check_choice, choices=choices), {"choices": list(choices)})
 
 
+def choice_or_code(choices: Collection[str], text: str, accepts: Callable[[Any], bool]) -> Kind:
+    """One of some names or, in Python, code of the user's own."""
+    named = choice(choices)
+    return named._replace(
+        text=f"{named.text} or {text}", check=lambda name, value: accepts(value) or named.check(name, value)
+    )
+
+
 def sizes(least: int) -> Kind:
     """A list of at least `least` layer sizes."""
     return Kind("sequence of int", partial(check_sizes, least=least), {"type": parse_sizes, "metavar": "SIZES"})

@@ -1,10 +1,11 @@
 """Options that belong to the computer and the occasion, and not to the model."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from hdm.options.declaration import SWITCH, Group, Kind, option
+from hdm.options.declaration import SWITCH, Group, Kind, option, refuse
 
 _SWITCH_WITHOUT_FLAG = SWITCH._replace(flag=None)
 
@@ -29,6 +30,14 @@ class RunOptions(Group):
         None, Kind("int or RandomState"), "The seed of every random draw. Give a number to get the same model again."
     )
     verbose: int = option(0, Kind("int"), "Above 0, show progress on standard error.")
+    callback: Callable[[dict[str, float]], Any] | None = option(
+        None,
+        Kind(
+            "callable", lambda name, value: refuse(not callable(value), f"callback must be a function; got {value!r}")
+        ),
+        "Called after each epoch with its figures, as `history_` has them. If it returns True, that network's "
+        "training ends.",
+    )
     checkpoint: str | os.PathLike[str] | None = option(
         None,
         Kind("path"),

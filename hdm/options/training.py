@@ -1,9 +1,11 @@
 """The options of the training loop, for any kind of model."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from hdm.engine.optimizers import OPTIMIZERS, Optimizer
 from hdm.engine.schedules import SCHEDULES
-from hdm.options.declaration import Group, choice, option, real, whole
+from hdm.options.declaration import Group, choice_or_code, option, real, refuse, whole
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,49 @@ class Recipe(Group):
     learning_rate: float = option(
         1e-3, real(0, ends="()"), "The size of the optimiser's steps, at their largest. Lower it if training diverges."
     )
-    schedule: str = option(
+    schedule: str | Callable[[float], float] = option(
         "constant",
-        choice(SCHEDULES),
+        choice_or_code(SCHEDULES, "callable", callable),
         'How the learning rate changes. "cosine" and "linear" fall to 0; "one_cycle" is a cosine after a short '
-        'warm-up; "step" drops to a tenth at half of the run, and again at three quarters.',
+        'warm-up; "step" drops to a tenth at half of the run, and again at three quarters. In Python, also a function '
+        "from the share of the run that is done to a factor on the rate.",
     )
-    optimizer: str = option("adam", choice(("adam", "sgd")), "The rule that turns gradients into steps.")
-    momentum: float = option(0.9, real(0, 1), 'For "sgd": the share of the last step that is carried into the next.')
+    optimizer: str | type[Optimizer] = option(
+        "adam",
+        choice_or_code(OPTIMIZERS, "class", lambda value: isinstance(value, type) and issubclass(value, Optimizer)),
+        'The rule that turns gradients into steps. "muon" needs the fewest, at a learning rate near 0.02. In Python, '
+        "also a subclass of `Optimizer`.",
+    )
+    momentum: float = option(
+        0.9, real(0, 1), 'For "sgd" and "muon": the share of the last step that is carried into the next.'
+    )
     weight_decay: float = option(
         0.0, real(0), "Each step shrinks the weights by this times the learning rate. Raise it against overfitting."
+    )
+    averaging: float = option(
+        0.0,
+        real(0, 1, "[]"),
+        "The model is the mean of the weights over about this share of the latest steps, which evens out their noise.",
     )
     patience: int | None = option(
         None, whole(1), "Stop after this many epochs without a better validation score, and keep the best epoch."
     )
+
+    @property
+    def optimizer_class(self) -> type[Optimizer]:
+        return OPTIMIZERS[self.optimizer] if isinstance(self.optimizer, str) else self.optimizer
+
+    @property
+    def has_momentum(self) -> bool:
+        return self.optimizer_class in (OPTIMIZERS["sgd"], OPTIMIZERS["muon"])
+
+    def refuse_idle_momentum(self, given: Collection[str]) -> None:
+        refuse("momentum" in given and not self.has_momentum, "momentum applies to optimizer='sgd' and 'muon' only")
+
+    def rate(self, done: float) -> float:
+        """Return the learning rate when this share of the steps is done."""
+        schedule = SCHEDULES[self.schedule] if isinstance(self.schedule, str) else self.schedule
+        return self.learning_rate * schedule(done)
 
     def steps(self, n_samples: int) -> int:
         return self.epochs * -(-n_samples // self.batch_size)

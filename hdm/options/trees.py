@@ -24,8 +24,10 @@ class TreeChoice(Group):
 
     preset: str = option(
         "auto",
-        choice(("auto", "separated", "connected", "sparse", "ndf")),
-        'A ready-made model and the way to train it. "auto" is our best for the data; the others are the papers\'.',
+        choice(("auto", "basic", "separated", "connected", "sparse", "ndf")),
+        'A ready-made model and the way to train it. "auto" is our best for the data. "basic" is a full tree over '
+        'shared features; "auto" becomes it when given an option that only such a tree has. The others are the '
+        "papers'.",
     )
     architecture: "Architecture | None" = option(
         None,
@@ -96,6 +98,14 @@ class TreeRecipe(Recipe):
     )
     shift: int = option(0, whole(0), "Training moves each image at random, by up to this many pixels.")
     flip: bool = option(False, SWITCH, "Training mirrors half of the images. Not for digits or text.")
+    rotation: float = option(0.0, real(0, 180, "[]"), "Training turns each image or box by up to this many degrees.")
+    zoom: float = option(0.0, real(0, 1), "Training stretches or shrinks each side of an image by up to this share.")
+    colour: float = option(
+        0.0, real(0, 1), "Training changes each image's brightness, contrast and saturation by up to this share."
+    )
+    label_smoothing: float = option(
+        0.0, real(0, 1), "For classes: this share of each label is spread over all classes, which curbs overconfidence."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

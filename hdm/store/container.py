@@ -17,7 +17,7 @@ from hdm_data.hdf5 import checked_arrays, guarded, open_file
 from hdm_data.rows import native
 from hdm_kernels.contract import Host
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT_KIND = "checkpoint"
 _CHUNK = 2**18  # values under one checksum
 

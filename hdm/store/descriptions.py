@@ -10,14 +10,16 @@ import numpy as np
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.tree.architecture import Architecture
+from hdm.tree.gates import Gate
 from hdm.tree.topology import Tree
 from hdm_kernels.contract import Host
 
-_BASES = (Layer, Loss)
+_ENGINE = ("hdm.engine.", "hdm.tree.")
+_BASES = (Layer, Loss, Gate)
 
 
 class UnknownClassError(LookupError):
-    """A file names a layer or loss that this program has not defined."""
+    """A file names a layer, gate or loss that this program has not defined."""
 
 
 def encode(value: Any) -> Any:
@@ -28,6 +30,8 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {"type": "dict", "items": encode(list(value.items()))}
+    if callable(value) and not isinstance(value, _BASES):  # a schedule or an optimiser, which only training needs
+        return {"type": "code", "name": getattr(value, "__name__", type(value).__name__)}
     if isinstance(value, Tree):
         return {"type": "Tree", "arity": value.arity.tolist()}
     return _encode_object(value) if _is_ours(type(value)) else value
@@ -44,7 +48,7 @@ def as_json(encoded: Any) -> str:
 
 def _encode_object(value: Any) -> dict[str, Any]:
     if not isinstance(value, (*_BASES, Architecture)):
-        raise TypeError(f"a model file holds numbers, text, lists, layers and losses; it cannot hold {value!r}")
+        raise TypeError(f"a model file holds numbers, text, lists, layers, gates and losses; it cannot hold {value!r}")
     if not dataclasses.is_dataclass(value) and vars(value):
         raise TypeError(f"{type(value).__name__} has settings, so it must be a dataclass to be saved")
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
@@ -60,9 +64,11 @@ def decode(value: Any, special: Sequence[type] = ()) -> Any:
         return value
     if value["type"] == "dict":
         return dict(decode(value["items"], special))
+    if value["type"] == "code":
+        return None
     if value["type"] == "Tree":
         return Tree(value["arity"])
-    kinds = [kind for kind in _descendants(_BASES) if not _is_ours(kind) or kind.__module__.startswith("hdm.engine.")]
+    kinds = [kind for kind in _descendants(_BASES) if not _is_ours(kind) or kind.__module__.startswith(_ENGINE)]
     known = {_name(kind): kind for kind in (Architecture, *kinds, *special)}
     if value["class"] not in known:
         raise UnknownClassError(value["class"])

@@ -9,12 +9,12 @@ from hdm.engine.losses import Loss
 from hdm.inputs.samples import Samples
 from hdm.models.tree_model import TreeModel
 from hdm.options.trees import ONE_PATH, TreeRecipe
+from hdm.training.augmentation import load_augmented
 from hdm.training.checkpoint import State
 from hdm.training.loop import Record, Totals
 from hdm.training.mpi import Communicator
 from hdm.training.tree_task import Batch, TreeTask
 from hdm_kernels.contract import Host, Index, Keys, Ops
-from hdm_kernels.keys import derive
 
 _HISTOGRAM_STEPS = (1, 7, 500)  # those of the paper's figure 4
 _HISTOGRAM_PAIRS = 2**15
@@ -46,15 +46,9 @@ class ArrayTask(TreeTask):
         self.histograms: dict[int, Index] = {}
 
     def batch(self, samples: Index, keys: Keys | None) -> Batch:
-        x = self.train.data.load(self.ops, samples, None if keys is None else self._moves(keys))
-        return x, self.train.targets[samples], self.train.weights[samples]
-
-    def _moves(self, keys: Keys) -> Index | None:
-        shift, flip = self.recipe.shift, self.recipe.flip
-        if not (shift or flip):
-            return None
-        choices = np.array([2 * shift + 1, 2 * shift + 1, 1 + flip], np.uint64)
-        return (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (shift, shift, 0)
+        data, targets, weights = self.train
+        x = data.load(self.ops, samples) if keys is None else load_augmented(self.ops, data, samples, keys, self.recipe)
+        return x, targets[samples], weights[samples]
 
     def after_step(self, totals: Totals, step: int) -> None:
         super().after_step(totals, step)

@@ -52,7 +52,7 @@ def resolve(options: Mapping[str, Any], auto: IodaPreset, unpaired_inputs: bool,
     design = _design(preset.design, shaping, unpaired_inputs, unpaired_outputs)
     _refuse_idle_options(design, preset.design, shaping)
     recipe = replace(preset.recipe if held_share(options) else replace(preset.recipe, patience=None), **training)
-    refuse("momentum" in training and recipe.optimizer != "sgd", "momentum applies to optimizer='sgd' only")
+    recipe.refuse_idle_momentum(training)
     if unpaired_inputs:
         refuse(not design.n_input_layers, "unpaired inputs train the input layers; n_input_layers is 0")
     if unpaired_outputs:

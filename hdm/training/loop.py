@@ -5,19 +5,18 @@ shards, and summed in a fixed order. Every random draw is keyed by (seed, epoch,
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from hdm.engine.gradients import Gradients
 from hdm.engine.layers.step import Arrays
-from hdm.engine.optimizers import Optimizer
-from hdm.engine.schedules import SCHEDULES
 from hdm.engine.weights import Parameters
 from hdm.errors import DivergenceError
 from hdm.inputs.stream import Stream
 from hdm.options.training import Recipe
 from hdm.training.checkpoint import State
-from hdm.training.mpi import Communicator
 from hdm.training.run import Run
 from hdm_kernels.contract import Array, Host, Index, Keys
 from hdm_kernels.keys import derive
@@ -28,9 +27,6 @@ Totals: TypeAlias = dict[str, Any]
 Record: TypeAlias = dict[str, float]
 Report: TypeAlias = Callable[[int, int, Record | None], None]
 """Called after every step with (steps done, steps planned, the epoch's record if this step ended one)."""
-
-SHARDS = 16
-"""The most gradient vectors that are kept, and so the most threads that one step can use."""
 
 
 class DivergenceHint(NamedTuple):
@@ -75,46 +71,19 @@ def add_up(parts: Iterable[Totals]) -> Totals:
     return total
 
 
-class _Gradient:
-    """Computes the mean gradient of a batch, on the back end's threads and the MPI processes."""
-
-    def __init__(self, task: Task, communicator: Communicator) -> None:
-        self.task, self.communicator, self.ops = task, communicator, task.parameters.ops
-        self._grow(1)
-
-    def _grow(self, shards: int) -> None:
-        self.shards = self.ops.zeros(shards, len(self.task.parameters.values))
-        self.views = [self.task.parameters.views(self.shards[shard]) for shard in range(shards)]
-
-    def __call__(self, samples: Index, keys: Keys, scale: float, stopping: bool) -> Totals:
-        """Leave the gradient in `shards[0]`, which must be zero. `samples` are this process's part of the batch."""
-        parts = self.task.split(len(samples))
-        used = min(SHARDS, len(parts))
-        if used > len(self.shards):
-            self._grow(used)
-
-        def run(shard: int) -> Totals:
-            def one(part: slice) -> Totals:
-                with np.errstate(all="ignore"):  # the loop reports divergence, in plain words
-                    return self.task.gradient(samples[part], keys[part], scale, self.views[shard])
-
-            return add_up(self.ops.map(one, [part])[0] for part in parts[shard::used])
-
-        totals = add_up(self.ops.map(run, range(used))) | {"stopping": int(stopping)}
-        if used > 1:
-            self.ops.fold(self.shards[:used])
-        self.communicator.sum_in_place(self.ops, self.shards[0])
-        self.task.before_step(self.views[0])
-        return add_up(self.communicator.gather(totals))
-
-
 class _Loop:
     """One run of the loop, between two steps."""
 
     def __init__(self, task: Task, recipe: Recipe, seed: int, run: Run, hint: DivergenceHint) -> None:
         self.task, self.recipe, self.seed, self.run, self.ops = task, recipe, seed, run, task.parameters.ops
-        self.optimizer = Optimizer(task.parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay)
         self.planned, self.hint = recipe.steps(task.n_samples), hint
+        self.gradients = Gradients(task.parameters)
+        momentum = {"momentum": recipe.momentum} if recipe.has_momentum else {}
+        self.optimizer = recipe.optimizer_class(
+            self.gradients, learning_rate=self.rate, weight_decay=recipe.weight_decay, **momentum
+        )
+        self.average = self.ops.zeros(len(task.parameters.values)) if recipe.averaging else None
+        self.dismissed = False  # by the user's callback
         self.history: list[Record] = []
         self.total: Totals = {}  # of this epoch so far
         self.best: State = {}  # at the epoch with the best validation score, where a lower loss breaks ties
@@ -143,17 +112,21 @@ class _Loop:
         if "moments" in state:
             self._assign(self.optimizer.moments, state["moments"])
             self.optimizer.steps, self.total, self.best = state["steps"], state["total"], state["best"]
+            if self.average is not None:
+                self._assign(self.average, state["average"])
         return "moments" not in state
 
     def note(self) -> None:
         assert self.run.checkpoint
         going = {"moments": self._copy(self.optimizer.moments), "steps": self.optimizer.steps, "total": self.total}
+        if self.average is not None:
+            going["average"] = self._copy(self.average)
         self.run.checkpoint.note(
             self.number, self.outcome() | going | {"history": list(self.history), "best": self.best}
         )
 
     def rate(self, step: int) -> float:
-        return self.recipe.learning_rate * SCHEDULES[self.recipe.schedule](step / self.planned)
+        return self.recipe.rate(step / self.planned)
 
     def batches(self, epoch: int) -> Iterator[tuple[Index, Keys, int]]:
         """Yield this process's samples of each batch that is still to come, their keys, and the whole batch's size."""
@@ -166,12 +139,42 @@ class _Loop:
         for number in range(done, len(shares)) if stream is None else stream.ahead(shares, done, size):
             yield shares[number], keys[shares[number]], len(whole[number])
 
-    def epoch(self, gradient: _Gradient, report: Report) -> None:
+    def gradient(self, samples: Index, keys: Keys, scale: float) -> Totals:
+        """Find a batch's gradient, on all threads and MPI processes. `samples` are this process's part of the batch."""
+        task, communicator = self.task, self.run.communicator
+
+        def backward(part: slice, grads: Arrays) -> Totals:
+            with np.errstate(all="ignore"):  # the loop reports divergence, in plain words
+                return task.gradient(samples[part], keys[part], scale, grads)
+
+        totals = add_up(map(add_up, self.gradients.add(backward, task.split(len(samples)))))
+        communicator.sum_in_place(self.ops, self.gradients.vector)
+        task.before_step(self.gradients.by_name)
+        return add_up(communicator.gather(totals | {"stopping": int(self.run.stopping)}))
+
+    def take_average(self) -> None:
+        if self.average is not None:
+            self.task.parameters.values[:] = self.average
+            self.task.parameters.changed()
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Within this, the model has its averaged weights, if the recipe keeps any."""
+        latest = None if self.average is None else self._copy(self.task.parameters.values)
+        self.take_average()
+        yield
+        if latest is not None:
+            self.task.parameters.set(latest)
+
+    def epoch(self, report: Report) -> None:
         task, optimizer, number = self.task, self.optimizer, len(self.history) + 1
         for samples, keys, size in self.batches(number):
-            totals = gradient(samples, keys, 1 / size, self.run.stopping)
+            totals = self.gradient(samples, keys, 1 / size)
             self._require_finite(totals["loss"])
-            optimizer.step(gradient.shards[0], self.rate(optimizer.steps))
+            optimizer.step()
+            if self.average is not None:
+                share = min(1.0, 1 / (self.recipe.averaging * optimizer.steps)) if optimizer.steps > 1 else 1.0
+                self.ops.blend(self.average, task.parameters.values, share)
             task.after_step(totals, optimizer.steps)
             self.total = add_up([self.total, totals]) | {"stopping": 0}
             report(optimizer.steps, self.planned, None)
@@ -181,11 +184,15 @@ class _Loop:
         values = task.parameters.values
         self._require_finite(values if self.ops.on_host else self._copy(values))
         loss, rate = float(self.total["loss"] / self.total["weight"]), self.rate(optimizer.steps - 1)
-        self.history.append({"epoch": number, "loss": loss, "learning_rate": rate} | task.after_epoch(self.total))
+        with self.averaged():
+            self.history.append({"epoch": number, "loss": loss, "learning_rate": rate} | task.after_epoch(self.total))
+            if self.recipe.patience and self.best_epoch() == number:
+                self.best = self.outcome()
         self.total = {}
         report(optimizer.steps, self.planned, self.history[-1])
-        if self.recipe.patience and self.best_epoch() == number:
-            self.best = self.outcome()
+        if callback := self.run.options.callback:
+            answer = callback(dict(self.history[-1]))
+            self.dismissed = any(self.run.communicator.gather(isinstance(answer, bool | np.bool_) and bool(answer)))
 
     def best_epoch(self) -> int:
         ranks = [(record.get("validation_score", 0), -record["validation_loss"]) for record in self.history]
@@ -193,7 +200,8 @@ class _Loop:
 
     def goes_on(self) -> bool:
         epochs, patience = len(self.history), self.recipe.patience
-        return epochs < self.recipe.epochs and not (patience and epochs and epochs - self.best_epoch() >= patience)
+        stalled = patience and epochs and epochs - self.best_epoch() >= patience
+        return epochs < self.recipe.epochs and not stalled and not self.dismissed
 
     def _require_finite(self, values: Any) -> None:
         if not np.isfinite(values).all():
@@ -218,13 +226,13 @@ def train(
         with checkpoint.trusting():
             if loop.resume(checkpoint.states[loop.number]):
                 return loop.history
-    gradient = _Gradient(task, run.communicator)
     with loop.ops.holding():
         while loop.goes_on():
-            loop.epoch(gradient, report)
-            if checkpoint and checkpoint.due:
+            loop.epoch(report)
+            if checkpoint and checkpoint.due and not loop.dismissed:
                 loop.note()
                 checkpoint.write()
+        loop.take_average()
         if loop.best:
             loop.adopt(loop.best)
         if checkpoint:

@@ -47,10 +47,18 @@ class Run:
         if checkpoint.writer:
             checkpoint.open(options.resume)
         checkpoint.identity, checkpoint.states = communicator.broadcast((checkpoint.identity, checkpoint.states))
+        # Release 0.1.0 wrote no "defaults". Its "auto" is now called "basic".
+        if checkpoint.identity.setdefault("defaults", 1 if checkpoint.identity else 2) == 1:
+            identity = {**identity, "preset": "auto"} if identity["preset"] == "basic" else identity
         for name, value in identity.items():
             if name != "prune":  # which training does not use
                 checkpoint.agree(name, json.loads(as_json(encode(value))))
         return cls(checkpoint.identity.setdefault("seed", seed), options, checkpoint, communicator)
+
+    @property
+    def auto_is_basic(self) -> bool:
+        """Whether this fit resumes one that began when "auto" meant what "basic" does now."""
+        return bool(self.checkpoint and self.checkpoint.identity["defaults"] == 1)
 
     def ops(self, multiplications: float) -> Ops:
         options, processes = self.options, self.communicator

@@ -29,7 +29,8 @@ class TreeLoss:
         self.model, self.loss, self.objective, self.tolerance, self.rule = model, loss, objective, tolerance, rule
         self.leaf_costs: Host | None = None
         # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
-        self.bounds_likelihood = model.plan.has_table and objective == "blend" and type(loss) is NegativeLogLikelihood
+        self.bounds_likelihood = model.plan.has_table and objective == "blend" and loss == NegativeLogLikelihood()
+        self.skips_small_gradients = self.bounds_likelihood  # the one part of bounded training that is not exact
         self._best = np.ones((model.plan.tree.n_nodes, 1))
         self.refresh()
 
@@ -79,7 +80,7 @@ class TreeLoss:
             if self.model.probabilities and not plan.has_table:
                 d_outputs = softmax_backward(reached.prediction, d_outputs)
             factor = scale * entry_weights
-            negligible = self.bounds_likelihood * self.tolerance / 10  # a logit gradient not worth a backward pass
+            negligible = self.skips_small_gradients * self.tolerance / 10  # not worth a router's backward pass
             totals["backward_passes"] = walk.backward(
                 factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible * scale / n_trees
             )

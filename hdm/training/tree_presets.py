@@ -67,7 +67,7 @@ def _ndf(problem: Problem, design: TreeDesign) -> Architecture:
     return _assemble(design, stem=[*features, *_dropout(design), Dense(max(256, int(gates)))], gates="picked")
 
 
-def _auto(problem: Problem, design: TreeDesign) -> Architecture:
+def _basic(problem: Problem, design: TreeDesign) -> Architecture:
     """One set of features that all paths share, which matters more than anything else, under light routers."""
     if not problem.is_image:  # each tree of a forest has its own features, or averaging them would gain little
         width = 256 if design.n_trees == 1 else 128
@@ -85,7 +85,7 @@ def _auto(problem: Problem, design: TreeDesign) -> Architecture:
     return _assemble(design, stem=[*stem, *_dropout(design)])
 
 
-def _auto_defaults(problem: Problem) -> tuple[TreeDesign, TreeRecipe]:
+def _basic_defaults(problem: Problem) -> tuple[TreeDesign, TreeRecipe]:
     """Chosen on validation splits of MNIST, Fashion-MNIST, Letter and Wine. Small sets get smaller batches."""
     batch_size = min(128, max(16, problem.n_samples // 32))
     steps = math.ceil(problem.n_samples / batch_size)
@@ -109,7 +109,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "auto": Preset(_auto, _auto_defaults),
+    "basic": Preset(_basic, _basic_defaults),
     "separated": Preset(_separated),
     # Without the bonus its gates saturate before the deep nodes have learned anything, and classes stay merged.
     "connected": Preset(_connected, lambda problem: (TreeDesign(), TreeRecipe(balance=0.1))),

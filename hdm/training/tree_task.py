@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hdm.engine.batches import micro_batches
+from hdm.engine.gradients import SHARDS
 from hdm.engine.layers.step import Arrays
 from hdm.engine.losses import Loss
 from hdm.errors import check_memory
@@ -13,7 +14,7 @@ from hdm.models.tree_model import TreeModel
 from hdm.options.trees import TreeRecipe
 from hdm.training.checkpoint import State
 from hdm.training.leaf_rules import Distributions, LeastSquares, Means, Rule
-from hdm.training.loop import SHARDS, Record, Totals, add_up
+from hdm.training.loop import Record, Totals, add_up
 from hdm.training.mpi import Communicator
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.plan import Cost, Plan

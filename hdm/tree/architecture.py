@@ -5,9 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
 from hdm.engine.layers import Layer
+from hdm.engine.layers.base import checked_layers
 from hdm.errors import ArchitectureError, check_choice
 from hdm.moved import Remains
 from hdm.pickling import PickledByPublicName
+from hdm.tree.gates import Exits, Gate
 from hdm.tree.topology import Tree
 
 Layers: TypeAlias = Sequence[Layer]
@@ -35,9 +37,10 @@ class Architecture(PickledByPublicName):
         The layers that decide between a node's children, without the last one, which `gates` adds.
     leaf : list of Layer, default=None
         A leaf's layers, without the final dense one; so `[]` is a linear leaf. None is one stored answer.
-    gates : {"dense", "picked"}, default="dense"
+    gates : {"dense", "picked"}, Gate or Exits, default="dense"
         How a node of K children gets K - 1 logits from its router's output: by a dense layer, or as randomly chosen
         features. A softmax of those and a 0 gives the scores. With a stem alone, "picked" is a neural decision forest.
+        A `Gate` of your own replaces that softmax. With `Exits`, a node routes by the confidence of its own answer.
 
     Examples
     --------
@@ -53,15 +56,28 @@ class Architecture(PickledByPublicName):
     mapping: Layers | Sequence[Layers] = ()
     router: Layers | Sequence[Layers] = ()
     leaf: Layers | Sequence[Layers] | None = None
-    gates: Literal["dense", "picked"] = "dense"
+    gates: Literal["dense", "picked"] | Gate = "dense"
 
     def __post_init__(self) -> None:
         if not isinstance(self.tree, Tree):
             raise ArchitectureError(f"tree must be an hdm.Tree; got {self.tree!r}")
-        check_choice("gates", self.gates, ("dense", "picked"))
-        object.__setattr__(self, "stem", _layers("stem", self.stem))
+        if isinstance(self.gates, Exits):
+            self._check_exits()
+        elif not isinstance(self.gates, Gate):
+            check_choice("gates", self.gates, ("dense", "picked"))
+        object.__setattr__(self, "stem", checked_layers("stem", self.stem))
         for part in ("mapping", "router") if self.leaf is None else ("mapping", "router", "leaf"):
             object.__setattr__(self, part, _layers_by_level(part, getattr(self, part)))
+
+    def _check_exits(self) -> None:
+        arity = self.tree.arity
+        if (arity[arity > 0] != 2).any() or arity[self.tree.first_child[arity > 0]].any():
+            raise ArchitectureError(
+                "with Exits, every node that has children must have two, and the first must be a leaf, "
+                "as in hdm.Tree.nested([[], [[], []]])"
+            )
+        if self.leaf is None:
+            raise ArchitectureError("with Exits, the last leaf must be a network; give leaf=[] for a linear one")
 
     def layers(self, part: str, depth: int) -> Layers:
         """Return the layers of "mapping", "router" or "leaf" on one level."""
@@ -69,16 +85,10 @@ class Architecture(PickledByPublicName):
         return given[min(depth, len(given) - 1)] if given and isinstance(given[0], tuple) else given
 
 
-def _layers(part: str, given: object) -> Layers:
-    if not isinstance(given, list | tuple) or not all(isinstance(layer, Layer) for layer in given):
-        raise ArchitectureError(f"{part} must be a list of layers, such as [hdm.Dense(8), hdm.ReLU()]; got {given!r}")
-    return tuple(given)
-
-
 def _layers_by_level(part: str, given: object) -> Layers | Sequence[Layers]:
     if isinstance(given, list | tuple) and any(isinstance(item, list | tuple) for item in given):
-        return tuple(_layers(part, level) for level in given)
-    return _layers(part, given)
+        return tuple(checked_layers(part, level) for level in given)
+    return checked_layers(part, given)
 
 
 def __getattr__(name: str) -> type:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hdm.tree.routing import weighted_sums
-from hdm.tree.walk import Walk
 from hdm_kernels.contract import Host, Index
 from hdm_kernels.jit import kernel
 
@@ -19,18 +18,17 @@ class Reached(NamedTuple):
     weight: Host  # eq. 3
     prediction: Host  # (entries, outputs)
 
-    @classmethod
-    def by(cls, walk: Walk, table: Host | None, probabilities: bool) -> "Reached":
-        leaf = walk.plan.leaf_number[walk.node]
-        prediction = leaf_predictions(leaf, walk.outputs, table, probabilities)
-        return cls(walk.n_samples * walk.plan.tree.n_trees, walk.case, leaf, np.exp(walk.log_weight), prediction)
-
     def per_case(self, values: Host) -> Host:
         return np.bincount(self.case, values, self.n_cases)
 
     def blend(self) -> Host:
         """Return each case's prediction: eqs. 2, 4 and 9."""
         return weighted_sums(self.case, self.n_cases, self.weight, self.prediction)
+
+    def blend_backward(self, gradient: Host) -> tuple[Host, Host]:
+        """Given dL/d(blend) for each case, return dL/d(log weight) and dL/d(prediction) for each entry."""
+        gradient = gradient[self.case]
+        return self.weight * np.einsum("ij,ij->i", gradient, self.prediction), self.weight[:, None] * gradient
 
     def normalized(self) -> "Reached":
         """Scale the weights of each case to sum to 1, which they do not once bounded training has dropped some."""

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from hdm.engine.losses import Loss
 from hdm.tree.leaves import Reached
 from hdm_kernels.contract import Host
@@ -24,8 +22,7 @@ def evaluate(objective: str, loss: Loss, reached: Reached, targets: Host) -> Ter
     weight = reached.weight
     if objective == "blend":
         values, gradient = loss.checked(reached.blend(), targets)
-        gradient = gradient[reached.case]
-        return Terms(values, weight * np.einsum("ij,ij->i", gradient, reached.prediction), weight[:, None] * gradient)
+        return Terms(values, *reached.blend_backward(gradient))
     values, gradient = loss.checked(reached.prediction, targets[reached.case])
     return Terms(reached.per_case(weight * values), weight * values, weight[:, None] * gradient)
 

@@ -1,15 +1,15 @@
 """A plan: an architecture's networks for one input shape and number of outputs, and what they cost."""
 
-from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from hdm.engine.layers import Constant, Dense, Layer, Pick, Shape
+from hdm.engine.layers import Constant, Dense, Input, Layer, Pick, Shape
 from hdm.engine.network import Network
 from hdm.errors import ArchitectureError
 from hdm.tree.architecture import Architecture, Layers
+from hdm.tree.gates import Exits, Gate
 from hdm_kernels.contract import Host
 
 
@@ -39,9 +39,10 @@ class Plan:
         self.tree = tree = architecture.tree
         self.has_table = architecture.leaf is None and not trained_constants
         self.stem = _network("stem", architecture.stem, shape, 1)
-        self.slot = np.empty(
-            tree.n_nodes, np.int64
-        )  # a node's place among the leaves, or the other nodes, of its level
+        self.is_exit = np.zeros(tree.n_nodes, bool)  # leaves whose output is that of their parent's router
+        self.is_exit[tree.first_child[tree.arity > 0]] = isinstance(architecture.gates, Exits)
+        self.slot = np.zeros(tree.n_nodes, np.int64)  # a node's place among those of its level that have its network
+        self.gates = _gates(architecture)
         self.leaf_number = np.cumsum(tree.arity == 0) - 1
         self.levels: list[Level] = []
         for depth, nodes in enumerate(tree.levels):
@@ -49,10 +50,16 @@ class Plan:
             shape = source.output_shape if source else shape
             self.levels.append(self._level(depth, shape))
             divides = tree.arity[nodes] > 0
-            self.slot[nodes] = np.where(divides, np.cumsum(divides), np.cumsum(~divides)) - 1
+            for alike in divides, ~divides & ~self.is_exit[nodes]:
+                self.slot[nodes][alike] = np.arange(alike.sum())
         self.networks = [network for network in (self.stem, *sum(self.levels, ())) if network]
         self.n_parameters = sum(network.n_parameters for network in self.networks)
         self._count_costs()
+        layers = [step.layer for network in self.networks for step in network.chain.nested()]
+        self.rereads = [layer for layer in layers if isinstance(layer, Input)]
+        for layer in self.rereads:
+            if layer.shape != self.shape:
+                raise ArchitectureError(f"{layer} must have the shape of the model's input, {self.shape}")
 
     def _count_costs(self) -> None:
         """Set `path_cost`, of the dearest path through each tree, and `full_cost`, of all nodes."""
@@ -60,7 +67,7 @@ class Plan:
         self._entry_cost = _cost(self.stem) + Cost(0, 0, prod(self.shape))
         by_level = np.array([[_cost(leaf), _cost(mapping) + _cost(router)] for mapping, router, leaf in self.levels])
         bookkeeping = Cost(0, 0, 16 + 4 * self.n_outputs)
-        self._node_costs = by_level[tree.level, np.minimum(tree.arity, 1)] + bookkeeping
+        self._node_costs = by_level[tree.level, np.minimum(tree.arity, 1)] * ~self.is_exit[:, None] + bookkeeping
         paths = self._node_costs.copy()
         for nodes in tree.levels[1:]:
             paths[nodes] += paths[tree.parent[nodes]]
@@ -74,7 +81,7 @@ class Plan:
     def _level(self, depth: int, shape: Shape) -> Level:
         architecture = self.architecture
         arity = self.tree.arity[self.tree.levels[depth]]
-        n_leaves = int((arity == 0).sum())
+        n_leaves = int((arity == 0).sum() - self.is_exit[self.tree.levels[depth]].sum())
         mapping = router = leaf = None
         if n_leaves and not self.has_table:
             constant = architecture.leaf is None
@@ -82,12 +89,19 @@ class Plan:
                 [Constant(self.n_outputs)] if constant else [*architecture.layers("leaf", depth), Dense(self.n_outputs)]
             )
             leaf = _network(f"leaf{depth}", layers, shape, n_leaves)
-        if n_dividing := len(arity) - n_leaves:
+        if n_dividing := int((arity > 0).sum()):
             mapping = _network(f"mapping{depth}", architecture.layers("mapping", depth), shape, n_dividing)
-            gate: Callable[[int], Layer] = Dense if architecture.gates == "dense" else Pick
-            layers = [*architecture.layers("router", depth), gate(max(1, int(arity.max()) - 1))]
+            layers = [*architecture.layers("router", depth), self._last_of_router(int(arity.max()))]
             router = _network(f"router{depth}", layers, mapping.output_shape if mapping else shape, n_dividing)
         return Level(mapping, router, leaf)
+
+    def _last_of_router(self, arity: int) -> Layer:
+        gates = self.architecture.gates
+        if isinstance(gates, Exits):
+            if gates.confidence == "gap" and self.n_outputs == 1:
+                raise ArchitectureError('one output has no gap between two classes; use Exits(confidence="learned")')
+            return Dense(self.n_outputs + (gates.confidence == "learned"))
+        return Pick(max(1, arity - 1)) if gates == "picked" else Dense(max(1, arity - 1))
 
     def first_networks(self) -> list[Network]:
         """Return the networks that read the input itself."""
@@ -105,7 +119,7 @@ class Plan:
         routers = [level.router for level in self.levels if level.router]
         arrays: dict[str, Host] = {}
         for network in self.networks:  # where gates are picked features, every network is a router in effect
-            arrays |= network.initialize(rng, amplified=self.architecture.gates == "dense" and network not in routers)
+            arrays |= network.initialize(rng, amplified=self.architecture.gates != "picked" and network not in routers)
         if self.architecture.gates == "picked":  # deal the features out, so that gates share one only when they must
             gates = [router.chain.steps[-1] for router in routers]
             decks = {size: rng.permutation(size) for size in sorted({prod(step.shape) for step in gates})}
@@ -114,6 +128,14 @@ class Plan:
                 terms[...] = 1 + np.resize(decks[size], terms.shape)
                 decks[size] = np.roll(decks[size], -terms.size)
         return arrays
+
+
+def _gates(architecture: Architecture) -> dict[int, Gate]:
+    """Return each level's gate, unless the scores are a softmax."""
+    gate, depths = architecture.gates, range(architecture.tree.depth)
+    if isinstance(gate, Exits):
+        return {depth: gate.on_level(depth) for depth in depths}
+    return dict.fromkeys(depths, gate) if isinstance(gate, Gate) else {}
 
 
 def _network(name: str, layers: Layers, shape: Shape, slots: int) -> Network | None:

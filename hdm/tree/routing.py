@@ -34,15 +34,21 @@ def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_sco
 
 
 @kernel
-def divide(
-    logits: Host, node: Index, log_weight: Host, arity: Index, first_child: Index, threshold: float
-) -> tuple[Host, Index, Index, Host]:
-    """Return the scores (pairs, widest arity), and the node, parent pair and log path weight (eq. 3) of each child."""
+def recommend(logits: Host, node: Index, arity: Index, threshold: float) -> tuple[Host, Host]:
+    """Return each pair's scores after pruning, and their logs; both (pairs, widest arity)."""
     n, widest = len(node), logits.shape[1] + 1
     scores, log_scores = np.zeros((n, widest)), np.empty((n, widest))
     for pair in range(n):
         _recommend(logits[pair], arity[node[pair]], threshold, scores[pair], log_scores[pair])
+    return scores, log_scores
 
+
+@kernel
+def children(
+    log_scores: Host, node: Index, log_weight: Host, arity: Index, first_child: Index
+) -> tuple[Index, Index, Host]:
+    """Return the node, the parent pair and the log path weight (eq. 3) of each child whose score is not 0."""
+    n, widest = log_scores.shape
     child_node, parent, child_weight = (
         np.empty(n * widest, np.int64),
         np.empty(n * widest, np.int64),
@@ -60,31 +66,30 @@ def divide(
                     child_weight[count] = log_weight[pair] + log_scores[pair, branch]
                     count += 1
         start = end
-    return scores, child_node[:count], parent[:count], child_weight[:count]
+    return child_node[:count], parent[:count], child_weight[:count]
 
 
 @kernel
-def divide_backward(
+def recommend_backward(
     scores: Host, node: Index, arity: Index, first_child: Index, child_node: Index, parent: Index, below: Host
-) -> tuple[Host, Host]:
-    """Return dL/d(logits), and the sum of `below` for each pair: eqs. 7 and 11 in one rule that divides by nothing.
+) -> Host:
+    """Return dL/d(logits): eqs. 7 and 11 in one rule that divides by nothing.
 
     `below` is, for each child, G = the sum of dL/d(log w) over its leaves. Then d_logit_j = G_j - s_j sum_k G_k. It is
     summed as (1 - s_j) G_j - s_j (the others' G), with 1 - s_j as the others' scores, so that nothing cancels.
     """
     n, widest = scores.shape
-    d_logits, total = np.zeros((n, widest - 1)), np.zeros(n)
+    d_logits = np.zeros((n, widest - 1))
     for child in range(len(parent)):
         pair = parent[child]
         branch, branches = child_node[child] - first_child[node[pair]], arity[node[pair]]
-        total[pair] += below[child]
         for other in range(branches):
             if other != branch:
                 if branch < branches - 1:
                     d_logits[pair, branch] += scores[pair, other] * below[child]
                 if other < branches - 1:
                     d_logits[pair, other] -= scores[pair, other] * below[child]
-    return d_logits, total
+    return d_logits
 
 
 @kernel

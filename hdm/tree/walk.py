@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdm.engine.layers.step import Arrays, Work
+from hdm.engine.layers.step import INPUT, Arrays, Work
 from hdm.engine.network import Network
 from hdm.engine.weights import Parameters
-from hdm.tree import routing
-from hdm.tree.plan import Level, Plan
+from hdm.tree.division import Division, divide
+from hdm.tree.plan import Plan
 from hdm_kernels.contract import Array, Host, Index, Keys
 
 
@@ -64,13 +64,21 @@ class _Output(_Features):
 class Visit:
     """What happened on one level."""
 
-    def __init__(self, pairs: Pairs, is_leaf: Host) -> None:
-        self.pairs, self.is_leaf = pairs, is_leaf
-        self.leaves, self.dividing = pairs.select(np.flatnonzero(is_leaf)), pairs.select(np.flatnonzero(~is_leaf))
-        self.scores = np.empty((0, 2))  # of the dividing pairs, after pruning
+    def __init__(self, plan: Plan, pairs: Pairs) -> None:
+        divides, exits = plan.tree.arity[pairs.node] > 0, plan.is_exit[pairs.node]
+        self.pairs = pairs
+        self.at_dividing, self.at_exits = np.flatnonzero(divides), np.flatnonzero(exits)  # places among the pairs
+        self.at_leaves = np.flatnonzero(~(divides | exits))
+        self.dividing, self.leaves = pairs.select(self.at_dividing), pairs.select(self.at_leaves)
         self.outputs: _Output | None = None
         self.mapped: _Output | None = None
         self.logits: _Output | None = None
+        self.division: Division | None = None
+
+    @property
+    def scores(self) -> Host:
+        """Those of the dividing pairs, after pruning."""
+        return self.division.scores if self.division else np.empty((0, 2))
 
 
 class Walk:
@@ -92,7 +100,7 @@ class Walk:
     ) -> None:
         self.plan, self.parameters, self.keys, self.batch = plan, parameters, keys, x
         self.n_samples, n_trees = len(x), plan.tree.n_trees
-        features = _Features(x)
+        features = self._input = _Features(x)
         self._stem = None
         if plan.stem:
             features = self._stem = _Output(plan.stem, parameters, features, Work.of_one_node(x, keys))
@@ -100,38 +108,42 @@ class Walk:
         pairs = Pairs(root, sample * n_trees + root, sample, sample, np.zeros(len(root)))
 
         self.visits: list[Visit] = []
-        for level in plan.levels:
-            pairs = pairs.select(keep(pairs)) if keep else pairs
-            visit = Visit(pairs, plan.tree.arity[pairs.node] == 0)
+        ends: list[Pairs] = []  # level by level, the exits and then the other leaves
+        outputs: list[Host] = []
+        logits = np.empty((0, 0))  # of the level above
+        for depth, level in enumerate(plan.levels):
+            visit = Visit(plan, pairs.select(keep(pairs)) if keep else pairs)
             self.visits.append(visit)
-            if level.leaf and len(visit.leaves.node):
+            if len(visit.at_exits):
+                ends.append(visit.pairs.select(visit.at_exits))
+                outputs.append(logits[ends[-1].parent, : plan.n_outputs])
+            ends.append(visit.leaves)
+            if level.leaf and len(visit.at_leaves):
                 visit.outputs = _Output(level.leaf, parameters, features, self._work(visit.leaves))
-            if not len(visit.dividing.node):
+                outputs.append(parameters.ops.to_host(visit.outputs.values))
+            if not len(visit.at_dividing):
                 break
-            pairs, features = self._divide(level, visit, features, prune)
+            pairs, features, logits = self._divide(depth, visit, features, prune)
 
-        self.node, self.case, _, _, self.log_weight = map(
-            np.concatenate, zip(*(visit.leaves for visit in self.visits), strict=True)
-        )
-        outputs = [parameters.ops.to_host(visit.outputs.values) for visit in self.visits if visit.outputs]
+        self.node, self.case, _, _, self.log_weight = map(np.concatenate, zip(*ends, strict=True))
         self.outputs = np.concatenate(outputs) if outputs else None
 
     def _work(self, pairs: Pairs) -> Work:
         return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.batch)
 
-    def _divide(self, level: Level, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features]:
-        """Evaluate the dividing nodes of a level; return the next level's pairs and input."""
-        assert level.router
-        tree, pairs, work = self.plan.tree, visit.dividing, self._work(visit.dividing)
-        if level.mapping:
-            features = visit.mapped = _Output(level.mapping, self.parameters, features, work)
+    def _divide(self, depth: int, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features, Host]:
+        """Evaluate the dividing nodes of a level; return the next level's pairs and input, and the routers' outputs."""
+        plan, pairs, work = self.plan, visit.dividing, self._work(visit.dividing)
+        mapping, router, _ = plan.levels[depth]
+        assert router
+        if mapping:
+            features = visit.mapped = _Output(mapping, self.parameters, features, work)
             work = work.in_order()
-        visit.logits = _Output(level.router, self.parameters, features, work)
+        visit.logits = _Output(router, self.parameters, features, work)
         logits = self.parameters.ops.to_host(visit.logits.values)
-        visit.scores, node, parent, log_weight = routing.divide(
-            logits, pairs.node, pairs.log_weight, tree.arity, tree.first_child, prune
-        )
-        return Pairs(node, pairs.case[parent], parent, work.rows[parent], log_weight), features
+        visit.division = divide(plan.tree, plan.gates.get(depth), logits, pairs.node, pairs.log_weight, prune)
+        _, node, parent, log_weight, _ = visit.division
+        return Pairs(node, pairs.case[parent], parent, work.rows[parent], log_weight), features, logits
 
     def node_visits(self) -> Host:
         """Return how many pairs came to each node."""
@@ -139,39 +151,42 @@ class Walk:
             np.concatenate([visit.pairs.node for visit in self.visits]), minlength=self.plan.tree.n_nodes
         )
 
-    def backward(self, d_log_weight: Host, d_outputs: Host | None, grads: Arrays, negligible: float = 0.0) -> int:
-        """Add to `grads` the gradient of a loss, given as its derivatives at the leaves reached.
+    def backward(
+        self, d_log_weight: Host, d_outputs: Host, grads: Arrays, negligible: float = 0.0, dx: Array | None = None
+    ) -> int:
+        """Add to `grads` the gradient of a loss, given as its derivatives at the leaves reached; to `dx`, the batch's.
 
         A router is skipped for a pair whose logit gradients are all `negligible`; return how many were not.
         """
-        tree, ops = self.plan.tree, self.parameters.ops
+        ops = self.parameters.ops
+        if dx is not None:
+            self._input.received, grads = [], {**grads, INPUT: dx}
         end = len(self.node)
         passes = 0
-        children, below = None, np.empty(0)  # the level below: its pairs, and the sum of dL/d(log w) under each
+        # Of the level below: its visit, the sum of dL/d(log w) under each pair, and the gradient of its exits' outputs.
+        lower, below, d_exits = None, np.empty(0), np.empty(0)
         for visit in reversed(self.visits):
-            leaves = slice(end - len(visit.leaves.node), end)
-            end = leaves.start
-            sums = np.empty(len(visit.is_leaf))
-            sums[visit.is_leaf] = d_log_weight[leaves]
-            if visit.outputs and d_outputs is not None:
-                visit.outputs.send_back(ops.asarray(d_outputs[leaves]), np.arange(len(visit.leaves.node)), grads)
-            if visit.logits and children:
-                d_logits, sums[~visit.is_leaf] = routing.divide_backward(
-                    visit.scores,
-                    visit.dividing.node,
-                    tree.arity,
-                    tree.first_child,
-                    children.node,
-                    children.parent,
-                    below,
-                )
+            leaves = slice(end - len(visit.at_leaves), end)
+            exits = slice(leaves.start - len(visit.at_exits), leaves.start)
+            end = exits.start
+            sums = np.empty(len(visit.pairs.node))
+            sums[visit.at_leaves], sums[visit.at_exits] = d_log_weight[leaves], d_log_weight[exits]
+            if visit.outputs:
+                visit.outputs.send_back(ops.asarray(d_outputs[leaves]), np.arange(len(visit.at_leaves)), grads)
+            if visit.logits and visit.division and lower:
+                sums[visit.at_dividing] = np.bincount(lower.pairs.parent, below, len(visit.at_dividing))
+                d_logits = visit.division.backward(lower.pairs.node, lower.pairs.parent, below)
+                if len(d_exits):
+                    d_logits[lower.pairs.parent[lower.at_exits], : self.plan.n_outputs] += d_exits
                 live = np.flatnonzero((np.abs(d_logits) > negligible).any(axis=1))
                 if len(live):
                     visit.logits.send_back(ops.asarray(d_logits[live]), live, grads)
                 passes += len(live)
             if visit.mapped:
                 visit.mapped.send_back_received(grads)
-            children, below = visit.pairs, sums
+            lower, below, d_exits = visit, sums, d_outputs[exits]
         if self._stem:
             self._stem.send_back_received(grads)
+        for rows, part in self._input.received or ():
+            ops.add_rows(dx, rows, part)
         return passes

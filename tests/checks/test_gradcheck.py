@@ -77,10 +77,8 @@ def test_a_wrong_loss_is_caught():
 
 
 def test_a_wrong_rule_in_the_engine_is_caught(monkeypatch):
-    right = routing.divide_backward
-    monkeypatch.setattr(
-        routing, "divide_backward", lambda *arguments: (1.001 * right(*arguments)[0], right(*arguments)[1])
-    )
+    right = routing.recommend_backward
+    monkeypatch.setattr(routing, "recommend_backward", lambda *arguments: 1.001 * right(*arguments))
     report = hdm.gradcheck(hdm.DHMClassifier("separated", depth=3), *blobs(5)[:2])
     assert all(row.passed != (row.against == "finite differences") for row in report.comparisons)
     assert "MISMATCH" in str(report)

@@ -9,7 +9,6 @@ from drawn import seeds
 from hdm.engine.batches import micro_batches
 from hdm.engine.layers.step import Work
 from hdm.engine.network import Network
-from hdm.engine.optimizers import Optimizer
 from hdm.engine.schedules import SCHEDULES
 from hdm.engine.weights import Weights
 from hdm_kernels import get_ops
@@ -73,16 +72,6 @@ def test_a_ternary_kernel_has_its_density_and_is_stored_sparsely(density):
     assert terms.size <= np.count_nonzero(terms) + 16
     assert all(len(set(np.abs(row[row != 0]))) == np.count_nonzero(row) for row in terms)
     assert 0.3 < (terms > 0).sum() / np.count_nonzero(terms) < 0.7
-
-
-@pytest.mark.parametrize(("name", "expected"), [("adam", [0.9, 0.8]), ("sgd", [0.8, 0.5])])
-def test_two_steps_on_a_constant_gradient(name, expected):
-    network, ops = Network("net", [hdm.Dense(1)], (1,)), get_ops("numpy")
-    parameters = Weights([network], {name: np.ones(shape) for name, shape in network.trained.items()}).on(ops)
-    optimizer = Optimizer(parameters, name, momentum=0.5, weight_decay=0)
-    for value in expected:
-        optimizer.step(np.full(2, 2.0), 0.1)
-        np.testing.assert_allclose(parameters.values, value)
 
 
 def test_schedules():

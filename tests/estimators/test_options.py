@@ -56,6 +56,11 @@ CHANGES = {
     "balance": 0.5,
     "shift": 1,
     "flip": True,
+    "rotation": 20,
+    "zoom": 0.2,
+    "colour": 0.5,
+    "label_smoothing": 0.2,
+    "averaging": 0.8,
     "validation_fraction": 0.2,
     "patience": 1,
     "class_weight": {0: 5},
@@ -65,6 +70,7 @@ NEEDS = {
     "density": {"preset": "sparse"},
     "final_tolerance": {"tolerance": 0.4, "batch_size": 2},
     "momentum": {"optimizer": "sgd"},
+    "label_smoothing": {"leaves": "linear"},
     "architecture": {"depth": None, "epochs": 1},
 }
 

@@ -119,8 +119,8 @@ def test_divergence_leaves_the_last_good_checkpoint(path, monkeypatch):
     def spoil(optimizer, *arguments, step=Optimizer.step):
         step(optimizer, *arguments)
         if optimizer.steps == 12:
-            optimizer.parameters.values[:] = np.nan
-            optimizer.parameters.changed()
+            optimizer.model.parameters.values[:] = np.nan
+            optimizer.model.parameters.changed()
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "_INTERVAL", 0)

@@ -135,7 +135,7 @@ def test_a_class_of_ones_own_must_be_defined_before_loading(path):
     description, arrays = store.read(path)
     description["architecture"]["settings"]["router"][0]["class"] = "os.system"
     store.write(path, description, arrays)
-    refused(path, "uses the layer or loss os.system; define that class")
+    refused(path, "uses the layer, gate or loss os.system; define that class")
 
 
 @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
@@ -179,8 +179,8 @@ def test_a_changed_weight_fails_its_checksum(path):
 
 def test_other_formats_are_named(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["hdm_format"] = 2
-    refused(path, "has format 2, and this hdm reads up to 1; upgrade hdm")
+        file.attrs["hdm_format"] = 99
+    refused(path, "has format 99, and this hdm reads up to 2; upgrade hdm")
     h5py.File(path, "w").close()
     refused(path, "is an HDF5 file, but not an hdm model")
 

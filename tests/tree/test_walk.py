@@ -13,7 +13,7 @@ from drawn import setups, thresholds
 from hdm.checks import subjects
 from hdm.checks.differences import difference_error
 from hdm.training.tree_loss import TreeLoss
-from hdm.tree import routing
+from hdm.tree.division import divide
 from hdm_kernels import get_ops
 
 reference, cpu = get_ops("numpy"), get_ops("cpu")
@@ -71,7 +71,7 @@ def test_one_sample_alone_gets_what_the_walk_gives(setup, threshold):
 def test_gradients_match_finite_differences(setup, objective, custom, prune, tolerance):
     machine, examples, rng = setup
     loss = TreeLoss(machine, Quartic() if custom else paper_loss(machine), objective, tolerance)
-    loss.negligible = 0  # skipping small gradients is the one part of bounded training that is no exact gradient
+    loss.skips_small_gradients = False
     subject = subjects.of_machine(loss, examples, rng, prune)(reference, 0)
     for name, array in subject.arrays.items():
         assert difference_error(subject.value, array, subject.gradients[name], 1e-6, rng) < 1e-6, name
@@ -92,8 +92,8 @@ def test_bounded_training_loses_no_more_than_it_reports(setup, tolerance):
     machine, (data, labels, _), _ = setup
     x, parameters = data.load(reference, np.arange(1)), machine.weights.on(reference)
     exact, bounded = (
-        TreeLoss(machine, paper_loss(machine), "blend", own)(parameters, x, labels[:1], np.ones(1), None)
-        for own in (0, tolerance)
+        TreeLoss(machine, paper_loss(machine), "blend", allowed)(parameters, x, labels[:1], np.ones(1), None)
+        for allowed in (0, tolerance)
     )
     kept_share = np.exp(exact["loss"] - bounded["loss"])
     assert kept_share <= 1 + 1e-12
@@ -105,11 +105,7 @@ def test_bounded_training_loses_no_more_than_it_reports(setup, tolerance):
 @pytest.mark.parametrize("logit", [17.0, -17.0, 800.0, -800.0])
 def test_saturated_gates_keep_a_finite_and_accurate_gradient(logit):
     tree, root = hdm.Tree.full(1), np.zeros(1, np.int64)
-    scores, node, parent, log_weight = routing.divide(
-        np.array([[logit]]), root, np.zeros(1), tree.arity, tree.first_child, 0.0
-    )
+    _, node, parent, log_weight, backward = divide(tree, None, np.array([[logit]]), root, np.zeros(1), 0.0)
     np.testing.assert_allclose(log_weight, -np.logaddexp(0, [-logit, logit]), atol=1e-15)
-    d_logits, _ = routing.divide_backward(
-        scores, root, tree.arity, tree.first_child, node, parent, np.array([-1.0, 0.0])
-    )
+    d_logits = backward(node, parent, np.array([-1.0, 0.0]))
     assert d_logits.item() == pytest.approx(-np.exp(-np.logaddexp(0, logit)), rel=1e-12, abs=0)

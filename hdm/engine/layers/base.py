@@ -1,11 +1,12 @@
 """The base of all layers. A layer describes sizes, and holds no weights and no state."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
+from hdm.errors import ArchitectureError
 from hdm.pickling import PickledByPublicName
 from hdm_kernels.contract import Host
 
@@ -72,3 +73,9 @@ class Layer(PickledByPublicName):
             Takes dL/dy. Returns dL/dx, and a dict of dL/d(parameter) summed over the n inputs.
         """
         raise NotImplementedError(f"{type(self).__name__} must define forward(x, parameters)")
+
+
+def checked_layers(name: str, given: object) -> Sequence[Layer]:
+    if not isinstance(given, list | tuple) or not all(isinstance(layer, Layer) for layer in given):
+        raise ArchitectureError(f"{name} must be a list of layers, such as [hdm.Dense(8), hdm.ReLU()]; got {given!r}")
+    return tuple(given)

@@ -1,6 +1,6 @@
 """A chain: layers that are applied in turn, as one step made of as few steps as possible."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -43,6 +43,20 @@ class Chain(Step):
     def activations(self) -> int:
         return sum(step.activations for step in self.steps)
 
+    def nested(self) -> Iterator[Step]:
+        for step in self.steps:
+            yield from step.nested()
+
+    def needs_dy(self, grads: Arrays, need_dx: bool) -> bool:
+        return self._needed(grads, need_dx)[-1]
+
+    def _needed(self, grads: Arrays, need_dx: bool) -> list[bool]:
+        """Return whether the gradient is needed of the chain's input, and of each step's output."""
+        needed = [need_dx]
+        for step in self.steps:
+            needed.append(step.needs_dy(grads, needed[-1]))
+        return needed
+
     def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
         return {name: array for step in self.steps for name, array in step.initialize(slots, rng).items()}
 
@@ -68,10 +82,10 @@ class Chain(Step):
             work = in_order
 
         def backward(dy: Array, live: Index, grads: Arrays, need_dx: bool) -> Array | None:
+            needed = self._needed(grads, need_dx)
             for position in reversed(range(len(backwards))):
-                wanted = need_dx or any(step.trained for step in self.steps[:position])
-                dy = backwards[position](dy, live, grads, wanted)
-                if dy is None or not wanted:
+                dy = backwards[position](dy, live, grads, needed[position])
+                if dy is None or not needed[position]:
                     return None
             return dy
 

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from hdm.engine.layers.base import Shape
-from hdm.engine.layers.step import NO_KEYS, CompiledLayer, Cursor, Step, StepBackward, Work, without_parameters
+from hdm.engine.layers.step import (
+    NO_DROPOUT,
+    NO_KEYS,
+    CompiledLayer,
+    Cursor,
+    Step,
+    StepBackward,
+    Work,
+    without_parameters,
+)
 from hdm.errors import check_real
 from hdm_kernels.contract import Array, Call, HostOps, Ops
 from hdm_kernels.keys import derive
@@ -38,7 +47,7 @@ class Dropout(CompiledLayer):
 
 class _DropoutStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
-        if work.keys is None:
+        if work.keys is None or work.keys is NO_DROPOUT:
             return without_parameters(x, lambda dy, live: dy)
         if work.keys is NO_KEYS:
             raise TypeError("Dropout cannot be called directly, since only a model knows when it trains; list it there")

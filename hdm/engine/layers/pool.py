@@ -44,6 +44,40 @@ class MaxPool(CompiledLayer):
         return _MaxPoolStep(name, self, shape)
 
 
+@dataclass(frozen=True)
+class AveragePool(CompiledLayer):
+    """Each channel's mean under a sliding window, or over the whole image.
+
+    Parameters
+    ----------
+    size : int or (int, int), default=None
+        The window's height and width; by default the image's, which leaves one pixel.
+    stride : int or (int, int), default=None
+        How far the window moves; by default its size, so that windows do not overlap.
+    padding : int or (int, int), default=0
+        Zeros added on every side, which count in the mean; at most half the size.
+
+    Examples
+    --------
+    >>> hdm.AveragePool(2).output_shape((28, 28, 8)), hdm.AveragePool().output_shape((28, 28, 8))
+    ((14, 14, 8), (1, 1, 8))
+    """
+
+    size: Sides | None = None
+    stride: Sides | None = None
+    padding: Sides = 0
+
+    def window(self, shape: Shape) -> Window:
+        whole = (shape[0], shape[1]) if len(shape) == 3 else 1
+        return _pool_window(self, shape, whole if self.size is None else self.size, self.stride, self.padding)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return *self.window(shape).grid, shape[2]
+
+    def _step(self, name: str, shape: Shape) -> Step:
+        return _AveragePoolStep(name, self, shape)
+
+
 def _pool_window(layer: Layer, shape: Shape, size: Sides, stride: Sides | None, padding: Sides) -> Window:
     window = sliding_window(layer, shape, size, size if stride is None else stride, padding)
     if any(2 * padding > size for padding, size in zip(window.padding, window.size, strict=True)):
@@ -54,3 +88,8 @@ def _pool_window(layer: Layer, shape: Shape, size: Sides, stride: Sides | None, 
 class _MaxPoolStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         return without_parameters(*ops.max_pool(self.layer.window(self.shape), x))
+
+
+class _AveragePoolStep(Step):
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        return without_parameters(*ops.average_pool(self.layer.window(self.shape), x))

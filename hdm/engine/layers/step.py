@@ -4,7 +4,7 @@ One step may stand for several layers, and may contain other steps. It keeps not
 returns its backward pass as a function.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -27,6 +27,12 @@ It adds to `grads`, and returns dx; or None, if dx is zero or is not needed. It 
 
 NO_KEYS: Keys = np.empty(0, np.uint64)
 """The keys of a pass that may be run backward, and in which nothing may be random."""
+
+NO_DROPOUT: Keys = np.empty(0, np.uint64)
+"""The keys of a pass that may be run backward, and in which dropout rests as it does in prediction."""
+
+INPUT = "input"
+"""If `grads` has this entry, layers that read `Work.batch` add the batch's gradient to it."""
 
 
 class Work(NamedTuple):
@@ -77,6 +83,14 @@ class Step:
     def activations(self) -> int:
         """How many values it stores for a pair."""
         return prod(self.output_shape)
+
+    def nested(self) -> Iterator["Step"]:
+        """Yield the innermost steps that this one is made of."""
+        yield self
+
+    def needs_dy(self, grads: Arrays, need_dx: bool) -> bool:
+        """Whether the backward pass has anything to do."""
+        return need_dx or bool(self.trained)
 
     def fused(self, name: str, layer: Layer) -> "Step | None":
         """Return one step that does this one's work and the next layer's, if there is such a step."""
@@ -129,9 +143,10 @@ class CompiledLayer(Layer):
             if np.shape(dy) != (len(x), *step.output_shape):
                 raise ValueError(f"{self} needs a gradient of shape {(len(x), *step.output_shape)}; got {np.shape(dy)}")
             grads = {name: np.zeros((1, *shape)) for name, shape in step.trained.items()}
-            dx = step_backward(ops.asarray(dy).reshape(y.shape), work.rows, grads, True)
+            d_batch = np.zeros_like(work.batch)
+            dx = step_backward(ops.asarray(dy).reshape(y.shape), work.rows, grads | {INPUT: d_batch}, True)
             by_name = {name.removeprefix(f"{step.name}."): gradient[0] for name, gradient in grads.items()}
-            return np.zeros_like(x) if dx is None else dx.reshape(x.shape), by_name
+            return (d_batch if dx is None else d_batch + dx).reshape(x.shape), by_name
 
         return y.reshape(len(x), *step.output_shape), backward
 

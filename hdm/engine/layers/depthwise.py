@@ -1,0 +1,79 @@
+"""The depthwise convolution."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from hdm.engine.layers.activations import ActivatedStep
+from hdm.engine.layers.base import Shape
+from hdm.engine.layers.conv import RELU_GAIN
+from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work
+from hdm.engine.layers.windows import Padding, Sides, sliding_window
+from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.geometry import Window
+
+
+@dataclass(frozen=True)
+class DepthwiseConv(CompiledLayer):
+    """A convolution of each channel by itself. With a 1x1 `Conv` after it, it is a cheap stand-in for a full one.
+
+    Parameters
+    ----------
+    size : int or (int, int)
+        The window's height and width.
+    stride : int or (int, int), default=1
+        How far the window moves.
+    padding : int, (int, int) or "same", default=0
+        Zeros added on every side. At a stride of 1, "same" keeps the image's size.
+
+    Examples
+    --------
+    >>> hdm.DepthwiseConv(3).parameter_shapes((8, 8, 16))
+    {'weights': (3, 3, 16), 'bias': (16,)}
+    """
+
+    size: Sides
+    stride: Sides = 1
+    padding: Padding = 0
+
+    def window(self, shape: Shape) -> Window:
+        return sliding_window(self, shape, self.size, self.stride, self.padding)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return *self.window(shape).grid, shape[2]
+
+    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
+        return {"weights": (*self.window(shape).size, shape[2]), "bias": (shape[2],)}
+
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+        limit = prod(self.window(shape).size) ** -0.5
+        return {name: rng.uniform(-limit, limit, size) for name, size in self.parameter_shapes(shape).items()}
+
+    def multiplications(self, shape: Shape) -> int:
+        window = self.window(shape)
+        return prod(window.grid) * window.taps
+
+    def _step(self, name: str, shape: Shape) -> Step:
+        return _DepthwiseStep(name, self, shape)
+
+
+class _DepthwiseStep(ActivatedStep):
+    reads_rows = True
+
+    def amplify(self, arrays: dict[str, Host]) -> None:
+        arrays[f"{self.name}.weights"] *= RELU_GAIN if self.activation == "relu" else RELU_GAIN / 2**0.5
+
+    def _weights_and_bias(self, arrays: Arrays) -> tuple[Array, Array]:
+        bias = arrays[f"{self.name}.bias"]
+        return arrays[f"{self.name}.weights"].reshape(len(bias), -1, bias.shape[1]), bias
+
+    def pack(self, ops: Ops, arrays: Arrays) -> Any:
+        return self._weights_and_bias(arrays)
+
+    def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
+        weights, bias = packed
+        window = self.layer.window(self.shape)
+        y, backward = ops.depthwise(window, self.activation, weights, bias, x, work.rows, work.slots)
+        return y, lambda dy, live, grads, need_dx: backward(dy, live, *self._weights_and_bias(grads), need_dx)

@@ -1,0 +1,43 @@
+"""The random changes that training makes to each image. All are drawn from the sample's key."""
+
+import numpy as np
+
+from hdm.inputs.samples import Samples
+from hdm.options.trees import TreeRecipe
+from hdm_kernels.contract import Array, Host, Index, Keys, Ops
+from hdm_kernels.keys import derive
+
+
+def load_augmented(ops: Ops, data: Samples, samples: Index, keys: Keys, recipe: TreeRecipe) -> Array:
+    warps = recipe.rotation or recipe.zoom or recipe.colour
+    if not (warps or recipe.shift or recipe.flip):
+        return data.load(ops, samples)
+    choices = np.array([2 * recipe.shift + 1, 2 * recipe.shift + 1, 1 + recipe.flip], np.uint64)
+    moves = (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (recipe.shift, recipe.shift, 0)
+    if not warps:  # whole pixels need no interpolation
+        return data.load(ops, samples, moves)
+    uniform = derive(keys[:, None], np.arange(3, 9)) / 2.0**63 - 1  # from -1 to 1
+    colours = _colours(recipe.colour * uniform[:, 3:], data.values.shape[-1])
+    return data.load_warped(ops, samples, _warps(moves, uniform[:, :3], recipe), colours)
+
+
+def _warps(moves: Index, uniform: Host, recipe: TreeRecipe) -> Host:
+    """Return maps from the output's pixels to the image's, as `Ops.load_warped` takes them."""
+    angle = np.radians(recipe.rotation) * uniform[:, 0]
+    cosine, sine = np.cos(angle), np.sin(angle)
+    stretch = (1 + recipe.zoom) ** uniform[:, 1:]  # down and across
+    stretch[:, 1] *= 1 - 2 * moves[:, 2]
+    warps = np.empty((len(moves), 2, 3))
+    warps[:, :, :2] = np.array([[cosine, -sine], [sine, cosine]]).transpose(2, 0, 1) * stretch[:, :, None]
+    warps[:, :, 2] = -moves[:, :2]
+    return warps
+
+
+def _colours(changes: Host, channels: int) -> Host:
+    """Return maps of the scaled channels, given each image's change of brightness, contrast and saturation."""
+    brightness, contrast, saturation = changes.T[:, :, None, None]
+    grey = np.full((channels, channels), 1 / channels)
+    colours = np.empty((len(changes), channels, channels + 1))
+    colours[:, :, :-1] = (1 + contrast) * (grey + (1 + saturation) * (np.eye(channels) - grey))
+    colours[:, :, -1:] = brightness
+    return colours
