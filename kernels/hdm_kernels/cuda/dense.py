@@ -111,12 +111,16 @@ def _multiply(side: int) -> Kernel:
                 at = step * outputs + output if turned else output * inputs + step
                 right[down, across] = weights[node + at] if output < outputs and step < end else ZERO
             accumulate(sums, left, right, major, minor)
+        for j in range(PER_THREAD):  # apart from the next loops, since older compilers do not unroll long ones
+            output = min(lowest + PER_THREAD * minor + j, outputs - 1)
+            shift = ZERO if turned or begin else bias[slot * outputs + output]
+            for i in range(PER_THREAD):
+                sums[i, j] = activated(activation, sums[i, j] + shift)
         for i in range(PER_THREAD):
             for j in range(PER_THREAD):
                 line, output = PER_THREAD * major + i, lowest + PER_THREAD * minor + j
                 if line < count and output < outputs:
-                    z = sums[i, j] + (ZERO if turned or begin else bias[slot * outputs + output])
-                    y[(cuda.blockIdx.z * n + first + line) * outputs + output] = activated(activation, z)
+                    y[(cuda.blockIdx.z * n + first + line) * outputs + output] = sums[i, j]
 
     return Kernel(multiply)
 

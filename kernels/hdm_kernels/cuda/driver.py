@@ -36,6 +36,8 @@ def _checked(result: tuple[Any, ...]) -> Any:
         raise MemoryError("the GPU is out of memory; try a smaller model or batch_size, or backend='cpu'")
     if result[0] == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # the driver has been started, so by another process
         raise ValueError(_FORKED)
+    if result[0] == driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+        raise RuntimeError("the driver is older than the CUDA compiler; update it, or install an older cuda-toolkit")
     raise RuntimeError(f"the CUDA driver reports {result[0].name}")
 
 

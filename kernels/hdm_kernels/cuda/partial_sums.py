@@ -4,8 +4,9 @@ Each job of a kernel writes its sum to a row of a scratch buffer. The rows wait 
 the gradients. Then one launch adds each node's rows to its gradient, in order, for all the layers of a backward pass.
 """
 
+from bisect import bisect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from hdm_kernels.cuda.gpu import Gpu, pieces
 from hdm_kernels.cuda.language import ZERO, Floats, Kernel, Longs, cuda
 from hdm_kernels.cuda.memory import DeviceArray, Lease
 from hdm_kernels.cuda.runs import cut
+from hdm_kernels.jit import kernel
 
 _FLOAT = np.dtype(np.float32)
+_BYTES = _FLOAT.itemsize
 
 
 def add_by_node(gpu: Gpu, slots: Index, unit: int, blocks: int, totals: list[Array], run: Callable[..., None]) -> None:
@@ -27,28 +30,20 @@ def add_by_node(gpu: Gpu, slots: Index, unit: int, blocks: int, totals: list[Arr
     if not len(slots):
         return
     jobs = cut(slots, unit * pieces(len(slots) * blocks, unit * gpu.sizes.busy))
-    widths = [total.size // len(total) for total in totals]
+    widths = [total.size // total.shape[0] for total in totals]
     size = len(jobs) * sum(widths)
     for total in totals:
         if total.lease.pending and not total.lease.pending.admits(total, size):
             total.settle()
-    for total in totals:
+    waiting: list[Any] = []
+    parts = []
+    for total, width in zip(totals, widths, strict=True):
         total.lease.pending = total.lease.pending or _PartialSums(gpu, max(size, gpu.sizes.scratch))
-    waiting: list[Any] = [total.lease.pending for total in totals]
-    parts = [sums.reserve(len(jobs) * width) for sums, width in zip(waiting, widths, strict=True)]
+        waiting.append(total.lease.pending)
+        parts.append(total.lease.pending.reserve(len(jobs), width))
     run(jobs, *parts)
-    nodes = cut(jobs[:, 0], len(jobs))
     for sums, total, part in zip(waiting, totals, parts, strict=True):
-        sums.note(total, part, nodes)
-
-
-class _Target(NamedTuple):
-    """An array of gradients (slots, width) whose rows are waiting. Places count floats."""
-
-    start: int  # in its allocation
-    end: int
-    width: int
-    source: int  # where its rows begin in the scratch buffer
+        sums.note(total, part, jobs)
 
 
 class _PartialSums:
@@ -58,49 +53,71 @@ class _PartialSums:
         self._gpu = gpu
         self._scratch = gpu.empty(size)
         self._used = 0
-        self._targets: list[_Target] = []
-        self._nodes: list[Index] = []  # for each target, every node's slot, first row and number of rows
+        self._edges: list[int] = []  # in order, the start and the end of each array of gradients, in floats
+        self._arrays: list[int] = []  # for each: its start, that of its rows, their number and their width
+        self._jobs: list[Index] = []
 
     def admits(self, total: DeviceArray, size: int) -> bool:
         """Return whether so many more floats fit, and no element would be added to twice in one launch."""
         start = _place(total)
-        end = start + total.size
-        apart = all(target.end <= start or end <= target.start for target in self._targets)
+        after = bisect(self._edges, start)
+        apart = after % 2 == 0 and after == bisect(self._edges, start + total.size - 1)
         return apart and self._used + size <= self._scratch.size
 
-    def reserve(self, size: int) -> DeviceArray:
-        self._used += size
-        return self._scratch[self._used - size : self._used]
+    def reserve(self, rows: int, width: int) -> DeviceArray:
+        part = DeviceArray(self._scratch.lease, self._scratch.address + self._used * _BYTES, (rows, width), _FLOAT)
+        self._used += part.size
+        return part
 
-    def note(self, total: DeviceArray, part: DeviceArray, nodes: Index) -> None:
+    def note(self, total: DeviceArray, part: DeviceArray, jobs: Index) -> None:
         start = _place(total)
-        self._targets.append(_Target(start, start + total.size, total.size // len(total), _place(part)))
-        self._nodes.append(nodes)
+        after = bisect(self._edges, start)
+        self._edges[after:after] = start, start + total.size
+        self._arrays += start, _place(part), *part.shape
+        self._jobs.append(jobs)
         total.lease.pending = self  # anew, if the launch read another part of that allocation and so settled it
 
     def finish(self, lease: Lease) -> None:
-        if not self._targets:
+        if not self._jobs:
             return
+        table = _tabulate(np.array(self._arrays).reshape(-1, 4), np.concatenate(self._jobs))
+        whole = DeviceArray(lease, lease.address, (self._edges[-1],), _FLOAT)
+        self._edges, self._arrays, self._jobs = [], [], []
         gpu = self._gpu
-        start, end, width, source = np.repeat(self._targets, [len(nodes) for nodes in self._nodes], axis=0).T
-        slot, first, rows = np.concatenate(self._nodes).T
-        self._targets, self._nodes = [], []
-        ends = np.cumsum(width)
-        table = np.array([ends, width, rows, source + first * width, start + slot * width]).T
-        whole = DeviceArray(lease, lease.address, (int(end.max()),), _FLOAT)
-        gpu.each(_add_parts, int(ends[-1]), len(table), gpu.asarray(table, np.int64), self._scratch, whole)
+        gpu.each(_add_parts, int(table[-1, 0]), len(table), gpu.asarray(table, np.int64), self._scratch, whole)
 
 
 def _place(array: DeviceArray) -> int:
-    return (array.address - array.lease.address) // _FLOAT.itemsize
+    """Return how many floats into its allocation an array starts."""
+    return (array.address - array.lease.address) // _BYTES
+
+
+@kernel
+def _tabulate(arrays: Index, jobs: Index) -> Index:
+    """Return a line for each node of each array.
+
+    It has the number of elements up to the node's end, the number in one row, its number of rows, the place of its
+    first row, and the place of its gradient.
+    """
+    table = np.empty((len(jobs), 5), np.int64)
+    lines = elements = job = 0
+    for start, source, rows, width in arrays:
+        for row in range(rows):
+            slot = jobs[job, 0]
+            if row == 0 or slot != jobs[job - 1, 0]:
+                elements += width
+                table[lines] = elements, width, 0, source + row * width, start + slot * width
+                lines += 1
+            table[lines - 1, 2] += 1
+            job += 1
+    return table[:lines]
 
 
 @Kernel
-def _add_parts(count: int, nodes: int, table: Longs, parts: Floats, totals: Floats) -> None:
-    # A thread takes one element of one node's gradient, and finds that node by bisection. A row of the table has where
-    # a node's elements end among all `count`, how many they are, its number of rows, its first row and its gradient.
+def _add_parts(count: int, lines: int, table: Longs, parts: Floats, totals: Floats) -> None:
+    # A thread takes one element of one node's gradient, and finds that node's line of the table by bisection.
     for i in range(cuda.grid(1), count, cuda.gridsize(1)):
-        low, high = 0, nodes - 1
+        low, high = 0, lines - 1
         while low < high:
             middle = (low + high) >> 1
             if table[5 * middle] > i:

@@ -11,18 +11,21 @@ from hdm_kernels.jit import kernel
 
 def cut(slots: Host, longest: int) -> Index:
     """Return (jobs, 3): the slot, first pair and length of each run of sorted `slots`, none above `longest`."""
-    return _cut(np.array(slots, np.int64), longest)  # a copy, so that the kernel meets one type of array
+    jobs = np.empty((len(slots), 3), np.int64)
+    return jobs[: _cut(np.array(slots, np.int64), longest, jobs)]  # a copy, so that the kernel meets one type of array
 
 
 @kernel
-def _cut(slots: Index, longest: int) -> Index:
-    jobs, count = np.empty((len(slots), 3), np.int64), 0
+def _cut(slots: Index, longest: int, jobs: Index) -> int:
+    count = 0
     for pair in range(len(slots)):
         if count == 0 or slots[pair] != jobs[count - 1, 0] or jobs[count - 1, 2] == longest:
-            jobs[count, 0], jobs[count, 1], jobs[count, 2] = slots[pair], pair, 0
+            jobs[count, 0] = slots[pair]
+            jobs[count, 1] = pair
+            jobs[count, 2] = 0
             count += 1
         jobs[count - 1, 2] += 1
-    return jobs[:count]
+    return count
 
 
 @inline
