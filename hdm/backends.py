@@ -1,8 +1,9 @@
-"""Choosing a back end and its number of threads for a job."""
+"""Choosing a job's back end, with its GPU or its number of threads."""
 
 import os
 from functools import cache
 from numbers import Integral
+from typing import TYPE_CHECKING, cast
 
 import joblib
 import psutil
@@ -10,15 +11,39 @@ import psutil
 from hdm_kernels import choose, get_ops
 from hdm_kernels.contract import Ops
 
+if TYPE_CHECKING:
+    from hdm_kernels.cuda import CudaOps
+
 _cores = cache(joblib.cpu_count)
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets these in its workers
+_LOCAL_RANKS = (  # Slurm's is last, since the ranks of an mpiexec inside a Slurm job all inherit one value of it
+    "MPI_LOCALRANKID",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "PMI_LOCAL_RANK",
+    "SLURM_LOCALID",
+)
 
 
-def choose_ops(
-    backend: str, n_jobs: int | None, multiplications: float, local_rank: int = 0, local_size: int = 1
-) -> Ops:
-    """`local_size` counts the processes that share the job on this computer, and `local_rank` is this one's number."""
-    return get_ops(choose(backend, multiplications, local_rank), _threads(n_jobs, local_size), local_rank)
+def choose_ops(backend: str, n_jobs: int | None, multiplications: float, local_size: int = 1) -> Ops:
+    """`local_size` counts the processes that share the job on this computer."""
+    device = local_rank()
+    return get_ops(choose(backend, multiplications, device), _threads(n_jobs, local_size), device)
+
+
+@cache
+def local_rank() -> int:
+    """Return this process's number among those that mpiexec or srun has started on this computer. It picks the GPU.
+
+    The launcher's variables have it. MPI would tell it only to all ranks at once, and one rank may predict alone.
+    """
+    return next((int(text) for text in map(os.environ.get, _LOCAL_RANKS) if text and text.isdecimal()), 0)
+
+
+def release_idle_memory(backend: str) -> None:
+    """Give the driver back the GPU memory that a finished job has left in the pool."""
+    if backend == "cuda":
+        cast("CudaOps", get_ops(backend, device=local_rank())).pool.release()
 
 
 def _threads(n_jobs: int | None, processes: int) -> int:

@@ -7,12 +7,14 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from hdm.backends import choose_ops
 from hdm.checks import formulas, subjects, suite
 from hdm.checks.differences import difference_error, relative_error
+from hdm.checks.operations import compare_operations
 from hdm.checks.report import Comparison, GradientReport
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
-from hdm.errors import check_real
+from hdm.errors import check_choice, check_real
 from hdm.estimators import ioda_setup, tree_setup
 from hdm.estimators.base import Estimator
 from hdm.estimators.dhm import BaseDHM
@@ -35,7 +37,7 @@ from hdm_kernels.contract import Host, Ops
 _FLOAT32_TOLERANCE = 1e-4
 _SAMPLES = 3
 _POINTS = 6
-_DIFFERENCES, _CPU = "finite differences", "cpu back end"
+_DIFFERENCES = "finite differences"
 
 
 def gradcheck(
@@ -46,6 +48,7 @@ def gradcheck(
     tolerance: float = 1e-6,
     random_state: int = 0,
     verbose: int = 0,
+    backend: str = "cpu",
 ) -> GradientReport:
     """Compare analytic gradients with central differences in float64, block by block.
 
@@ -69,6 +72,8 @@ def gradcheck(
     random_state : int
     verbose : int
         Show progress on standard error.
+    backend : {"cpu", "cuda"}
+        The float32 back end. With "cuda" and no subject, every kernel is also checked by itself, on a larger batch.
 
     Returns
     -------
@@ -84,34 +89,42 @@ def gradcheck(
     False
     """
     rng, tolerance = np.random.default_rng(random_state), check_real("tolerance", tolerance, 0, ends="()")
+    check_choice("backend", backend, ("cpu", "cuda"))
+    ops = choose_ops(backend, 1, 0)
     name = "layers" if isinstance(subject, list | tuple) else getattr(subject, "__name__", type(subject).__name__)
     cases = suite.cases(rng) if subject is None else [suite.Case(name, subject, X, y)]
     comparisons: list[Comparison] = []
     with activity("Checking gradients", bool(verbose)) as progress:
         for done, case in enumerate(cases):
             progress.report(done, len(cases))
-            comparisons += _compare(case, tolerance, rng)
+            comparisons += _compare(case, ops, tolerance, rng)
         if subject is None:
             comparisons += formulas.compare_formulas(tolerance, rng)
+        if subject is None and backend == "cuda":
+            comparisons += compare_operations(ops, _title(ops), _FLOAT32_TOLERANCE, random_state)
     if not comparisons:
         raise ValueError(f"this {name} has no parameters that are trained by gradient, so there is nothing to check")
     return GradientReport(tuple(comparisons))
 
 
-def _compare(case: suite.Case, tolerance: float, rng: np.random.Generator) -> list[Comparison]:
+def _title(ops: Ops) -> str:
+    return f"{ops.name} back end"
+
+
+def _compare(case: suite.Case, ops: Ops, tolerance: float, rng: np.random.Generator) -> list[Comparison]:
     """A block that disagrees is compared again close by: a wrong gradient stays wrong there, and a kink is gone."""
     found, rows = _subject(case, rng), dict[tuple[str, str], Comparison]()
     for point in range(_POINTS if callable(found) else 1):
         arrays, value, gradients = found(get_ops("numpy"), point) if callable(found) else found
-        cpu = found(get_ops("cpu"), point).gradients if callable(found) else {}
-        for key in list(rows) or [*product([_DIFFERENCES], arrays), *product([_CPU], cpu)]:
+        float32 = found(ops, point).gradients if callable(found) else {}
+        for key in list(rows) or [*product([_DIFFERENCES], arrays), *product([_title(ops)], float32)]:
             if key in rows and rows[key].passed:
                 continue
             against, block = key
             if against == _DIFFERENCES:
                 error, limit = difference_error(value, arrays[block], gradients[block], tolerance, rng), tolerance
             else:
-                error, limit = relative_error(cpu[block], gradients[block]), _FLOAT32_TOLERANCE
+                error, limit = relative_error(float32[block], gradients[block]), _FLOAT32_TOLERANCE
             if not point or error < limit:
                 rows[key] = Comparison(case.name, block, against, error, limit)
         if all(row.passed for row in rows.values()):

@@ -32,8 +32,8 @@ OnBackEnd: TypeAlias = Callable[[Ops, int], Subject]
 
 def _nudge(parameters: Parameters, point: int) -> None:
     if point:
-        parameters.values *= 1 + _NUDGE * np.random.default_rng(point).standard_normal(len(parameters.values))
-        parameters.changed()
+        values = parameters.ops.to_host(parameters.values)
+        parameters.set(values * (1 + _NUDGE * np.random.default_rng(point).standard_normal(len(values))))
 
 
 def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Subject:
@@ -106,7 +106,7 @@ def of_phases(phases: Callable[[Ops], list[Phase]], n: int, rng: np.random.Gener
 
         def tie() -> None:
             for mirror, layer in ties.items():
-                values[mirror][0] = values[layer][0].T
+                values[mirror][0] = ops.asarray(ops.to_host(values[layer][0]).T)
             parameters.changed()
 
         def value() -> float:

@@ -8,7 +8,9 @@ from hdm.cli.output import show, table
 
 
 def run(options: Namespace) -> int:
-    report = gradcheck(tolerance=options.tolerance, random_state=options.seed, verbose=not options.quiet)
+    report = gradcheck(
+        tolerance=options.tolerance, random_state=options.seed, verbose=not options.quiet, backend=options.backend
+    )
     examples, failed = worked_examples(), sum(not row.passed for row in report.comparisons)
     rows = [("", "as printed", "finite differences", "")]
     rows += [

@@ -75,6 +75,12 @@ def build_parser() -> argparse.ArgumentParser:
         "gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False
     )
     gradcheck.add_argument("--tolerance", type=float, default=1e-6, help="limit on the relative error; default: 1e-6")
+    gradcheck.add_argument(
+        "--backend",
+        choices=["cpu", "cuda"],
+        default="cpu",
+        help="the kernels to compare with the reference; cuda tests every kernel on your GPU; default: cpu",
+    )
     gradcheck.add_argument("--seed", type=_seed, default=0, help="default: 0")
     gradcheck.add_argument(
         "--all", action="store_true", help="list every block, and not just the worst of each subject"

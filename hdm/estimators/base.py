@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hdm import store
+from hdm.backends import release_idle_memory
 from hdm.errors import ModelFileError
 from hdm.models.base import FittedModel, Settings
 from hdm.models.description import Provenance
@@ -72,6 +73,7 @@ class Estimator(PickledByPublicName, BaseEstimator, Generic[Model]):
         run = Run.start(options, seed, {"estimator": type(self).__name__} | self._options())
         with run.deferring_signals():
             predictor = train(run)
+        release_idle_memory(run.backend_used)
         if run.checkpoint:
             run.checkpoint.write()
         self.predictor_, self.backend_ = predictor, run.backend_used

@@ -18,10 +18,10 @@ _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP
 class Communicator:
     """MPI's name for a group of processes, each with a rank from 0. This base is the group of one process.
 
-    `local_rank` and `local_size` count the processes on this computer.
+    `local_size` counts the processes on this computer.
     """
 
-    rank = local_rank = 0
+    rank = 0
     size = local_size = 1
 
     def share(self, n: int) -> slice:
@@ -46,9 +46,8 @@ class Communicator:
 class _MpiCommunicator(Communicator):
     def __init__(self, mpi: Any) -> None:
         self._mpi, self._world = mpi, mpi.COMM_WORLD
-        local = self._world.Split_type(mpi.COMM_TYPE_SHARED)
         self.rank, self.size = self._world.rank, self._world.size
-        self.local_rank, self.local_size = local.rank, local.size
+        self.local_size = self._world.Split_type(mpi.COMM_TYPE_SHARED).size
         report = sys.excepthook
 
         def report_and_abort(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

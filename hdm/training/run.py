@@ -62,7 +62,7 @@ class Run:
 
     def ops(self, multiplications: float) -> Ops:
         options, processes = self.options, self.communicator
-        return choose_ops(options.backend, options.n_jobs, multiplications, processes.local_rank, processes.local_size)
+        return choose_ops(options.backend, options.n_jobs, multiplications, processes.local_size)
 
     def training_ops(self, samples: int, multiplications: float) -> Ops:
         """Choose the back end for so many samples over all epochs, each of this forward cost; and say which it is."""
