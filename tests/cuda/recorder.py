@@ -32,4 +32,4 @@ class Recorder:
     def ignore(self, *_):
         pass
 
-    free = copy = fill = ignore
+    enter = free = copy = fill = ignore

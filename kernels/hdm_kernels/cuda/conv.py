@@ -17,7 +17,6 @@ from hdm_kernels.cuda.gpu import Gpu, pieces
 from hdm_kernels.cuda.language import Kernel
 from hdm_kernels.cuda.partial_sums import add_by_node
 from hdm_kernels.cuda.pointwise import activation_backward
-from hdm_kernels.cuda.runs import cut
 from hdm_kernels.cuda.tiling import Slide, Tiling, channel_width, plan
 from hdm_kernels.cuda.unpooling import Output
 from hdm_kernels.geometry import Block, Window
@@ -70,19 +69,17 @@ def _sliding(gpu: Gpu, packed: Packed, x: Array, rows: Index, slots: Index) -> t
     y = gpu.empty(len(rows), block.size)
     winners = gpu.empty(0 if block.pool == (1, 1) else y.size, dtype=np.uint8)
     forward = _launch(slide, block.pool, gpu.threads)
-    _convolve(gpu, forward, slots, out, 0, 0, gpu.table(rows), x, weights, bias, y, winners, y)
+    _convolve(gpu, forward, slots, rows, out, (0, 0), x, weights, bias, y, winners, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
         live_slots = slots[live]
-        live_table = gpu.table(live)
         if d_weights is not None:
-            arrays = live_table, gpu.table(rows[live]), x, y, winners, dy
-            _add_gradients(gpu, slide, out, live_slots, arrays, [d_weights, d_bias])
+            _add_gradients(gpu, packed, live_slots, rows[live], live, (x, y, winners, dy), [d_weights, d_bias])
         if not need_dx:
             return None
         dx = gpu.empty(len(live), slide.height * slide.width * slide.depth)
         turned = _launch(_turned(slide), (1, 1), gpu.threads)
-        _convolve(gpu, turned, live_slots, out, *block.window.stride, live_table, dy, weights, bias, y, winners, dx)
+        _convolve(gpu, turned, live_slots, live, out, block.window.stride, dy, weights, bias, y, winners, dx)
         return dx
 
     return y, backward
@@ -115,18 +112,23 @@ def _launch(slide: Slide, pool: tuple[int, int], threads: int, for_weights: bool
     return _Launch(convolve(threads, width), slide, tiling, (tiling.tiles, groups))
 
 
-def _convolve(gpu: Gpu, launch: _Launch, slots: Index, *arguments: object) -> None:
-    """Launch `convolve`; `arguments` are those after its jobs. A block takes fewer pairs where that fills the GPU."""
+def _convolve(
+    gpu: Gpu, launch: _Launch, slots: Index, rows: Index, out: Output, spacing: tuple[int, int], *arrays: Array
+) -> None:
+    """Launch `convolve`; `arrays` are those after its rows. A block takes fewer pairs where that fills the GPU."""
     kernel, slide, tiling, (tiles, groups) = launch
-    jobs = cut(slots, min(tiling.members, pieces(len(slots) * tiles * groups, gpu.sizes.busy)))
-    gpu.launch(kernel, (len(jobs), tiles, groups), slide, tiling, gpu.table(jobs), *arguments)
+    jobs, row_table = gpu.jobs(slots, min(tiling.members, pieces(len(slots) * tiles * groups, gpu.sizes.busy)), rows)
+    gpu.launch(kernel, (len(jobs), tiles, groups), slide, tiling, jobs, out, *spacing, row_table, *arrays)
 
 
-def _add_gradients(gpu: Gpu, slide: Slide, out: Output, slots: Index, arrays: tuple, grads: list[Array]) -> None:
-    """Launch `correlate`; `arrays` are those that it reads."""
-    kernel, _, tiling, (parts, groups) = _launch(slide, (1, 1), gpu.threads, for_weights=True)
+def _add_gradients(
+    gpu: Gpu, packed: Packed, slots: Index, rows: Index, live: Index, arrays: tuple, grads: list[Array]
+) -> None:
+    """Launch `correlate` on the live pairs, whose slots and rows these are; `arrays` are those after its rows."""
+    kernel, slide, tiling, (parts, groups) = _launch(packed.slide, (1, 1), gpu.threads, True)
 
-    def run(jobs: Index, *sums: Array) -> None:
-        gpu.launch(kernel, (len(jobs), parts, groups), slide, tiling, gpu.table(jobs), out, *arrays, *sums)
+    def run(jobs: Array, row_table: Array, *sums: Array) -> None:
+        tables = jobs, packed.output, gpu.table(live), row_table
+        gpu.launch(kernel, (len(jobs), parts, groups), slide, tiling, *tables, *arrays, *sums)
 
-    add_by_node(gpu, slots, 1, parts * groups, grads, run)
+    add_by_node(gpu, slots, rows, 1, parts * groups, grads, run)

@@ -13,7 +13,7 @@ from hdm_kernels.cuda.gpu import Gpu, pieces
 from hdm_kernels.cuda.language import ALIGNED, ONE, ZERO, Floats, Ints, Kernel, Registers, Shared, cuda, divide, inline
 from hdm_kernels.cuda.partial_sums import add_by_node
 from hdm_kernels.cuda.pointwise import CODES, IDENTITY, activate_sum, activated
-from hdm_kernels.cuda.runs import cut, job
+from hdm_kernels.cuda.runs import job
 from hdm_kernels.geometry import Activation
 
 PER_THREAD = 4  # a thread has its square of sums
@@ -26,16 +26,18 @@ def multiply(
     """Return the layer's output or, with no bias, the product of `x` with the weights the other way round."""
     side, tile, turned = gpu.sizes.side, PER_THREAD * gpu.sizes.side, bias is None
     outputs, inputs = (weights.shape[2], weights.shape[1]) if turned else weights.shape[1:]
-    jobs, columns = cut(slots, tile), pieces(outputs, tile)
-    span = side * max(_SHORTEST, pieces(inputs * len(jobs) * columns, side * gpu.sizes.busy))
-    parts = gpu.empty(pieces(inputs, span), len(rows), outputs)
+    jobs, row_table = gpu.jobs(slots, tile, rows)
+    count, columns = len(jobs), pieces(outputs, tile)
+    span = side * max(_SHORTEST, pieces(inputs * count * columns, side * gpu.sizes.busy))
+    spans = pieces(inputs, span)
+    y = gpu.empty(len(rows), outputs) if spans == 1 else gpu.empty(spans, len(rows), outputs)
     gpu.launch(
         _multiply(side),
-        (len(jobs), columns, len(parts)),
-        *(len(rows), inputs, outputs, min(span, inputs), turned, CODES[activation] if len(parts) == 1 else IDENTITY),
-        *(gpu.table(jobs), gpu.table(rows), x, weights, weights if turned else bias, parts),
+        (count, columns, spans),
+        *(len(rows), inputs, outputs, min(span, inputs), turned, CODES[activation] if spans == 1 else IDENTITY),
+        *(jobs, row_table, x, weights, weights if turned else bias, y),
     )
-    return parts[0] if len(parts) == 1 else activate_sum(gpu, activation, parts)
+    return y if spans == 1 else activate_sum(gpu, activation, y)
 
 
 def add_gradients(gpu: Gpu, x: Array, dz: Array, rows: Index, slots: Index, d_weights: Array, d_bias: Array) -> None:
@@ -43,10 +45,10 @@ def add_gradients(gpu: Gpu, x: Array, dz: Array, rows: Index, slots: Index, d_we
     _, outputs, inputs = d_weights.shape
     tiles = pieces(inputs + 1, PER_THREAD * side), pieces(outputs, PER_THREAD * side)
 
-    def run(jobs: Index, *sums: Array) -> None:
-        gpu.launch(_outer(side), (len(jobs), *tiles), inputs, outputs, gpu.table(jobs), gpu.table(rows), x, dz, *sums)
+    def run(jobs: Array, row_table: Array, *sums: Array) -> None:
+        gpu.launch(_outer(side), (len(jobs), *tiles), inputs, outputs, jobs, row_table, x, dz, *sums)
 
-    add_by_node(gpu, slots, _SHORTEST * side, tiles[0] * tiles[1], [d_weights, d_bias], run)
+    add_by_node(gpu, slots, rows, _SHORTEST * side, tiles[0] * tiles[1], [d_weights, d_bias], run)
 
 
 @inline

@@ -33,11 +33,10 @@ def depthwise(
         lanes = gpu.lanes_for(columns)
         blocks = pieces(columns, lanes)
 
-        def run(jobs: Index, *sums: Array) -> None:
-            tables = gpu.table(jobs), gpu.table(rows[live])
-            gpu.launch(_gradients(gpu.threads), (len(jobs), blocks, 1), slide, lanes, *tables, x, dz, *sums)
+        def run(jobs: Array, live_rows: Array, *sums: Array) -> None:
+            gpu.launch(_gradients(gpu.threads), (len(jobs), blocks, 1), slide, lanes, jobs, live_rows, x, dz, *sums)
 
-        add_by_node(gpu, slots[live], 1, blocks, [d_weights, d_bias], run)
+        add_by_node(gpu, slots[live], rows[live], 1, blocks, [d_weights, d_bias], run)
         if not need_dx:
             return None
         dx = gpu.empty(len(live), prod(window.image))

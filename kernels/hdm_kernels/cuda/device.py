@@ -21,11 +21,14 @@ class Sizes(NamedTuple):
 class Device(Protocol):
     """Everything happens in the order of the calls. `queue.Queue` makes them, from one thread at a time.
 
-    Any thread may call `memory`, `allocate` and `prepare`.
+    A thread calls `enter` before each series of them. Any thread may call `memory`, `allocate` and `prepare`.
     """
 
     name: str
     sizes: Sizes
+
+    def enter(self) -> None:
+        """Make this the calling thread's GPU."""
 
     def memory(self) -> tuple[int, int]:
         """Return the bytes that are free, and all that there are."""

@@ -110,34 +110,35 @@ class Driver:
         minor = _checked(driver.cuDeviceGetAttribute(attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
         _check_age(self.name, (major, minor))
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
-        self._stream = self._call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-        self._pinned_address = int(self._call(driver.cuMemAllocHost, _PINNED))
+        self.enter()
+        self._stream = _checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+        self._pinned_address = int(_checked(driver.cuMemAllocHost(_PINNED)))
         self._pinned = np.asarray((ctypes.c_uint8 * _PINNED).from_address(self._pinned_address))
         self._pinned_used = 0  # by uploads that the GPU may not have made yet
         self._loaded: dict[Kernel, tuple[Any, Arguments]] = {}
         self._loading = threading.Lock()
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
+    def enter(self) -> None:
         """Each thread has its current context, which another library may have changed."""
         driver.cuCtxSetCurrent(self._context)
-        return _checked(function(*arguments))
 
     def _wait(self) -> None:
-        self._call(driver.cuStreamSynchronize, self._stream)
+        _checked(driver.cuStreamSynchronize(self._stream))
         self._pinned_used = 0
 
     def memory(self) -> tuple[int, int]:
-        driver.cuCtxSetCurrent(self._context)
+        self.enter()
         result = driver.cuMemGetInfo()
         total = _checked(result)
         return result[1], total
 
     def allocate(self, size: int) -> int:
-        return int(self._call(driver.cuMemAlloc, size))
+        self.enter()
+        return int(_checked(driver.cuMemAlloc(size)))
 
     def free(self, address: int) -> None:
         self._wait()
-        self._call(driver.cuMemFree, address)
+        _checked(driver.cuMemFree(address))
 
     def write(self, address: int, host: Host) -> None:
         """The GPU fetches the bytes when it comes to them, so until the next wait they lie in pinned memory."""
@@ -148,17 +149,17 @@ class Driver:
             start = self._pinned_used
             self._pinned_used += len(piece)
             self._pinned[start : self._pinned_used] = piece
-            self._call(driver.cuMemcpyHtoDAsync, address + done, self._pinned_address + start, len(piece), self._stream)
+            _checked(driver.cuMemcpyHtoDAsync(address + done, self._pinned_address + start, len(piece), self._stream))
 
     def read(self, address: int, host: Host) -> None:
-        self._call(driver.cuMemcpyDtoHAsync, host.ctypes.data, address, host.nbytes, self._stream)
+        _checked(driver.cuMemcpyDtoHAsync(host.ctypes.data, address, host.nbytes, self._stream))
         self._wait()
 
     def copy(self, target: int, source: int, size: int) -> None:
-        self._call(driver.cuMemcpyDtoDAsync, target, source, size, self._stream)
+        _checked(driver.cuMemcpyDtoDAsync(target, source, size, self._stream))
 
     def fill(self, address: int, byte: int, size: int) -> None:
-        self._call(driver.cuMemsetD8Async, address, byte, size, self._stream)
+        _checked(driver.cuMemsetD8Async(address, byte, size, self._stream))
 
     def prepare(self, kernel: Kernel, grid: tuple[int, int, int], threads: int, arguments: Sequence[Any]) -> Call:
         function, layout = self._loaded.get(kernel) or self._load(kernel)
@@ -166,7 +167,7 @@ class Driver:
 
     def _launch(self, function: Any, grid: tuple[int, ...], threads: int, layout: Arguments, values: bytes) -> None:
         layout.values.raw = values
-        self._call(driver.cuLaunchKernel, function, *grid, threads, 1, 1, 0, self._stream, layout.address, 0)
+        _checked(driver.cuLaunchKernel(function, *grid, threads, 1, 1, 0, self._stream, layout.address, 0))
 
     def _load(self, kernel: Kernel) -> tuple[Any, Arguments]:
         with self._loading:
@@ -174,6 +175,7 @@ class Driver:
                 code = ptx.compiled(kernel)
                 (entry,) = re.findall(r"\.entry\s+([\w$]+)", code)
                 image = np.frombuffer(code.encode() + b"\0", np.uint8)
-                module = self._call(driver.cuModuleLoadData, image.ctypes.data)
-                self._loaded[kernel] = self._call(driver.cuModuleGetFunction, module, entry.encode()), Arguments(kernel)
+                self.enter()
+                module = _checked(driver.cuModuleLoadData(image.ctypes.data))
+                self._loaded[kernel] = _checked(driver.cuModuleGetFunction(module, entry.encode())), Arguments(kernel)
             return self._loaded[kernel]

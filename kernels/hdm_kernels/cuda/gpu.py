@@ -41,6 +41,7 @@ class Gpu:
         self.queue = Queue(device)
         self.pool = Pool(self.queue)
         self._staging = Staging(self.queue, self.pool)
+        self.jobs = self._staging.jobs
         self._scope = _Scope()
         activations = min(2**26, device.memory()[1] // 256)
         self.budget = math.inf, float(activations), math.inf

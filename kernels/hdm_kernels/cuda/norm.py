@@ -44,19 +44,18 @@ def group_norm(
 
     def backward(dy: Array, live: Index, d_gain: Array, d_bias: Array, need_dx: bool) -> Array | None:
         dz = activation_backward(gpu, activation, y, dy, live)
-        live_table = gpu.table(live)
         lanes = gpu.lanes_for(channels)
         blocks = pieces(channels, lanes)
 
-        def run(jobs: Index, *sums: Array) -> None:
-            arrays = gpu.table(jobs), live_table, standard, dz, *sums
+        def run(jobs: Array, live_table: Array, *sums: Array) -> None:
+            arrays = jobs, live_table, standard, dz, *sums
             gpu.launch(_gradients(gpu.threads), (len(jobs), blocks, 1), shape, lanes, *arrays)
 
-        add_by_node(gpu, slots[live], 1, blocks, [d_gain, d_bias], run)
+        add_by_node(gpu, slots[live], live, 1, blocks, [d_gain, d_bias], run)
         if not need_dx:
             return None
         dx = gpu.empty(*dz.shape)
-        arrays = live_table, slot_table, gain, standard, factors, dz, dx
+        arrays = gpu.table(live), slot_table, gain, standard, factors, dz, dx
         gpu.launch(_normalize_backward(gpu.threads), (len(live) * groups, 1, 1), shape, *arrays)
         return dx
 

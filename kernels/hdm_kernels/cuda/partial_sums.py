@@ -14,24 +14,27 @@ from hdm_kernels.contract import Array, Index
 from hdm_kernels.cuda.gpu import Gpu, pieces
 from hdm_kernels.cuda.language import ZERO, Floats, Kernel, Longs, cuda
 from hdm_kernels.cuda.memory import DeviceArray, Lease
-from hdm_kernels.cuda.runs import cut
 from hdm_kernels.jit import kernel
 
 _FLOAT = np.dtype(np.float32)
 _BYTES = _FLOAT.itemsize
 
 
-def add_by_node(gpu: Gpu, slots: Index, unit: int, blocks: int, totals: list[Array], run: Callable[..., None]) -> None:
+def add_by_node(
+    gpu: Gpu, slots: Index, rows: Index, unit: int, blocks: int, totals: list[Array], run: Callable[..., None]
+) -> None:
     """Add a sum over each node's pairs to that node's row of each of `totals`.
 
-    `run(jobs, *parts)` launches a kernel with `blocks` blocks for each job, which writes row `j` of each part from
-    job `j`. A node's pairs are split into enough jobs to keep the GPU busy, each of a multiple of `unit` pairs.
+    `run(jobs, rows, *parts)` gets those two tables on the device. It launches a kernel with `blocks` blocks for each
+    job, which writes row `j` of each part from job `j`. A node's pairs are split into enough jobs to keep the GPU busy,
+    each of a multiple of `unit` pairs.
     """
     if not len(slots):
         return
-    jobs = cut(slots, unit * pieces(len(slots) * blocks, unit * gpu.sizes.busy))
-    widths = [total.size // total.shape[0] for total in totals]
-    size = len(jobs) * sum(widths)
+    longest = unit * pieces(len(slots) * blocks, unit * gpu.sizes.busy)
+    jobs, row_table = gpu.jobs(slots, longest, rows)
+    count, widths = len(jobs), [total.size // total.shape[0] for total in totals]
+    size = count * sum(widths)
     for total in totals:
         if total.lease.pending and not total.lease.pending.admits(total, size):
             total.settle()
@@ -40,10 +43,10 @@ def add_by_node(gpu: Gpu, slots: Index, unit: int, blocks: int, totals: list[Arr
     for total, width in zip(totals, widths, strict=True):
         total.lease.pending = total.lease.pending or _PartialSums(gpu, max(size, gpu.sizes.scratch))
         waiting.append(total.lease.pending)
-        parts.append(total.lease.pending.reserve(len(jobs), width))
-    run(jobs, *parts)
+        parts.append(total.lease.pending.reserve(count, width))
+    run(jobs, row_table, *parts)
     for sums, total, part in zip(waiting, totals, parts, strict=True):
-        sums.note(total, part, jobs)
+        sums.note(total, part, slots, longest)
 
 
 class _PartialSums:
@@ -54,8 +57,8 @@ class _PartialSums:
         self._scratch = gpu.empty(size)
         self._used = 0
         self._edges: list[int] = []  # in order, the start and the end of each array of gradients, in floats
-        self._arrays: list[int] = []  # for each: its start, that of its rows, their number and their width
-        self._jobs: list[Index] = []
+        self._arrays: list[int] = []  # for each: its start, that of its rows, their width, its pairs, its longest job
+        self._slots: list[Index] = []
 
     def admits(self, total: DeviceArray, size: int) -> bool:
         """Return whether so many more floats fit, and no element would be added to twice in one launch."""
@@ -69,20 +72,20 @@ class _PartialSums:
         self._used += part.size
         return part
 
-    def note(self, total: DeviceArray, part: DeviceArray, jobs: Index) -> None:
+    def note(self, total: DeviceArray, part: DeviceArray, slots: Index, longest: int) -> None:
         start = _place(total)
         after = bisect(self._edges, start)
         self._edges[after:after] = start, start + total.size
-        self._arrays += start, _place(part), *part.shape
-        self._jobs.append(jobs)
+        self._arrays += start, _place(part), part.shape[1], len(slots), longest
+        self._slots.append(slots)
         total.lease.pending = self  # anew, if the launch read another part of that allocation and so settled it
 
     def finish(self, lease: Lease) -> None:
-        if not self._jobs:
+        if not self._slots:
             return
-        table = _tabulate(np.array(self._arrays).reshape(-1, 4), np.concatenate(self._jobs))
+        table = _tabulate(np.array(self._arrays).reshape(-1, 5), np.concatenate(self._slots))
         whole = DeviceArray(lease, lease.address, (self._edges[-1],), _FLOAT)
-        self._edges, self._arrays, self._jobs = [], [], []
+        self._edges, self._arrays, self._slots = [], [], []
         gpu = self._gpu
         gpu.each(_add_parts, int(table[-1, 0]), len(table), gpu.asarray(table, np.int64), self._scratch, whole)
 
@@ -93,23 +96,25 @@ def _place(array: DeviceArray) -> int:
 
 
 @kernel
-def _tabulate(arrays: Index, jobs: Index) -> Index:
+def _tabulate(arrays: Index, slots: Index) -> Index:
     """Return a line for each node of each array.
 
     It has the number of elements up to the node's end, the number in one row, its number of rows, the place of its
     first row, and the place of its gradient.
     """
-    table = np.empty((len(jobs), 5), np.int64)
-    lines = elements = job = 0
-    for start, source, rows, width in arrays:
-        for row in range(rows):
-            slot = jobs[job, 0]
-            if row == 0 or slot != jobs[job - 1, 0]:
-                elements += width
-                table[lines] = elements, width, 0, source + row * width, start + slot * width
-                lines += 1
-            table[lines - 1, 2] += 1
-            job += 1
+    table = np.empty((len(slots), 5), np.int64)
+    lines = elements = pair = 0
+    for start, source, width, pairs, longest in arrays:
+        end = pair + pairs
+        while pair < end:
+            first = pair
+            while pair < end and slots[pair] == slots[first]:
+                pair += 1
+            rows = -((first - pair) // longest)
+            elements += width
+            table[lines] = elements, width, rows, source, start + slots[first] * width
+            source += rows * width
+            lines += 1
     return table[:lines]
 
 

@@ -27,6 +27,7 @@ class Queue:
     def flush(self) -> None:
         """Make all waiting calls. One that Ctrl-C interrupts stays, since the later ones may read what it uploads."""
         with self.lock:
+            self.device.enter()
             while self._calls:
                 try:
                     self._calls[0]()

@@ -5,7 +5,7 @@ import numpy as np
 from hdm_kernels.contract import Array, Backward, Host, Index
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import Floats, Ints, Kernel, cuda, divide
-from hdm_kernels.cuda.runs import cut, job
+from hdm_kernels.cuda.runs import job
 
 
 def take(gpu: Gpu, x: Array, rows: Index, columns: int | None = None) -> Array:
@@ -38,8 +38,8 @@ def _add(count: int, width: int, rows: Ints, x: Floats, y: Floats, total: Floats
 
 def add_rows(gpu: Gpu, total: Array, rows: Index, x: Array) -> None:
     order = np.argsort(rows, kind="stable")
-    jobs = cut(rows[order], len(rows))
-    gpu.each(_add_runs, len(jobs) * x.shape[1], x.shape[1], gpu.table(jobs), gpu.table(order), x, total)
+    jobs, order_table = gpu.jobs(rows[order], len(rows), order)
+    gpu.each(_add_runs, len(jobs) * x.shape[1], x.shape[1], jobs, order_table, x, total)
 
 
 @Kernel

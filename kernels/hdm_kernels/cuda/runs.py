@@ -1,30 +1,34 @@
-"""Jobs: runs of pairs that share a node. One launch serves a whole level, and each block reads its job from a table."""
+"""Sharing a list of pairs among blocks. A *job* is a run of pairs at one node, so its block needs one weight set."""
 
 from typing import Any
-
-import numpy as np
 
 from hdm_kernels.contract import Host, Index
 from hdm_kernels.cuda.language import Ints, inline
 from hdm_kernels.jit import kernel
 
-
-def cut(slots: Host, longest: int) -> Index:
-    """Return (jobs, 3): the slot, first pair and length of each run of sorted `slots`, none above `longest`."""
-    jobs = np.empty((len(slots), 3), np.int64)
-    return jobs[: _cut(np.array(slots, np.int64), longest, jobs)]  # a copy, so that the kernel meets one type of array
+MOST_INTS = 4
+"""That `write_jobs` writes for each pair: its row and, at worst, a job."""
 
 
 @kernel
-def _cut(slots: Index, longest: int, jobs: Index) -> int:
-    count = 0
-    for pair in range(len(slots)):
-        if count == 0 or slots[pair] != jobs[count - 1, 0] or jobs[count - 1, 2] == longest:
-            jobs[count, 0] = slots[pair]
-            jobs[count, 1] = pair
-            jobs[count, 2] = 0
-            count += 1
-        jobs[count - 1, 2] += 1
+def write_jobs(slots: Index, longest: int, rows: Index, table: Host, start: int) -> int:
+    """Write `rows` into `table` from `start`, and after them the jobs of sorted `slots`. Return the number of jobs.
+
+    A job is a slot, a first pair and a length of at most `longest`.
+    """
+    n = len(slots)
+    copy, jobs = table[start:], table[start + n :]
+    for pair in range(n):
+        copy[pair] = rows[pair]
+    first = count = 0
+    while first < n:
+        end, limit = first + 1, min(n, first + longest)
+        while end < limit and slots[end] == slots[first]:
+            end += 1
+        jobs[3 * count] = slots[first]
+        jobs[3 * count + 1] = first
+        jobs[3 * count + 2] = end - first
+        first, count = end, count + 1
     return count
 
 

@@ -44,6 +44,9 @@ class Simulator:
         number, start = divmod(address, _SPACING)
         return self._allocations[number][start : start + size]
 
+    def enter(self) -> None:
+        pass
+
     def memory(self) -> tuple[int, int]:
         return self.capacity - sum(map(len, list(self._allocations.values()))), self.capacity
 
