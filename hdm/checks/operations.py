@@ -69,7 +69,8 @@ class _Trial:
         return {"(added)": ops.add(x, _ROWS, y), "(joined)": joined}
 
     def loading(self, dtype: type) -> Results:
-        images, scaling = self.rng.integers(0, 256, (_PAIRS, 9, 8, 3)).astype(dtype), (np.full(3, 99.5), np.ones(3))
+        images: Host = self.rng.integers(0, 256, (_PAIRS, 9, 8, 3)).astype(dtype)
+        scaling = np.full(3, 99.5), np.ones(3)
         moves = self.rng.integers((-2, -2, 0), (3, 3, 2), (_PAIRS, 3))
         warps, colours = np.eye(2, 3) + self.eighths(_PAIRS, 2, 3), self.eighths(_PAIRS, 3, 4)
         return {
