@@ -46,11 +46,15 @@ def release_idle_memory(backend: str) -> None:
         cast("CudaOps", get_ops(backend, device=local_rank())).pool.release()
 
 
+def check_n_jobs(n_jobs: object) -> None:
+    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, int | Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
+
+
 def _threads(n_jobs: int | None, processes: int) -> int:
+    check_n_jobs(n_jobs)
     if n_jobs is None:  # a launcher may have bound this process to its share of the cores already
         share = _cores() if processes == 1 else min(_cores(), psutil.cpu_count() // processes)
         limits = [int(text) for text in map(os.environ.get, _THREAD_LIMITS) if text and text.isdecimal()]
         return max(1, min([share, *limits]))
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
     return int(n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs))

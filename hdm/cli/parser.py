@@ -70,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     convert.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     convert.add_argument("--out", required=True, metavar="FILE", help="the file to write")
     _reading_flags(convert)
+    _export_flags(command("export", "write a model as C or as ONNX, to predict without Python", computes=False))
     _plot_flags(command("plot", "draw a picture of a model"))
     gradcheck = command(
         "gradcheck", "compare analytic with numeric gradients; the exit status is 1 on a mismatch", computes=False
@@ -173,6 +174,19 @@ def _normaliser_flag(parser: argparse.ArgumentParser) -> None:
         help="for landmarks: the unit of errors; default: outer_corners for 68 points, "
         "but box for 300W-LP, .t7 files and other sets with poses",
     )
+
+
+def _export_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from hdm train")
+    parser.add_argument("--out", required=True, metavar="FILE", help="a .c file, which gets a .h beside it; or .onnx")
+    parser.add_argument(
+        "--int8",
+        dest="data",
+        nargs="+",
+        metavar="DATA",
+        help="for C: one byte a weight, calibrated on the training split of DATA and scored on its test split",
+    )
+    parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path, as an export must")
 
 
 def _plot_flags(parser: argparse.ArgumentParser) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from hdm.engine.layers import Shape
-from hdm.engine.layers.step import Arrays, Cursor, StepBackward, Work
+from hdm.engine.layers.step import Arrays, StepBackward, Work
 from hdm.engine.network import Network
-from hdm_kernels.contract import Array, Call, Host, HostOps, Ops
+from hdm_kernels.contract import Array, Host, Ops
 
 
 class Weights:
@@ -134,10 +134,6 @@ class Parameters:
     def forward(self, network: Network, x: Array, work: Work) -> tuple[Array, StepBackward]:
         """Return a network's output, one row for each pair, and its backward pass."""
         return network.chain.forward(self.ops, self._packed[network.name], x, work)
-
-    def prepare(self, network: Network, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        """Return one row of output, and calls that fill it from whatever the one row of `x` holds when they run."""
-        return network.chain.prepare(cast(HostOps, self.ops), self._packed[network.name], x, cursor)
 
 
 def _views(shapes: Mapping[str, Shape], flat: Array) -> dict[str, Array]:

@@ -101,6 +101,34 @@ class Estimator(PickledByPublicName, BaseEstimator, Generic[Model]):
         predictor = self._fitted()
         replace(predictor, provenance=replace(predictor.provenance, options=self._options())).save(path)
 
+    def export(self, path: str | os.PathLike[str], int8: Any = None) -> None:
+        """Write the model as C or as ONNX, to predict without Python. Scaling and a table's encoding are included.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .c, which also writes the header beside it; or in .onnx, which needs the package onnx.
+            A model of landmarks can be written only as C.
+        int8 : array or table, default=None
+            For C: samples like those of training, about a thousand. Weights and activations then take one byte each,
+            in steps that cover what these samples give.
+
+        Raises
+        ------
+        ValueError
+            If a layer or gate is written in NumPy, or `prune` keeps several paths. No file is then written.
+
+        Examples
+        --------
+        >>> hdm.DHMClassifier(epochs=1).fit(X, y).export("model.c")
+        >>> print(open("model.h").read())  # doctest: +ELLIPSIS
+        /* A model exported by hdm. */
+        ...
+        int model_predict(const double *input, float *output, void *scratch);
+        ...
+        """
+        self._fitted().export(path, int8, self._settings())
+
     def __copy__(self) -> Self:
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__)

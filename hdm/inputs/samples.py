@@ -13,19 +13,12 @@ from hdm_kernels.contract import Array, Host, Index, Ops
 class Source(Protocol):
     """Anything that a model can draw batches from."""
 
-    @property
-    def scaling(self) -> Scaling | None:
-        """What remains to be done to the result of `first`."""
-
     def __len__(self) -> int: ...
 
     def __getitem__(self, chosen: Index) -> Self: ...
 
     def load(self, ops: Ops, samples: Index) -> Array:
         """Return these samples as the input of a model's first layer."""
-
-    def first(self) -> Array:
-        """Return a batch of the first sample alone, without calling a back end."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +49,3 @@ class Samples:
 
     def _located(self, samples: Index) -> tuple[Host, Index]:
         return self.values.locate(samples) if isinstance(self.values, Stream) else (self.values, samples)
-
-    def first(self) -> Host:
-        return self.values.read(np.arange(1)) if isinstance(self.values, Stream) else self.values[:1]

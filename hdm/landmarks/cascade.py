@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hdm.landmarks.lowering import predict_scenes
 from hdm.landmarks.patches import Scenes
 from hdm.landmarks.shapes import Frames, centred, completed, pose
 from hdm.models.description import Core
@@ -16,7 +17,8 @@ from hdm.options.trees import ONE_PATH
 from hdm_kernels.contract import Host, Index, Ops
 from hdm_kernels.jit import kernel
 
-_FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
+FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
+DOUBTFUL = 0.05  # the expected error, in box sides, at which the confidence is one half
 _PHOTOS_A_TASK = 8
 _EDGES = np.array([1, 1j])
 
@@ -94,7 +96,7 @@ def _on_canvas(
         undone, unit = (1 + 0j, units[i, 0]) if follows else (units[i, 0], 1 + 0j)
         for point in range(points):
             anchors[i, point] = centre + shapes[i, point].real * right + shapes[i, point].imag * down
-            features[i, point] = (undone * features[i, point] - model[point]) * _FEATURE_GAIN
+            features[i, point] = (undone * features[i, point] - model[point]) * FEATURE_GAIN
         anchors[i, points], units[i, 0] = centre, unit
         axes[i, 0], axes[i, 1] = unit.real * right + unit.imag * down, unit.real * down - unit.imag * right
     return anchors, axes, features.view(np.float64), units
@@ -139,7 +141,7 @@ class Cascade:
 
     def advance(self, ops: Ops, stage: Stage, views: Views, shapes: Host, prune: float) -> Host:
         scenes, unit = self.scenes(views, shapes, stage.level)
-        return shapes + stage.model.predict(ops, scenes, prune).view(np.complex128) * (unit * stage.gain)
+        return shapes + predict_scenes(stage.model, ops, scenes, prune).view(np.complex128) * (unit * stage.gain)
 
     def look(self, ops: Ops, photos: Source, frames: Frames) -> Views:
         turned = Frames(0 * frames.centre, frames.unit / np.abs(frames.unit))
@@ -164,4 +166,5 @@ class Cascade:
         """Return the confidence network's estimate of each shape's mean distance from the true one, in box sides."""
         assert self.confidence_network
         scenes, _ = self.scenes(views, shapes, self.confidence_network.level)
-        return self.confidence_network.gain * np.exp(self.confidence_network.model.predict(ops, scenes, ONE_PATH)[:, 0])
+        logs = predict_scenes(self.confidence_network.model, ops, scenes, ONE_PATH)[:, 0]
+        return self.confidence_network.gain * np.exp(logs)

@@ -15,7 +15,7 @@ from hdm_data.photos import Photos
 from hdm_kernels.contract import Host, Index
 
 _DIGESTED_ROWS = 32
-_LARGEST_BOX = 16  # sides of its image
+LARGEST_BOX = 16  # sides of its image
 
 
 def count_images(images: Any) -> int:
@@ -122,7 +122,7 @@ class PhotoReader:
 def _require_overlap(name: str, image: Host, centre: complex, side: float) -> None:
     height, width = image.shape[:2]
     inside = -side / 2 < centre.real < width - 1 + side / 2 and -side / 2 < centre.imag < height - 1 + side / 2
-    if not inside or side > _LARGEST_BOX * max(height, width):
+    if not inside or side > LARGEST_BOX * max(height, width):
         raise ValueError(
             f"{name} is {width}x{height}, and its box, of side {side:.0f} at ({centre.real:.0f}, {centre.imag:.0f}), "
             + ("is far larger" if inside else "lies outside it")

@@ -1,7 +1,6 @@
 """Networks that look at a picture through small patches at its landmarks: their input, layers and steps."""
 
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 
 from hdm.engine.layers import Conv, Layer, MaxPool, Pointwise, Shape
 from hdm.engine.layers.chain import Chain
-from hdm.engine.layers.step import Arrays, CompiledLayer, Cursor, Step, StepBackward, Work, without_parameters
+from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work, without_parameters
 from hdm.errors import check_real, check_whole
-from hdm_kernels.contract import Array, Call, Host, HostOps, Index, Ops
+from hdm_kernels.contract import Array, Host, Index, Ops
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,6 @@ class Scenes:
     axes: Host  # (n, 2) one box side to the right and one down, as the shape is turned
     features: Host  # (n, 2 * points) the shape itself
 
-    scaling = None
-
     def __len__(self) -> int:
         return len(self.canvas)
 
@@ -35,9 +32,6 @@ class Scenes:
 
     def load(self, ops: Ops, samples: Index) -> "Scenes":
         return self[samples]
-
-    def first(self) -> "Scenes":
-        return self if len(self) == 1 else self[np.arange(1)]
 
 
 @dataclass(frozen=True)
@@ -96,17 +90,6 @@ class _PatchesStep(Step):
         y = ops.patches(scenes.canvases, scenes.canvas[samples], centres, axes, size)
         return y, lambda dy, live, grads, need_dx: None
 
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        y = ops.zeros(1, prod(self.output_shape))
-        size = self.layer.size
-
-        def fill(step: float) -> None:
-            scenes = cursor.batch
-            centres = scenes.anchors.take(packed["anchors"][cursor.slots.item(0)], axis=1)
-            y[...] = ops.patches(scenes.canvases, scenes.canvas, centres, scenes.axes * step, size)
-
-        return y, [partial(ops.map, fill, [self.layer.width / size])]
-
 
 class _EachPatchStep(Step):
     """Cuts several patches, and runs a chain of layers with each patch as a pair of its own."""
@@ -155,18 +138,7 @@ class _EachPatchStep(Step):
 
         return y.reshape(len(patches), -1), backward
 
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        patches, cutting = self.patches.prepare(ops, packed[0], x, cursor)
-        each = Cursor(self.count)
-        y, calls = self.chain.prepare(ops, packed[1], patches.reshape(self.count, -1), each)
-        return y.reshape(1, -1), [*cutting, partial(np.copyto, each.slots, cursor.slots), *calls]
-
 
 class _AppendShapeStep(Step):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         return without_parameters(*ops.append(x, work.batch.features[work.samples]))
-
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        y = ops.zeros(1, *self.output_shape)
-        copied, added = np.split(y, [x.shape[1]], axis=1)
-        return y, [partial(np.copyto, copied, x), lambda: np.copyto(added, cursor.batch.features)]

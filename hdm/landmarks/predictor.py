@@ -7,15 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hdm.landmarks import inputs
-from hdm.landmarks.cascade import Cascade, Views
+from hdm.landmarks.cascade import DOUBTFUL, Cascade, Views
 from hdm.landmarks.description import describe_cascade, restore_cascade
+from hdm.landmarks.export import export_cascade
 from hdm.landmarks.shapes import Frames, as_real, distances
 from hdm.models.base import FittedModel, Settings
 from hdm.models.description import Content, Provenance
+from hdm_data.files import AnyPath
 from hdm_kernels.contract import Host, Ops
 
 _CHUNK = 256  # shapes whose canvases are held at a time
-_DOUBTFUL = 0.05  # the expected error, in box sides, at which the confidence is one half
 
 
 class _Aligned(NamedTuple):
@@ -80,7 +81,7 @@ class LandmarkPredictor(FittedModel):
             if return_confidence:
                 errors.append(self.cascade.expected_error(ops, views, trail[-1]))
         points = as_real(np.concatenate(shapes))
-        return (points, 1 / (1 + (np.concatenate(errors) / _DOUBTFUL) ** 2)) if return_confidence else points
+        return (points, 1 / (1 + (np.concatenate(errors) / DOUBTFUL) ** 2)) if return_confidence else points
 
     def predict_stages(self, images: Any, boxes: Any, initial: Any, settings: Settings) -> Host:
         parts = [part.frames.outward(np.array(part.trail)) for part in self._align(images, boxes, initial, settings)]
@@ -99,6 +100,9 @@ class LandmarkPredictor(FittedModel):
             boxes = inputs.require_area("shapes", self.cascade.frames_for(true, turned=False)).boxes()
         found = np.concatenate([part.trail[-1] for part in self._align(images, boxes, None, settings)])
         return float(distances(found, inputs.read_boxes(boxes, len(true)).inward(true)).mean())
+
+    def export(self, path: AnyPath, int8: Any = None, settings: Settings | None = None) -> None:
+        export_cascade(self.cascade, self.point_names, path, int8, (settings or self.settings).checked_prune())
 
     def describe(self) -> Content:
         description, arrays = describe_cascade(self.cascade)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from hdm import store
 from hdm.backends import choose_ops
@@ -46,6 +46,10 @@ class FittedModel:
     @classmethod
     def restore(cls, content: Content) -> Self:
         """Undo `describe`. Content that a kernel could not safely run is refused, by an exception of any usual kind."""
+        raise NotImplementedError
+
+    def export(self, path: str | os.PathLike[str], int8: Any = None, settings: Settings | None = None) -> None:
+        """Write the model as C or as ONNX, as the estimator's `export` describes."""
         raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:

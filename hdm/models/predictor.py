@@ -6,17 +6,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hdm.errors import check_choice, check_real
-from hdm.inputs.checks import unless_overflowed
 from hdm.inputs.ranges import TrainingRange
 from hdm.inputs.reading import InputFormat
 from hdm.inputs.samples import Samples
 from hdm.inputs.scaling import Scaling
+from hdm.models import compiled
 from hdm.models.base import FittedModel, Settings
 from hdm.models.description import Content, Core, Provenance, describe_core, restore_core
+from hdm.models.export import export
 from hdm.models.outputs import Classes, Output, Values, checked_shape, restore_output
 from hdm.models.tree_model import SCORE_BINS, TreeModel
 from hdm_data import TableEncoding
 from hdm_data.dataset import RESIZES
+from hdm_data.files import AnyPath
 from hdm_kernels.contract import Host, Index, Ops
 
 
@@ -50,8 +52,8 @@ class Predictor(FittedModel):
         return settings.ops(len(samples) * self.core.most_multiplications(prune)), samples, prune
 
     def _rows(self, X: Any, settings: Settings | None) -> Host:
-        with np.errstate(all="ignore"):
-            return unless_overflowed(self.core.predict(*self.query(X, settings)))
+        samples = Samples(self.format.read(X, self.provenance.kind), self.scaling)
+        return compiled.predict(self.core, compiled.ArrayFeed(), samples, settings or self.settings)
 
     def predict(self, X: Any, settings: Settings | None = None) -> Host:
         return self.output.predictions(self._rows(X, settings))
@@ -63,6 +65,9 @@ class Predictor(FittedModel):
 
     def multiplications(self, X: Any, settings: Settings | None = None) -> float:
         return self.core.multiplications(*self.query(X, settings))
+
+    def export(self, path: AnyPath, int8: Any = None, settings: Settings | None = None) -> None:
+        export(self, path, int8, (settings or self.settings).checked_prune())
 
     def describe(self) -> Content:
         description, arrays = describe_core(self.core)

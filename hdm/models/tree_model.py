@@ -8,11 +8,10 @@ from scipy import sparse
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.layers.step import Arrays
-from hdm.engine.weights import Parameters, Weights
+from hdm.engine.weights import Weights
 from hdm.inputs.samples import Source
 from hdm.models.mlp import MLP
 from hdm.options.trees import ONE_PATH
-from hdm.tree.descent import Descent
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.plan import Cost, Plan
 from hdm.tree.walk import Walk
@@ -34,14 +33,13 @@ class TreeModel:
         self.weights = Weights(plan.networks, arrays)
         self.table = table  # (leaves, outputs): constant leaves that follow an update rule
         self.decoder = decoder  # turns the tree's output into the model's
-        self._idle: list[Descent] = []
         self._cache: dict[Hashable, Any] = {}
         expected = (plan.tree.n_leaves, plan.n_outputs) if plan.has_table else None
         if (None if table is None else table.shape) != expected:
             raise ValueError("the table of leaves does not fit the tree")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": [], "_cache": {}}
+        return vars(self) | {"_cache": {}}
 
     def cached(self, key: Hashable, make: Callable[[], Result]) -> Result:
         """Return what `make` gave when it was first called with this key."""
@@ -93,29 +91,10 @@ class TreeModel:
 
     def blend(self, ops: Ops, data: Source, prune: float) -> Host:
         """Return what `predict` does, before any decoder."""
-        is_one_path = (
-            len(data) == self.plan.tree.n_trees == 1
-            and prune >= ONE_PATH
-            and not (self.plan.gates or self.plan.rereads)
-        )
-        if is_one_path and ops.on_host and (end := self._descend(self.weights.on(ops), data)):
-            node, output = end
-            return leaf_predictions(self.plan.leaf_number[node : node + 1], output, self.table, self.probabilities)
         return np.concatenate(self.map_walks(ops, data, prune, lambda walk: self.blend_of(self.reached(walk))))
 
     def blend_of(self, reached: Reached) -> Host:
         return reached.blend().reshape(-1, self.plan.tree.n_trees, self.plan.n_outputs).mean(axis=1)
-
-    def _descend(self, parameters: Parameters, data: Source) -> tuple[int, Host | None] | None:
-        try:
-            descent = self._idle.pop()
-        except IndexError:  # this is the first call, or other threads have them all
-            descent = None
-        if not descent or descent.parameters is not parameters or descent.scaling is not data.scaling:
-            descent = Descent(self.plan, parameters, data.scaling)
-        end = descent(data.first())
-        self._idle.append(descent)
-        return end
 
     def multiplications(self, ops: Ops, data: Source, prune: float) -> float:
         """Return the mean number for a sample, from the nodes that were really evaluated."""

@@ -49,7 +49,7 @@ class Ops(Protocol):
 
     name: str
     dtype: type
-    on_host: bool  # whether it is a `HostOps`
+    on_host: bool  # whether its arrays are NumPy's
     budget: tuple[float, float, float]  # of a micro-batch: most operations, most floats, operations worth a second one
 
     def holding(self) -> AbstractContextManager[None]:
@@ -202,10 +202,3 @@ class Ops(Protocol):
 
     def blend(self, average: Array, values: Array, share: float) -> None:
         """Move a flat vector `share` of the way to `values`."""
-
-
-class HostOps(Ops, Protocol):
-    """A back end whose arrays are NumPy's. It can serve one sample a call, for which Python is most of the cost."""
-
-    def prepare_conv(self, packed: Any, x: Array, slots: Index) -> tuple[Array, list[Call]]:
-        """Return an output, and calls that fill it by `conv` of each row from what `x` and `slots` then hold."""

@@ -8,7 +8,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -55,11 +55,6 @@ class _ForgivingCache(FunctionCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):  # a failed write, or a damaged index that could not be replaced
             super().save_overload(signature, result)
-
-
-def prepared(compiled: Any, arguments: tuple[Any, ...]) -> Callable[[], None]:
-    """Return a kernel's call on these arguments, which then skips the search for their types."""
-    return partial(compiled.compile(tuple(map(numba.typeof, arguments))), *arguments)
 
 
 def inline(function: Function) -> Function:

@@ -177,24 +177,6 @@ def test_conv_in_simulated_blocks_of_a_gpus_size(block):
         test_conv.hypothesis.inner_test(type(ops)(Simulator(Sizes())), block, 2, 3)
 
 
-@given(blocks(), st.integers(1, 3), seeds)
-@large_example(Block(Window((1, 1, 1100)), 21, activation="relu"), 1, 0)
-def test_a_prepared_conv_follows_its_inputs_and_equals_a_batch(ops, block, n, seed):
-    if not ops.on_host:
-        pytest.skip("only a back end on the host prepares calls")
-    rng, slots = np.random.default_rng(seed), np.zeros(n, np.int64)
-    shapes = (4, block.channels, block.window.taps), (4, block.channels)
-    packed = ops.pack_conv(block, *(ops.asarray(rng.normal(size=shape)) for shape in shapes))
-    x, batch = ops.zeros(n, prod(block.window.image)), ops.asarray(rng.normal(size=(7, prod(block.window.image))))
-    y, calls = ops.prepare_conv(packed, x, slots)
-    for slot in 3, 1:
-        x[:], slots[:] = batch[slot : slot + n], slot
-        for call in calls:
-            call()
-        expected, _ = ops.conv(packed, batch, np.arange(7), np.full(7, slot), False)
-        np.testing.assert_array_equal(y, expected[slot : slot + n])
-
-
 @given(blocks(pooled=False), pair_counts, st.floats(0, 1), seeds)
 def test_ternary(ops, block, n, density, seed):
     def compute(backend):

@@ -7,8 +7,8 @@ import numpy as np
 
 from hdm.engine.layers.base import Layer, Shape
 from hdm.engine.layers.custom import NumPyStep
-from hdm.engine.layers.step import Arrays, CompiledLayer, Cursor, Step, StepBackward, Work, is_compiled
-from hdm_kernels.contract import Array, Call, Host, HostOps, Index, Ops
+from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work, is_compiled
+from hdm_kernels.contract import Array, Host, Index, Ops
 
 
 class Chain(Step):
@@ -90,10 +90,3 @@ class Chain(Step):
             return dy
 
         return x, backward
-
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        calls: list[Call] = []
-        for step, part in zip(self.steps, packed, strict=True):
-            x, step_calls = step.prepare(ops, part, x, cursor)
-            calls += step_calls
-        return x, calls

@@ -7,10 +7,10 @@ from typing import Any
 from hdm.engine.layers.activations import ActivatedStep
 from hdm.engine.layers.base import Layer, Shape
 from hdm.engine.layers.pool import MaxPool
-from hdm.engine.layers.step import Arrays, CompiledLayer, Cursor, Step, StepBackward, Work
+from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work
 from hdm.engine.layers.windows import Padding, Sides, sliding_window
 from hdm.errors import check_whole
-from hdm_kernels.contract import Array, Call, ConvBackward, Host, HostOps, Ops
+from hdm_kernels.contract import Array, ConvBackward, Host, Ops
 from hdm_kernels.geometry import Block, Window
 
 RELU_GAIN = 6**0.5
@@ -130,9 +130,6 @@ class ConvStep(ActivatedStep):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         y, backward = ops.conv(packed, x, work.rows, work.slots, work.keys is not None)
         return y, self.as_step_backward(backward)
-
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        return ops.prepare_conv(packed, x, cursor.slots)
 
     def as_step_backward(self, backward: ConvBackward) -> StepBackward:
         return lambda dy, live, grads, need_dx: backward(dy, live, *self._weights_and_bias(grads), need_dx)

@@ -9,14 +9,13 @@ from hdm.engine.layers.step import (
     NO_DROPOUT,
     NO_KEYS,
     CompiledLayer,
-    Cursor,
     Step,
     StepBackward,
     Work,
     without_parameters,
 )
 from hdm.errors import check_real
-from hdm_kernels.contract import Array, Call, HostOps, Ops
+from hdm_kernels.contract import Array, Ops
 from hdm_kernels.keys import derive
 
 
@@ -53,6 +52,3 @@ class _DropoutStep(Step):
             raise TypeError("Dropout cannot be called directly, since only a model knows when it trains; list it there")
         keys = derive(work.keys[work.samples], (work.slots << 32) + zlib.crc32(self.name.encode()))
         return without_parameters(*ops.dropout(self.layer.rate, x, keys))
-
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        return x, []

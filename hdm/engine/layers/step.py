@@ -5,7 +5,6 @@ returns its backward pass as a function.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from hdm.engine.layers.base import Layer, LayerBackward, Shape
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Array, Backward, Call, Host, HostOps, Index, Keys, Ops
+from hdm_kernels.contract import Array, Backward, Host, Index, Keys, Ops
 
 Arrays: TypeAlias = Mapping[str, Array]
 """Arrays by name. Along its first axis, each has one entry (a slot) for each node that has this layer."""
@@ -52,14 +51,6 @@ class Work(NamedTuple):
     def in_order(self) -> "Work":
         """Return the same pairs, for an input that has one row for each."""
         return self._replace(rows=np.arange(len(self.rows)))
-
-
-class Cursor:
-    """Where a single sample is in the tree. Prepared calls read it when they run, so it can move between them."""
-
-    def __init__(self, rows: int = 1) -> None:
-        self.slots = np.zeros(rows, np.int64)  # the node's slot, once for each row of the input
-        self.batch: Array = None
 
 
 class Step:
@@ -113,16 +104,6 @@ class Step:
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         """Return one row of output for each pair, and the backward pass."""
         raise NotImplementedError
-
-    def prepare(self, ops: HostOps, packed: Any, x: Array, cursor: Cursor) -> tuple[Array, list[Call]]:
-        """Return an output array, and calls that fill it from whatever `x` holds when they run."""
-        y = ops.zeros(len(x), prod(self.output_shape))
-        rows = np.arange(len(x))
-
-        def fill(samples: Index) -> None:
-            y[...] = self.forward(ops, packed, x, Work(cursor.slots, rows, samples, None, cursor.batch))[0]
-
-        return y, [partial(ops.map, fill, [np.zeros_like(rows)])]
 
 
 class CompiledLayer(Layer):

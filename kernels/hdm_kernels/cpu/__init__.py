@@ -35,7 +35,6 @@ class CpuOps(Processor):
     patches = patches.patches
     pack_conv = conv.pack_conv
     repack_conv = staticmethod(conv.repack_conv)
-    prepare_conv = conv.prepare_conv
     conv = conv.conv
     pack_ternary = ternary.pack_ternary
     local_binary = ternary.local_binary

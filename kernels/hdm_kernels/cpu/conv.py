@@ -1,20 +1,19 @@
 """A block: convolution, max-pool and activation in one pass, by whichever kernel suits its shape. Dense layers too."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdm_kernels.contract import Array, Call, ConvBackward, Index
+from hdm_kernels.contract import Array, ConvBackward, Index
 from hdm_kernels.cpu import conv_backward_first, conv_quads, conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, crop, pad, plan_pad
+from hdm_kernels.cpu.windows import Inputs, Outputs, crop, pad
 from hdm_kernels.geometry import Block
-from hdm_kernels.jit import prepared
 
 _NO_WINNERS, _NO_DX = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
 
@@ -97,19 +96,6 @@ def conv(
         return backpropagate(cpu, packed, saved, y, dy, d_weights, d_bias, need_dx)
 
     return y, backward
-
-
-def prepare_conv(cpu: Processor, packed: Packed, x: Array, slots: Index) -> tuple[Array, list[Call]]:
-    plan, weights, bias, panels = packed
-    launches: list[Launch] = []
-    if not isinstance(plan.forward, conv_winograd.Winograd):
-        x, launches = plan_pad(cpu, plan.block.window, x)
-    outputs = new_outputs(cpu, plan.block, len(x), training=False)
-    launches.append(plan.forward.launch(Inputs(x, np.arange(len(x)), slots), outputs, weights, bias, panels))
-    calls: list[Call] = [prepared(*launch) for launch in launches]
-    if plan.block.activation in ("sigmoid", "tanh"):
-        calls.append(partial(pointwise.squash, plan.block.activation, outputs.y))
-    return outputs.y, calls
 
 
 def backpropagate(

@@ -81,17 +81,11 @@ def best_of_four(first: Any, second: Any, third: Any, fourth: Any) -> Any:
 
 
 def pad(cpu: Processor, window: Window, x: Array, fill: float = 0.0) -> Array:
-    padded, launches = plan_pad(cpu, window, x, fill)
-    for compiled, arguments in launches:
-        compiled(*arguments)
-    return padded
-
-
-def plan_pad(cpu: Processor, window: Window, x: Array, fill: float = 0.0) -> tuple[Array, list[Launch]]:
     if window.padding == (0, 0):
-        return x, []
+        return x
     padded = cpu.empty(len(x), prod(window.padded))
-    return padded, [(_pad, (_images(x, window.image), _images(padded, window.padded), np.float32(fill)))]
+    _pad(_images(x, window.image), _images(padded, window.padded), np.float32(fill))
+    return padded
 
 
 def crop(cpu: Processor, window: Window, padded: Array) -> Array:

@@ -38,7 +38,6 @@ class ReferenceOps:
     patches = staticmethod(sampling.patches)
     pack_conv = staticmethod(conv.pack_conv)
     repack_conv = staticmethod(conv.repack_conv)
-    prepare_conv = staticmethod(conv.prepare_conv)
     conv = staticmethod(conv.conv)
     pack_ternary = staticmethod(ternary.pack_ternary)
     local_binary = staticmethod(ternary.local_binary)

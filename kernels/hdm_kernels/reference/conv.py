@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdm_kernels.contract import Call, ConvBackward, Host, Index
+from hdm_kernels.contract import ConvBackward, Host, Index
 from hdm_kernels.geometry import Block, Window
 from hdm_kernels.reference.pointwise import activate
 from hdm_kernels.reference.pool import max_pool
@@ -45,8 +45,3 @@ def conv(packed: Packed, x: Host, rows: Index, slots: Index, training: bool) -> 
         return unfold_backward(window, dz @ weights[slots[live]]) if need_dx else None
 
     return y, backward
-
-
-def prepare_conv(packed: Packed, x: Host, slots: Index) -> tuple[Host, list[Call]]:
-    y = np.empty((len(x), packed.block.size))
-    return y, [lambda: np.copyto(y, conv(packed, x, np.arange(len(x)), slots, training=False)[0])]

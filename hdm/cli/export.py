@@ -1,0 +1,114 @@
+"""hdm export"""
+
+import math
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from hdm.cli.arrays.data import open_data
+from hdm.cli.common import check_output, refuse_flags
+from hdm.cli.output import Lines, show, table
+from hdm.landmarks.export import export_cascade
+from hdm.landmarks.predictor import LandmarkPredictor
+from hdm.loading import load
+from hdm.models.export import export, lower, program_inputs
+from hdm.models.outputs import Classes, Output, Values
+from hdm.models.predictor import Predictor
+from hdm.program.assembly import Assembly
+from hdm.program.compiled import CompiledProgram
+from hdm.program.files import files_of, is_c
+from hdm.program.operations import Program
+from hdm.progress import activity
+from hdm_data import DataError, Dataset
+from hdm_kernels.contract import Host
+
+_CALIBRATED = 1000  # samples
+_READ_AT_ONCE = 2**24  # values
+
+
+def run(options: Namespace) -> None:
+    files = files_of(options.out)
+    for file in files:
+        check_output(file, options.model, *options.data or ())
+    model = load(options.model)
+    if not hasattr(model, "prune"):
+        refuse_flags(options, ["prune"], f"a {type(model).__name__}")
+    elif options.prune is not None:
+        model.set_params(prune=options.prune)
+    predictor, prune = model.predictor_, model._settings().checked_prune()
+
+    result: dict[str, Any] = {}
+    if isinstance(predictor, LandmarkPredictor):
+        program = export_cascade(predictor.cascade, predictor.point_names, options.out, options.data, prune)
+    elif options.data:
+        training, test = (open_data(options, model, split=split) for split in ("train", "test"))
+        with activity("Quantising", not options.quiet):
+            exact = _outputs(predictor, lower(predictor, prune), test)  # first, so that bad data leave no file
+            _check_labels(test, predictor.output)
+            program = export(predictor, options.out, _spread_over(training), prune)
+            result = _comparison(predictor.output, exact, _outputs(predictor, program, test), test)
+    else:
+        program = export(predictor, options.out, prune=prune)
+    if is_c(options.out):
+        result["scratch_bytes"] = Assembly(program).layout.size
+    result["files"] = {str(file): file.stat().st_size for file in files}
+    show(options.json, result, table(_in_words(result)))
+
+
+def _spread_over(data: Dataset) -> Any:
+    """Return samples from all parts of the data, which may be sorted by class."""
+    samples, step = data.samples, math.ceil(len(data.samples) / _CALIBRATED)
+    if isinstance(samples, np.ndarray) or hasattr(samples, "iloc"):
+        return samples[::step]
+    rows = [samples[start : start + 1] for start in range(0, len(samples), step)]  # which are on the disk
+    if data.columns:
+        import pandas as pd  # which is slow to import
+
+        return pd.concat(rows)
+    return np.concatenate(rows)
+
+
+def _outputs(predictor: Predictor, program: Program, data: Dataset) -> Host:
+    compiled, step = CompiledProgram(program), 1 + _READ_AT_ONCE // program.input.size
+    parts = (data.samples[start : start + step] for start in range(0, len(data.samples), step))
+    return np.concatenate([compiled.run(program_inputs(predictor, part, str(data.source)))[0] for part in parts])
+
+
+def _check_labels(data: Dataset, output: Output) -> None:
+    size = 1 if isinstance(output, Classes) else output.size
+    if data.labels is not None and data.labels[0].size != size:
+        raise DataError(f"{data.files[-1]} has {data.labels[0].size} targets a sample, and the model {size}")
+
+
+def _comparison(output: Output, exact: Host, rounded: Host, data: Dataset) -> dict[str, Any]:
+    """Compare the outputs of the float32 program with those of the int8 one, and both with any labels."""
+
+    def answers(outputs: Host) -> Host:
+        if isinstance(output, Classes):
+            return output.classes[outputs.argmax(axis=1)][:, None]
+        return outputs if isinstance(output, Values) else outputs > 0.5
+
+    def score(true: Host, predicted: Host) -> float:
+        return r2_score(true, predicted) if isinstance(output, Values) else np.mean(true == predicted)
+
+    before, after = answers(exact), answers(rounded)
+    result = {"n_samples": len(exact), "score": "r2" if isinstance(output, Values) else "accuracy"}
+    result["agreement"] = score(before, after)
+    if data.labels is not None:
+        labels = data.labels.reshape(len(exact), -1)
+        result |= {"float32": score(labels, before), "int8": score(labels, after)}
+    return result
+
+
+def _in_words(result: dict[str, Any]) -> Lines:
+    rows: Lines = []
+    if "score" in result:
+        name, form = ("R2", ".4f") if result["score"] == "r2" else ("accuracy", ".2%")
+        rows.append(("compared on", f"{result['n_samples']:,} samples"))
+        rows += [(f"{name} in {kind}", format(result[kind], form)) for kind in ("float32", "int8") if kind in result]
+        rows.append((f"{name} of int8, against float32", format(result["agreement"], form)))
+    if "scratch_bytes" in result:
+        rows.append(("scratch", f"{result['scratch_bytes']:,} bytes"))
+    return rows + [("saved", f"{file}, {size:,} bytes") for file, size in result["files"].items()]

@@ -1,0 +1,141 @@
+"""Prediction by a compiled program. What a program cannot do, or would do more slowly, is left to the walk."""
+
+from collections.abc import Hashable
+from math import ceil
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from hdm.backends import check_n_jobs
+from hdm.engine.layers.conv import ConvStep
+from hdm.engine.network import Network
+from hdm.inputs.checks import unless_overflowed
+from hdm.inputs.samples import Samples, Source
+from hdm.inputs.stream import Stream
+from hdm.models.base import Settings
+from hdm.models.description import Core
+from hdm.models.lowering import add_core, scaling_of, takes_one_path
+from hdm.models.mlp import MLP
+from hdm.options.trees import ONE_PATH
+from hdm.program.chain import Chain
+from hdm.program.compiled import CompiledProgram
+from hdm.program.operations import Buffer, LoweringError, Program
+from hdm_kernels import choose
+from hdm_kernels.contract import Host
+
+_A_TASK = 2**26  # multiplications on the longest path: some milliseconds, after which Ctrl-C is heard
+_READ_AT_ONCE = 2**22  # values
+_CACHED_WEIGHTS = 2**17  # which a core's own cache holds
+_SOON_READ = 2**26  # weights that come from further away in some milliseconds
+
+
+class Feed(Protocol):
+    """How one kind of `Source` enters a program."""
+
+    def key(self, data: Any) -> Hashable:
+        """Return something that is equal for all data that one program can take."""
+
+    def start(self, core: Core, data: Any) -> tuple[list[Buffer], Chain]:
+        """Return the program's inputs, and a chain that ends at the core's input."""
+
+    def inputs(self, data: Any, part: slice) -> tuple[Host, ...]:
+        """Return the arrays that the program takes, for some of the samples."""
+
+
+class ArrayFeed:
+    """The `Feed` of `Samples`."""
+
+    def key(self, data: Samples) -> Hashable:
+        return data.values.dtype, data.scaling.offset.tobytes(), data.scaling.scale.tobytes()
+
+    def start(self, core: Core, data: Samples) -> tuple[list[Buffer], Chain]:
+        shape = core.shape if isinstance(core, MLP) else core.plan.shape
+        scale = scaling_of(Buffer("input", shape, data.values.dtype.name), data.scaling)
+        chain = Chain(scale.y)
+        chain.operations.append(scale)
+        return [scale.x], chain
+
+    def inputs(self, data: Samples, part: slice) -> tuple[Host, ...]:
+        if isinstance(data.values, Stream):
+            return (data.values.read(np.arange(part.start, part.stop)),)
+        return (data.values[part],)
+
+
+class _Compiled:
+    """A core's program, which holds a copy of the weights as they were. It is None if the core has none."""
+
+    def __init__(self, core: Core, feed: Feed, data: Source) -> None:
+        self.version, self.table = core.weights.version, getattr(core, "table", None)
+        self.multiplications = core.most_multiplications(ONE_PATH)
+        self.program: CompiledProgram | None = None
+        inputs, chain = feed.start(core, data)
+        try:
+            add_core(chain, core, for_predict=True)
+        except LoweringError:
+            return
+        self.program = CompiledProgram(Program(inputs, chain.operations))
+        by_size = _READ_AT_ONCE // sum(buffer.size for buffer in inputs)
+        self.task_size = max(1, min(by_size, int(_A_TASK / (1 + self.multiplications))))
+
+
+_programs: WeakKeyDictionary[Core, dict[Hashable, _Compiled]] = WeakKeyDictionary()
+
+
+def predict(core: Core, feed: Feed, data: Source, settings: Settings) -> Host:
+    """Return what `core.predict` does. Refuse a sample whose prediction is not finite."""
+    n, prune = len(data), settings.checked_prune()
+    compiled = _compiled(core, feed, data) if _suits_a_program(core, n, settings) else None
+    if compiled is None or compiled.program is None:
+        return unless_overflowed(_walk(core, data, settings, prune))
+    check_n_jobs(settings.n_jobs)
+    run = compiled.program.run
+    if n <= compiled.task_size:
+        rows, failures = run(*feed.inputs(data, slice(0, n)))
+    else:
+        size = ceil(n / ceil(n / compiled.task_size))
+        parts = [slice(start, min(n, start + size)) for start in range(0, n, size)]
+        results = settings.ops(0).map(lambda part: run(*feed.inputs(data, part)), parts)
+        rows, failures = np.concatenate([rows for rows, _ in results]), sum(count for _, count in results)
+    if not failures:
+        return rows
+    undecided = np.flatnonzero(~np.isfinite(rows).all(axis=1))  # at a tie, pruning keeps both children
+    rows[undecided] = _walk(core, data[undecided], settings, prune)
+    return unless_overflowed(rows)
+
+
+def _walk(core: Core, data: Source, settings: Settings, prune: float) -> Host:
+    with np.errstate(all="ignore"):
+        return core.predict(settings.ops(len(data) * core.most_multiplications(prune)), data, prune)
+
+
+def _suits_a_program(core: Core, n: int, settings: Settings) -> bool:
+    if not takes_one_path(core, settings.prune):
+        return False
+    multiplications = core.most_multiplications(ONE_PATH)
+    if choose(settings.backend, n * multiplications) != "cpu":
+        return False
+    if n == 1 or n * multiplications < _SOON_READ:
+        return True
+    # A program reads a dense layer's weights again for each sample, where the walk reads them once for many.
+    dense = _dense_weights(core)
+    return dense < max(_CACHED_WEIGHTS, multiplications / 2, _SOON_READ / n)
+
+
+def _dense_weights(core: Core) -> int:
+    """Count the weights that serve one multiplication each, in one node of each network of each tree."""
+
+    def count(network: Network) -> int:
+        steps = [step for step in network.chain.nested() if isinstance(step, ConvStep)]
+        return sum(step.multiplications for step in steps if len(step.output_shape) == 1)
+
+    n_trees = 1 if isinstance(core, MLP) else core.plan.tree.n_trees
+    return sum(count(network) * min(n_trees, network.slots) for network in core.weights.networks)
+
+
+def _compiled(core: Core, feed: Feed, data: Source) -> _Compiled:
+    programs, key = _programs.get(core) or _programs.setdefault(core, {}), feed.key(data)
+    known = programs.get(key)
+    if not known or known.version != core.weights.version or known.table is not getattr(core, "table", None):
+        known = programs[key] = _Compiled(core, feed, data)
+    return known

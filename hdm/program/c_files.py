@@ -1,0 +1,140 @@
+"""A program as a C source file and its header. Users' text appears only in string literals, escaped."""
+
+import re
+from collections.abc import Sequence
+from textwrap import fill, indent
+from typing import NamedTuple
+
+from hdm.program.assembly import Assembly
+from hdm.program.c_syntax import PRELUDE, SCALARS, Renderer, literals
+from hdm.program.operations import Program
+from hdm.program.scratch import ALIGNMENT
+from hdm.program.syntax import Name
+from hdm_kernels.contract import Host
+
+_WIDTH = 120
+_OUTPUTS = {
+    "classes": "the probability of each class. Returns the position of the first most probable one",
+    "binary": "the probability that each output is 1. Returns 0",
+    "values": "the predicted values. Returns 0",
+    "points": "x and y of each point in pixels, and then the confidence from 0 to 1. Returns 0",
+}
+_PHOTO = [
+    "photo: bytes, row by row, with the channels of a pixel side by side: grey, RGB or RGBA.",
+    "size: its height, width and channels.",
+    "box: left, top, right and bottom, in pixels. If it is empty or off the photo, the points are NaN.",
+]
+_COLUMNS = {
+    "number": "a number",
+    "date": "a date, in seconds since 1970",
+    "text": "a position in {prefix}_categories_{number}",
+    "unused": "ignored",
+}
+
+
+class CFiles(NamedTuple):
+    source: str
+    header: str
+
+
+def c_files(program: Program, stem: str) -> CFiles:
+    """The public names start with `stem`, as far as that is a C identifier."""
+    prefix = re.sub(r"[^A-Za-z0-9_]", "_", stem)
+    if not prefix[:1].isalpha():
+        prefix = f"model_{prefix}"
+    assembly = Assembly(program)
+    inputs = ", ".join(f"const {SCALARS[buffer.dtype]} *{buffer.name}" for buffer in program.inputs)
+    signature = f"int {prefix}_predict({inputs}, float *output, void *scratch)"
+    lists = _lists_of_names(program, prefix)
+    return CFiles(_source(assembly, signature, lists), _header(program, assembly, prefix, signature, lists))
+
+
+def _lists_of_names(program: Program, prefix: str) -> dict[str, Sequence[str]]:
+    lists: dict[str, Sequence[str]] = {
+        f"{prefix}_{program.meaning}": program.names,
+        f"{prefix}_columns": [column.name for column in program.columns],
+    }
+    for number, column in enumerate(program.columns):
+        lists[f"{prefix}_categories_{number}"] = column.categories
+    return {name: texts for name, texts in lists.items() if texts}
+
+
+def _source(assembly: Assembly, signature: str, lists: dict[str, Sequence[str]]) -> str:
+    renderer = Renderer()
+    body = renderer.body(assembly.entry)
+    parts = [
+        "/* A model exported by hdm. Its header says how to call it; the code follows the weights. */\n" + PRELUDE,
+        *(_strings(name, texts) for name, texts in lists.items()),
+        *(_array(name, values) for name, values in assembly.arrays.items()),
+        *renderer.definitions.values(),
+        f"{signature};",
+        f"{signature}\n{{\n    uint8_t *memory = scratch;\n{body}\n}}",
+    ]
+    return "\n\n".join(part.rstrip() for part in parts) + "\n"
+
+
+def _array(pointer: Name, values: Host) -> str:
+    texts = literals(values, values.dtype.name)
+    per_line = _WIDTH // (max(map(len, texts)) + 2) - 1
+    lines = ("    " + ", ".join(texts[start : start + per_line]) + "," for start in range(0, len(texts), per_line))
+    head = f"static const {SCALARS[values.dtype.name]} {pointer.name}[{len(values)}] ALIGNED = {{"
+    return "\n".join([head, *lines, "};"])
+
+
+def _strings(name: str, texts: Sequence[str]) -> str:
+    return "\n".join(
+        [f"const char *const {name}[{len(texts)}] = {{", *(f"    {_quoted(text)}," for text in texts), "};"]
+    )
+
+
+def _quoted(text: str) -> str:
+    """Return a literal of the text in UTF-8. A question mark could start a trigraph."""
+    encoded = text.encode(errors="replace")
+    return (
+        '"'
+        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in encoded)
+        + '"'
+    )
+
+
+def _header(program: Program, assembly: Assembly, prefix: str, signature: str, lists: dict[str, Sequence[str]]) -> str:
+    macro = prefix.upper()
+    sizes = {"INPUTS": program.input.size, "OUTPUTS": program.output.size, "SCRATCH_BYTES": assembly.layout.size}
+    if program.meaning == "points":
+        del sizes["INPUTS"]
+        sizes["POINTS"] = program.output.size // 2
+    elif len(program.input.shape) == 3:
+        sizes |= dict(zip(("HEIGHT", "WIDTH", "CHANNELS"), program.input.shape, strict=True))
+    usage = [
+        "Predicts one sample.",
+        *_input_in_words(program, prefix),
+        f"output: {macro}_OUTPUTS floats, for {_OUTPUTS[program.meaning]}.",
+        f"scratch: {macro}_SCRATCH_BYTES bytes, aligned to {ALIGNMENT}. Each thread needs its own.",
+    ]
+    comment = indent("\n".join(fill(line, _WIDTH - 3, subsequent_indent="    ") for line in usage), " * ")
+    parts = [
+        f"/* A model exported by hdm. */\n#ifndef HDM_{prefix}_H\n#define HDM_{prefix}_H",
+        "#include <stdint.h>",
+        "\n".join(f"#define {macro}_{name} {size}" for name, size in sizes.items()),
+        '#ifdef __cplusplus\nextern "C" {\n#endif',
+        "\n".join(f"extern const char *const {name}[{len(texts)}]; /* UTF-8 */" for name, texts in lists.items()),
+        f"/*\n{comment}\n */\n{signature};",
+        "#ifdef __cplusplus\n}\n#endif",
+        "#endif",
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _input_in_words(program: Program, prefix: str) -> list[str]:
+    if program.meaning == "points":
+        return _PHOTO
+    start = f"input: {prefix.upper()}_INPUTS values on the scale of the training data"
+    if len(program.input.shape) == 3:
+        return [f"{start}, row by row, with the channels of a pixel side by side."]
+    if not any(column.kind != "number" for column in program.columns):
+        return [f"{start}, in the order of its columns."]
+    columns = [
+        f"    [{number}] {_COLUMNS[column.kind].format(prefix=prefix, number=number)}"
+        for number, column in enumerate(program.columns)
+    ]
+    return [f"{start}, in the order of {prefix}_columns. NaN is a gap, or an unknown category.", *columns]

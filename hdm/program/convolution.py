@@ -1,0 +1,160 @@
+"""The loops of convolutions and dense layers, where nearly all of the time goes."""
+
+from functools import reduce
+from itertools import product
+from math import ceil, prod
+from operator import add
+from typing import NamedTuple
+
+from hdm.program.operations import Convolve
+from hdm.program.routine import Routine
+from hdm.program.syntax import LANES, Expression, Name, Number, Type, maximum, minimum, sum_of_lanes
+
+_MOST_SUMS = 12  # which leaves room for the operands, where there are 16 vector registers
+_ENOUGH_SUMS = 8  # to keep two multipliers busy, when each takes four cycles
+_MOST_UNROLLED = 27  # taps, as in a first layer
+
+
+class Tile(NamedTuple):
+    """The outputs whose sums stay in registers together: adjacent pixels of a row, by vectors of channels."""
+
+    pixels: int
+    vectors: int
+
+
+def convolve(code: Routine, op: Convolve) -> str:
+    _, channels, taps = op.weights.shape
+    is_dense = op.window.image[:2] == (1, 1)
+    tile = _best_tile(op, code.most_lanes)
+    if is_dense and tile.vectors < 4 and taps >= 2 * code.most_lanes and taps > channels / 2:
+        _by_dot_products(code, op)
+    else:
+        _by_tiles(code, op, tile)
+    words = ["A dense layer" if is_dense else "A {}x{} convolution".format(*op.window.size)]
+    if op.pool != (1, 1):
+        words.append("a {}x{} max-pool".format(*op.pool))
+    if op.relu:
+        words.append("a ReLU")
+    return ", then ".join(words)
+
+
+def _best_tile(op: Convolve, lanes: int) -> Tile:
+    width, channels, area = op.window.grid[1] // op.pool[1], op.weights.shape[1], prod(op.pool)
+
+    def cycles(tile: Tile) -> float:
+        """Estimate the time for one vector of a row."""
+        sums, loads = tile.pixels * area * tile.vectors, tile.pixels * area + tile.vectors
+        return ceil(width / tile.pixels) * (max(sums, _ENOUGH_SUMS) + loads / 4) / tile.vectors
+
+    tiles = [
+        Tile(pixels, vectors)
+        for pixels in range(1, width + 1)
+        for vectors in range(1, _MOST_SUMS // (pixels * area) + 1)
+        if vectors == 1 or channels % (vectors * lanes) == 0
+    ]
+    return min(tiles, key=cycles)
+
+
+class _Ending:
+    """What turns a sum into an output."""
+
+    def __init__(self, code: Routine, op: Convolve) -> None:
+        self.steps = None if op.steps is None else code.array("steps", op.steps)
+        self.bias = code.array("bias", op.bias)
+        self.relu = op.relu
+
+    def __call__(self, total: Expression, channel: Expression) -> Expression:
+        vector = total.type.is_vector
+        if self.steps is not None:
+            total = total * self.steps.load(channel, vector)
+        total = total + self.bias.load(channel, vector)
+        return maximum(0, total) if self.relu else total
+
+
+def _sum_type(op: Convolve) -> str:
+    return "float32" if op.x.step is None else "int32"
+
+
+def _widened(value: Expression, element: str) -> Expression:
+    return (value if value.type.is_float else value.to("int32")).to(element)
+
+
+def _by_tiles(code: Routine, op: Convolve, tile: Tile) -> None:
+    """Lanes are output channels. Each weight that is loaded serves all pixels of a tile, before their pooling.
+
+    The weights are stored in panels of (taps, a tile's channels), so that they are read in order.
+    """
+    window, channels, element = op.window, op.weights.shape[1], _sum_type(op)
+    height, width = window.grid[0] // op.pool[0], window.grid[1] // op.pool[1]
+    _, image_width, depth = window.image
+    row_step, column_step = window.stride[0] * image_width * depth, window.stride[1] * depth
+    run = window.size[1] * depth  # the taps of one row of the window lie side by side
+    small = window.taps <= _MOST_UNROLLED
+
+    x = code.reads(op.x).pointer
+    panel = channels if channels % code.most_lanes else tile.vectors * code.most_lanes
+    weights = code.array("weights", op.weights.reshape(len(op.weights), -1, panel, window.taps).swapaxes(2, 3))
+    ending = _Ending(code, op)
+    y = code.writes(op.y)
+    places = list(product(range(op.pool[0]), range(tile.pixels * op.pool[1])))
+
+    with (
+        code.channel_loop(channels, tile.vectors) as channel,
+        code.loop("row", height) as row,
+        code.loop("column", width, step=tile.pixels) as column,
+    ):
+        if width % tile.pixels:  # the last tile overlaps the one before it
+            column = code.variable("left", minimum(column, width - tile.pixels))
+        sums: dict[tuple[int, int, int], Name] = {}
+        for (down, across), vector in product(places, range(tile.vectors)):
+            sums[down, across, vector] = code.variable(f"sum{len(sums)}", Number(Type(element, "vector"), 0))
+
+        start = channel if panel == channels else channel / panel * (panel * window.taps) + channel % panel
+        tile_weights = code.variable("tile_weights", weights + start)
+        corner = x + row * (op.pool[0] * row_step) + column * (op.pool[1] * column_step)
+        with code.loop("line", window.size[0], unrolled=small) as line, code.loop("tap", run, unrolled=small) as tap:
+            inputs = code.variable("in", corner + line * (image_width * depth) + tap)
+            first = (line * run + tap) * panel
+            for vector in range(tile.vectors):
+                weight = code.variable(
+                    f"weight{vector}", _widened(tile_weights.load(first + LANES * vector, True), element)
+                )
+                for down, across in places:
+                    total = sums[down, across, vector]
+                    code.assign(total, total + weight * inputs[down * row_step + across * column_step].to(element))
+
+        for pixel, vector in product(range(tile.pixels), range(tile.vectors)):
+            pooled = [
+                sums[down, across, vector].to("float32") for down, across in places if across // op.pool[1] == pixel
+            ]
+            start = channel + LANES * vector
+            y.write((row * width + column + pixel) * channels + start, ending(reduce(maximum, pooled), start))
+
+
+def _by_dot_products(code: Routine, op: Convolve) -> None:
+    """Lanes are inputs, for a dense layer with too few outputs to fill them, such as a router."""
+    _, channels, taps = op.weights.shape
+    element = _sum_type(op)
+    n_sums = 4 if taps >= 8 * code.most_lanes else 1
+    whole = taps - taps % (n_sums * code.most_lanes)
+
+    x = code.reads(op.x).pointer
+    weights = code.array("weights", op.weights)
+    ending = _Ending(code, op)
+    y = code.writes(op.y)
+
+    with code.loop("unit", channels) as unit:
+
+        def term(tap: Expression, vector: bool) -> Expression:
+            weight = weights.load(unit * taps + tap, vector)
+            return _widened(weight, element) * x.load(tap, vector).to(element)
+
+        sums = [code.variable(f"sum{number}", Number(Type(element, "vector"), 0)) for number in range(n_sums)]
+        with code.loop("tap", whole, step=LANES * n_sums) as tap:
+            for number, partial in enumerate(sums):
+                code.assign(partial, partial + term(tap + LANES * number, vector=True))
+        total = code.variable("total", sum_of_lanes(reduce(add, sums)))
+        if whole < taps:
+            with code.loop("tap", taps, start=whole) as tap:
+                code.assign(total, total + term(tap, vector=False))
+        y.write(unit, ending(total.to("float32"), unit))

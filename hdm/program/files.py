@@ -1,0 +1,39 @@
+"""Writing a program as C or as ONNX."""
+
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+from hdm.program.c_files import c_files
+from hdm.program.operations import Program
+from hdm_data.files import AnyPath, replacing
+
+
+def is_c(path: AnyPath) -> bool:
+    return Path(path).suffix == ".c"
+
+
+def files_of(path: AnyPath) -> list[Path]:
+    """Return the files that an export to `path` writes."""
+    if Path(path).suffix not in (".c", ".onnx"):
+        raise ValueError(f"cannot export to {path}: the name must end in .c or .onnx")
+    return [Path(path), Path(path).with_suffix(".h")] if is_c(path) else [Path(path)]
+
+
+def write(program: Program, path: AnyPath) -> None:
+    """If this fails, earlier files of those names stay whole."""
+    paths = files_of(path)
+    contents = [text.encode() for text in c_files(program, paths[0].stem)] if is_c(path) else [_as_onnx(program)]
+    with ExitStack() as drafts:
+        for target, content in zip(paths, contents, strict=True):
+            file = drafts.enter_context(replacing(target))
+            file.write(content)
+            file.flush()  # so that a full disk shows before either file is replaced
+
+
+def _as_onnx(program: Program) -> bytes:
+    if not find_spec("onnx"):
+        raise ValueError('writing ONNX needs the package onnx: pip install "hdm[onnx]"')
+    from hdm.program.onnx_model import onnx_model
+
+    return onnx_model(program)

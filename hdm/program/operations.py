@@ -1,0 +1,277 @@
+"""A program: plain operations on buffers of fixed sizes, which together predict one sample.
+
+An operation reads the buffer `x` and fills the buffer `y`, which nothing else writes. Its arrays have a first axis of
+slots: one for each node of the stage that it is in, or a single one outside the trees. Images are (height, width,
+channels), and a window's padding has been applied already, by `Pad`. Where a window meets a stack of images, the
+operation is applied to each of them.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Literal
+
+from hdm_kernels.contract import Host
+from hdm_kernels.geometry import Window
+
+
+class LoweringError(ValueError):
+    """A part of a model has no operations, such as a layer that is written in NumPy."""
+
+    def __init__(self, part: str, cause: str) -> None:
+        super().__init__(part, cause)
+
+    def __str__(self) -> str:
+        return "the model cannot be exported: {} {}".format(*self.args)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """The values between two operations. With a `step`, it holds whole numbers that stand for multiples of that."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    step: float | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    x: Buffer
+    y: Buffer
+
+    @property
+    def inputs(self) -> list[Buffer]:
+        """The buffers that it reads."""
+        return [value for name, value in vars(self).items() if isinstance(value, Buffer) and name != "y"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Operation):
+    """(x - offset) * scale along the last axis, in the precision of those arrays."""
+
+    offset: Host
+    scale: Host
+
+
+@dataclass(frozen=True, eq=False)
+class Unscale(Operation):
+    """x * scale + offset, in float64."""
+
+    offset: Host
+    scale: Host
+
+
+@dataclass(frozen=True, eq=False)
+class Encode(Operation):
+    """A table's row as scaled numbers. Number i is 1 if `x[column[i]]` is `category[i]`, and else 0.
+
+    Where the category is -1, it is the value itself, or `fill[i]` in place of NaN. It is then scaled, as by `Scale`.
+    """
+
+    column: Host
+    category: Host
+    fill: Host
+    offset: Host
+    scale: Host
+
+
+@dataclass(frozen=True, eq=False)
+class Pad(Operation):
+    """The image x in the middle of the larger y, with `fill` around it."""
+
+    fill: float
+
+    @property
+    def margins(self) -> tuple[int, int]:
+        return (self.y.shape[0] - self.x.shape[0]) // 2, (self.y.shape[1] - self.x.shape[1]) // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Convolve(Operation):
+    """A convolution or a dense layer; then a max-pool over tiles that do not overlap, and perhaps a ReLU."""
+
+    window: Window
+    weights: Host  # (slots, channels, taps)
+    bias: Host  # (slots, channels)
+    pool: tuple[int, int] = (1, 1)
+    relu: bool = False
+    steps: Host | None = None  # (slots, channels): for int8 weights, what a sum of 1 stands for
+
+
+@dataclass(frozen=True, eq=False)
+class ConvolveDepthwise(Operation):
+    """A convolution of each channel by itself."""
+
+    window: Window
+    weights: Host  # (slots, pixels under the window, channels)
+    bias: Host  # (slots, channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Operation):
+    """Each channel's maximum or mean under a window."""
+
+    window: Window
+    kind: Literal["max", "mean"]
+
+
+@dataclass(frozen=True, eq=False)
+class Normalize(Operation):
+    """Brings each group of adjacent channels to mean 0 and variance 1, then applies each channel's gain and bias."""
+
+    groups: int
+    epsilon: float
+    gain: Host  # (slots, channels)
+    bias: Host  # (slots, channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Activate(Operation):
+    function: Literal["relu", "sigmoid", "log_sigmoid", "tanh"]
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Operation):
+    """x + other."""
+
+    other: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Append(Operation):
+    """The values of x, followed by those of `other`."""
+
+    other: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Operation):
+    """x[index] * sign."""
+
+    index: Host  # (slots, outputs)
+    sign: Host  # (slots, outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Operation):
+    """The slot's row of `values`, whatever x holds."""
+
+    values: Host  # (slots, outputs)
+
+    @property
+    def inputs(self) -> list[Buffer]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Operation):
+    """exp(x) / sum(exp(x))."""
+
+
+@dataclass(frozen=True, eq=False)
+class Margin(Operation):
+    """By how much a confidence exceeds the threshold. That is x's one value, or the gap between its two greatest."""
+
+    threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class Measure(Operation):
+    """Widens the range (least, greatest) in y to hold all of x. It alone keeps its output from sample to sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Nodes that run the same operations, each with its own slot of the arrays: a level's leaves, or its other nodes.
+
+    For leaves, `result` is the prediction. For other nodes it holds the logits of all children but the last, whose
+    logit is 0, and the sample goes to the first child that has the greatest.
+    """
+
+    name: str
+    nodes: range
+    operations: list[Operation]
+    result: Buffer
+    arity: Host | None = None  # (slots,)
+    children: Host | None = None  # (slots, greatest arity): nodes of later stages
+
+    @property
+    def inputs(self) -> list[Buffer]:
+        """The buffers that it reads, and does not write itself."""
+        written = {operation.y for operation in self.operations}
+        read = [*(x for operation in self.operations for x in operation.inputs), self.result]
+        return list(dict.fromkeys(x for x in read if x not in written))
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Operation):
+    """Takes one path from each root to a leaf, and averages the leaves. A stage may read any earlier buffer.
+
+    If it is `strict`, a tie between children makes the result NaN, and so does a logit that is not finite.
+    """
+
+    roots: Host  # (trees,)
+    stages: list[Stage]
+    strict: bool = False
+
+    @property
+    def inputs(self) -> list[Buffer]:
+        """The buffers from outside that its stages read."""
+        written = {operation.y for stage in self.stages for operation in stage.operations}
+        return list(dict.fromkeys(x for stage in self.stages for x in stage.inputs if x not in written))
+
+
+@dataclass(frozen=True)
+class Column:
+    """One number of a table's row."""
+
+    name: str
+    kind: str = "number"  # or "date", "text" or "unused"
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`meaning` says what the outputs are, and `names` has those of the classes or the points."""
+
+    inputs: list[Buffer]
+    operations: list[Operation]
+    meaning: Literal["classes", "binary", "values", "points"] = "values"
+    names: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+
+    @property
+    def input(self) -> Buffer:
+        """The sample. Only the programs of a cascade have further inputs."""
+        return self.inputs[0]
+
+    @property
+    def output(self) -> Buffer:
+        return self.operations[-1].y
+
+    def all_operations(self) -> Iterator[Operation]:
+        """Yield the operations in the order in which they start, with those inside the trees."""
+        for operation in self.operations:
+            yield operation
+            if isinstance(operation, Forest):
+                for stage in operation.stages:
+                    yield from stage.operations
+
+    def rewritten(self, rewrite: Callable[[Operation], list[Operation]]) -> "Program":
+        """Return the program with each operation replaced by those that `rewrite` gives for it."""
+
+        def each(operations: list[Operation]) -> list[Operation]:
+            rewritten: list[Operation] = []
+            for operation in operations:
+                if isinstance(operation, Forest):
+                    stages = [replace(stage, operations=each(stage.operations)) for stage in operation.stages]
+                    operation = replace(operation, stages=stages)
+                rewritten += rewrite(operation)
+            return rewritten
+
+        return replace(self, operations=each(self.operations))

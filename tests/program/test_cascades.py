@@ -1,0 +1,76 @@
+"""Models of landmarks in C."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hdm
+from drawn import faces
+from shipped import SANITIZERS, WARNINGS, tool
+
+SAVED = Path(__file__).parent.parent / "store" / "format_1"
+MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "model.h"
+
+int main(void)
+{
+    int size[3];
+    float box[4], output[MODEL_OUTPUTS];
+    static uint8_t scratch[MODEL_SCRATCH_BYTES] __attribute__((aligned(64)));
+    while (fread(size, sizeof size, 1, stdin) && fread(box, sizeof box, 1, stdin)) {
+        size_t bytes = (size_t)(size[0] * size[1] * size[2]);
+        uint8_t *photo = malloc(bytes);
+        if (!fread(photo, bytes, 1, stdin) || model_predict(photo, size, box, output, scratch)) return 1;
+        fwrite(output, sizeof output, 1, stdout);
+        free(photo);
+    }
+    return 0;
+}
+"""
+
+
+def photo(side, channels):
+    tint = np.linspace(1, 0.5, channels)
+    return (faces(1, side=side)[0][0, :, :-5, None] * tint).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "compiler", "flags"),
+    [
+        ("cascade_auto", "gcc", []),
+        pytest.param("cascade_auto", "gcc", ["-O1", *SANITIZERS], marks=pytest.mark.slow),
+        pytest.param("cascade_paper", "clang", ["-O2", "-march=native"], marks=pytest.mark.slow),
+        pytest.param("ioda_landmarks", "gcc", ["-O2", "-DLANES=1"], marks=pytest.mark.slow),
+    ],
+)
+def test_the_c_finds_the_same_points_and_refuses_the_same_boxes(tmp_path, name, compiler, flags):
+    model = hdm.load(SAVED / f"{name}.h5").set_params(backend="numpy")
+    model.export(tmp_path / "model.c")
+    (tmp_path / "main.c").write_text(MAIN)
+    subprocess.run([tool(compiler), *WARNINGS, *flags, "main.c", "model.c", "-lm", "-omain"], cwd=tmp_path, check=True)
+
+    photos = [photo(72, 1), photo(300, 3), photo(72, 4)]
+    good = [[15, 10, 58, 62], [60, 40, 240, 250], [-10, 30, 40, 90]]
+    bad = [[50, 50, 10, 10], [10, 10, 10, 50], [500, 0, 540, 40], [0, 0, np.nan, 40], [-1e9, -1e9, 1e9, 1e9]]
+    requests = b"".join(
+        np.array(image.shape, np.int32).tobytes() + np.array(box, np.float32).tobytes() + image.tobytes()
+        for image, box in zip(photos + photos[:1] * len(bad), good + bad, strict=True)
+    )
+    answers = subprocess.run([tmp_path / "main"], input=requests, stdout=subprocess.PIPE, check=True).stdout
+    found, refused = np.split(np.frombuffer(answers, np.float32).reshape(len(good + bad), -1), [len(good)])
+
+    points, confidence = model.predict(photos, good, return_confidence=True)
+    np.testing.assert_allclose(found[:, :-1], points.reshape(len(good), -1), atol=0.02)
+    np.testing.assert_allclose(found[:, -1], confidence, atol=1e-3)
+    assert np.isnan(refused[:, :-1]).all() and not refused[:, -1].any()
+
+
+@pytest.mark.parametrize(("name", "int8"), [("model.onnx", None), ("model.c", [np.zeros((9, 9))])])
+def test_onnx_and_int8_are_refused(tmp_path, name, int8):
+    with pytest.raises(ValueError, match="only as C"):
+        hdm.load(SAVED / "cascade_auto.h5").export(tmp_path / name, int8)
+    assert list(tmp_path.iterdir()) == []
