@@ -6,6 +6,7 @@ from hdm_data.discovery import read, read_splits, splits
 from hdm_data.hdf5 import hdf5_kind
 from hdm_data.rows import Rows
 from hdm_data.tables.encoding import TableEncoding
+from hdm_data.tables.options import TableOptions
 
 __all__ = [
     "Column",
@@ -13,6 +14,7 @@ __all__ = [
     "Dataset",
     "Rows",
     "TableEncoding",
+    "TableOptions",
     "convert",
     "hdf5_kind",
     "read",

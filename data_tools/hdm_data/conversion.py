@@ -15,6 +15,7 @@ from hdm_data.landmarks import LandmarkSet, holds_landmarks, landmark_splits, re
 from hdm_data.landmarks import converted as converted_landmarks
 from hdm_data.names import SPLITS
 from hdm_data.rows import Array, blocks
+from hdm_data.tables.options import TableOptions
 from hdm_data.tables.roles import Target
 
 Splits = Mapping[str | None, Dataset] | Mapping[str | None, LandmarkSet]
@@ -30,6 +31,7 @@ def convert(
     target: Target = None,
     image_shape: Sequence[int] | None = None,
     resize: Resize = "crop",
+    table_options: TableOptions | None = None,
     report: Report | None = None,
 ) -> Splits:
     """Write every split that the paths hold to `out`, and return what was read, lazily."""
@@ -43,7 +45,9 @@ def convert(
         sets = landmarks
     else:
         refuse_overwriting(out, input_files(found))
-        sets = read_splits(found, target=target, image_shape=image_shape, resize=resize, lazy=True)
+        sets = read_splits(
+            found, target=target, image_shape=image_shape, resize=resize, table_options=table_options, lazy=True
+        )
     write_hdf5(out, sets, report)
     return sets
 

@@ -48,6 +48,13 @@ class Column(NamedTuple):
     gaps: int = 0
 
 
+class Identifiers(NamedTuple):
+    """The column of a table that names its rows."""
+
+    name: str
+    values: NDArray[Any]  # texts, as they were typed
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     samples: Any  # an array, or a table's DataFrame; when read lazily, `Rows` whose slices are these
@@ -61,6 +68,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     white: float | None = None  # the value in 16-bit or float images that is read as 255
     resize: Resize | None = None  # how images got their shape; None if cropping and stretching would give the same
+    identifiers: Identifiers | None = None
 
     @property
     def source(self) -> str:

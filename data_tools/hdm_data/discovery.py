@@ -16,6 +16,7 @@ from hdm_data.names import SPLITS, Source, notes_on_split, standing_for
 from hdm_data.photos import is_photo
 from hdm_data.rows import loaded, reshaped
 from hdm_data.sources import sources_at
+from hdm_data.tables.options import TableOptions
 from hdm_data.tables.reader import read_table
 from hdm_data.tables.roles import Features, Target
 
@@ -48,6 +49,7 @@ def read(
     white: White = None,
     resize: Resize = "crop",
     labels_as_text: bool = False,
+    table_options: TableOptions | None = None,
     lazy: bool = False,
 ) -> Dataset:
     """Read files and folders as one data set.
@@ -72,13 +74,23 @@ def read(
         distorts them.
     labels_as_text
         With `features`, keep a table's labels as typed even if all are numbers, for a model whose classes are text.
+    table_options
+        The columns to drop or to take as categories, the words for gaps, and so on.
     lazy
         Leave the samples on the disk, as `Rows`.
     """
     found = existing(paths)
     with reported(some(found)):
         sources = _of_split([source for path in found for source in _chosen(path, split)], split)
-        data = _read(sources, target, features, image_shape, white, resize, labels_as_text, lazy)
+        options = table_options or TableOptions()
+        if len(sources) == 1 and sources[0].format == "table":
+            data = read_table(sources[0].path, target, features, labels_as_text, lazy, options)
+        else:
+            data = _read(sources, target, features, image_shape, white, resize, lazy)
+            if unused := [name for name in options.given if features is None or name not in options.spelling]:
+                raise DataError(
+                    f"{data.source} is not a table in text, Excel or Parquet, so {unused[0]} does not apply"
+                )
         if target not in (None, "") and features is None and data.columns is None:
             raise DataError(f"{data.source} is not a table, so it has no column {target!r}")
         samples = data.samples if lazy else loaded(data.samples, data.source)
@@ -92,11 +104,14 @@ def read_splits(
     target: Target = None,
     image_shape: Sequence[int] | None = None,
     resize: Resize = "crop",
+    table_options: TableOptions | None = None,
     lazy: bool = False,
 ) -> dict[str | None, Dataset]:
     """Read every split, each with the target, the columns, the image shape and the white of the first."""
     head, *rest = splits(paths)
-    first = read(paths, head, target=target, image_shape=image_shape, resize=resize, lazy=lazy)
+    first = read(
+        paths, head, target=target, image_shape=image_shape, resize=resize, table_options=table_options, lazy=lazy
+    )
     found = {head: first}
     shape = first.samples.shape[1:]
     is_grey = first.format == "images" and len(shape) == 2
@@ -110,6 +125,7 @@ def read_splits(
             white=first.white or "bytes",
             resize=resize,
             labels_as_text=first.labels is not None and first.labels.dtype.kind in "UO",
+            table_options=table_options,
             lazy=lazy,
         )
         if is_grey and data.format == "images":
@@ -148,7 +164,6 @@ def _read(
     image_shape: Sequence[int] | None,
     white: White,
     resize: Resize,
-    labels_as_text: bool,
     lazy: bool,
 ) -> Dataset:
     first, formats = sources[0], {source.format for source in sources}
@@ -160,6 +175,4 @@ def _read(
         return read_cifar([source.path for source in sources])
     if len(sources) > 1:
         raise DataError(f"expected one data set, and found several: {some(sources)}; name one of them")
-    if first.format == "table":
-        return read_table(first.path, target, features, labels_as_text, lazy)
     return converted.read_split(first.path, first.member, target, features)

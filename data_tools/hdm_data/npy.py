@@ -24,8 +24,8 @@ def members(path: Path) -> list[str]:
     if found := [name.removesuffix(".npy") for name in names if name.endswith(".npy") and "__MACOSX" not in name]:
         return found
     if "[Content_Types].xml" in names or "content.xml" in names:
-        raise DataError(f"{path} is a workbook or another office document; save it as CSV")
-    raise DataError(f"{path} is a zip archive without NumPy arrays; unpack it")
+        raise DataError(f"{path} is a workbook or another office document that is not read; save it as .xlsx or CSV")
+    raise DataError(f"{path} is a zip archive without NumPy arrays, or just one table; unpack it")
 
 
 def read_header(path: Path, member: str = "") -> Header:

@@ -7,9 +7,10 @@ from hdm_data.dataset import DataError
 
 _NOT_READ = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded; for CIFAR-10, download the binary version",
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar": "an archive, and not of an IDX file; unpack it",
-    rb"\xd0\xcf\x11\xe0": "a workbook or another office document; save it as CSV",
-    rb"PAR1\x15": "a Parquet file; save it as CSV",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar": (
+        "an archive, and not of a table or an IDX file; unpack it"
+    ),
+    rb"\xd0\xcf\x11\xe0": "an old workbook or another office document; save it as .xlsx or CSV",
     rb"\0...ftyp(hei|mif1|avif)": "a HEIC or AVIF photo; save it as JPEG or PNG",
     rb"\0...(ftyp|moov|mdat)|RIFF....AVI |\x1aE\xdf\xa3|\0\0\x01[\xb3\xba]": "a video; save its frames as images",
     rb"%PDF-": "a PDF document, not data",

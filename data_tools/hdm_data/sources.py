@@ -12,9 +12,11 @@ from hdm_data.image_folders import classes_of, image_sets
 from hdm_data.names import Source, split_of
 from hdm_data.photos import SUFFIXES, is_photo
 from hdm_data.signatures import refuse_known_format
+from hdm_data.tables.binary import is_parquet, is_workbook
+from hdm_data.tables.lines import TEXT_SUFFIXES, TextFile, zipped_table
 from hdm_data.text import decode
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".data")  # in a folder, other text is a README or a licence
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zip)$")
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".mpg")
 _DEEPEST = 2  # some tools unpack each file into a folder, and torchvision uses MNIST/raw
 
@@ -25,12 +27,15 @@ def sources_at(path: Path) -> list[Source]:
     head = read_bytes(path, 4096)
     if not head:
         raise DataError(f"{path} is empty: it has 0 bytes")
-    if format := _binary_format(path):
+    if is_parquet(path) or is_workbook(path):
+        return [Source("table", path, split_of(path.name))]
+    if not zipped_table(path) and (format := _binary_format(path)):
         if format == "HDF5" and hdf5.hdf5_kind(path) == "model":
             raise DataError(f"{path} is a model, not data")
         return _in_file(format, path, split_of(path.name))
     if is_photo(path):
         return [Source("images", path, None)]
+    head = TextFile(path).head(4096)
     refuse_known_format(path, head)
     text = decode(head)
     if "\0" in text.partition("\n")[0] or re.search("[\1-\10]", text):
@@ -93,7 +98,8 @@ def _in_folder(folder: Path) -> list[Source]:
             f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz, "
             "and no tables, images, or CIFAR-10, NumPy or HDF5 files"
         )
-    chosen = _chosen(folder, list(formats))
+    # A workbook beside other data is most often their description.
+    chosen = _chosen(folder, [file for file in formats if not is_workbook(file)] or list(formats))
     folder_split = None if any(split for _, split in chosen) else split_of(folder.name)
     found = [source for file, split in chosen for source in _in_file(formats[file], file, split or folder_split)]
     both = {"train", "test"} <= {source.split for source in found}  # Kaggle adds a sample_submission.csv
@@ -101,6 +107,10 @@ def _in_folder(folder: Path) -> list[Source]:
 
 
 def _format_in_folder(file: Path) -> str | None:
+    if _COMPRESSED.sub("", file.name.lower()).endswith(TEXT_SUFFIXES) and _COMPRESSED.search(file.name.lower()):
+        return "table"
+    if is_parquet(file) or is_workbook(file):
+        return "table"
     format = _binary_format(file)
     if format == "NumPy" and file.suffix.lower() != ".npz" and read_bytes(file, 4) == npy.ZIP_MAGIC:
         return None
@@ -109,7 +119,7 @@ def _format_in_folder(file: Path) -> str | None:
             return None if hdf5.hdf5_kind(file) == "model" else format
         except DataError:
             return format
-    return format or ("table" if file.suffix.lower() in _TABLE_SUFFIXES else None)
+    return format or ("table" if file.suffix.lower() in TEXT_SUFFIXES else None)
 
 
 def _chosen(folder: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
@@ -118,9 +128,9 @@ def _chosen(folder: Path, files: list[Path]) -> list[tuple[Path, str | None]]:
     depth = {file: sum("ubyte" not in name for name in names) for file, names in between.items()}
     top = min(depth.values())
     found: dict[tuple[str, str | None], Path] = {}
-    for file in sorted(files, key=lambda file: (file.suffix == ".gz", file)):
+    for file in sorted(files, key=lambda file: (bool(_COMPRESSED.search(file.name)), file)):
         if depth[file] == top:
-            name = re.sub(r"\W|_", "", file.name.lower().removesuffix(".gz"))
+            name = re.sub(r"\W|_", "", _COMPRESSED.sub("", file.name.lower()))
             twin = found.setdefault((name, split_of(file.name, *between[file])), file)
             if between[twin][:top] != between[file][:top]:
                 raise DataError(f"{folder} has a data set in each of several subfolders; name one of them")

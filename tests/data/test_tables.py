@@ -15,6 +15,7 @@ from hdm_data.landmarks import holds_landmarks
 from hdm_data.tables import lines, scan
 from hdm_data.tables.cells import clean
 from hdm_data.tables.layout import find_layout
+from hdm_data.tables.lines import TextFile
 from hdm_data.tables.records import Records
 
 CLEAN = "town,size,rooms,label\nZürich,1.5,3,flat\nBern,,4,house\nZürich,-0.25,2,flat\nBern,12.75,NA,house\n"
@@ -358,6 +359,6 @@ def test_pandas_finds_the_cells_that_were_checked(tmp_path_factory, delimiter, c
         data = read(path, features=[Column("u", "text"), Column("v", "text")])
     except DataError:
         return
-    texts = [text for _, text in Records(find_layout(path, ["u"]), keep_empty=True)]
+    texts = [text for _, text in Records(find_layout(TextFile(path), ["u"]), keep_empty=True)]
     checked = [next(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)) for text in texts]
     assert data.samples.astype(object).fillna("").to_numpy().tolist() == [list(map(clean, row[:2])) for row in checked]

@@ -14,6 +14,7 @@ from hdm_data.dataset import DataError, some
 
 # Among numbers, "-" and "none" are gaps too; among texts they are often categories.
 TEXT_GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?:[ T]\d.*)?")
 _TRUTHS = {"true": "True", "false": "False"}
 
 
@@ -76,9 +77,14 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(values, np.float64)
 
 
-def seconds_of(dates: Iterable[Any]) -> NDArray[np.float64]:
-    """Return dates or ISO 8601 texts as seconds since 1970, and NaN for anything else. No zone means UTC."""
+def seconds_of(dates: Iterable[Any], format: str | None = None) -> NDArray[np.float64]:
+    """Return dates, or texts in ISO 8601 or `format`, as seconds since 1970; else NaN. No zone means UTC."""
     import pandas as pd
 
-    times = pd.to_datetime(pd.Series(dates), format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
-    return np.asarray((times.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    series = pd.Series(dates)
+    times = pd.to_datetime(series, format=format or "ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
+    seconds = np.array((times.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    if format:
+        in_iso = np.isnan(seconds) & series.astype(str).str.fullmatch(ISO_DATE).to_numpy(bool, na_value=False)
+        seconds[in_iso] = seconds_of(series[in_iso])
+    return seconds

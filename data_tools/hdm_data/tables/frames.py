@@ -156,16 +156,26 @@ def _column(series: Any, name: str, expected: kinds.Expected, notes: list[str]) 
     except TypeError:
         raise DataError(f"column {name!r} holds lists or other objects, not numbers, text or dates") from None
     cells = [clean(value) for value in distinct]
-    if expected is None and held == "categorical":
+    if expected is None and holds_codes(series):
         expected = "categories"
-    elif expected is None and held == "string" and all(cell.isdecimal() for cell in cells):
-        expected = "categories"  # digits that were made text on purpose, such as postal codes
-        if len(cells) > _FEW_CODES:
+        if held == "string" and len(cells) > _FEW_CODES:
             notes.append(f"column {name!r} has whole numbers as text, which are categories; convert any quantity")
     texts = kinds.Texts()
     codes = texts.add(cells, positions, np.arange(len(series)))
     column, lookup = kinds.settle_kind(kinds.Origin(), name, texts, expected, notes)
     return column, kinds.looked_up(lookup, codes)
+
+
+def holds_codes(series: Any, date_format: str | None = None) -> bool:
+    """Whether a column's type says that it has categories, or it has digits that were made text on purpose."""
+    from pandas.api.types import infer_dtype
+
+    held = infer_dtype(series)
+    if held != "string":
+        return bool(held == "categorical")
+    cells = series.dropna().unique()
+    are_dates = date_format and np.isfinite(seconds_of(cells, date_format)).all()
+    return not are_dates and all(clean(cell).isdecimal() for cell in cells)
 
 
 def _leave_out_identifiers(matrix: NDArray[Any], columns: list[Column], notes: list[str]) -> None:

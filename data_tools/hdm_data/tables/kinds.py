@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hdm_data.dataset import FEW_CLASSES, Column, DataError, some
 from hdm_data.names import words_of
-from hdm_data.tables.cells import TEXT_GAPS, folded, seconds_of
+from hdm_data.tables.cells import ISO_DATE, TEXT_GAPS, folded, seconds_of
 from hdm_data.text import cell_value, is_infinite, why_not_a_number
 
 # What is known of a column before it is read. A model's columns have their kinds; "categories" is a frame's own word
@@ -23,7 +23,6 @@ Expected = Literal["number", "text", "date", "unused", "categories"] | None
 CODE = re.compile(r"0\d+|\d{16,}")  # digits that a number would not keep as they are
 _FEW = 10
 _TRUTHS = {"False": 0.0, "True": 1.0}
-_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([ T]\d.*)?")
 _OTHER_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d|\d{4})( \d.*)?")
 _DRESSED_NUMBER = re.compile(
     r"\(?[-+]?[$€£¥]? ?-?(\d{1,3}([., ']\d{3})+|\d+)([.,]\d+)?(?P<unit> ?[^\d\s()+-]{1,5})?[)-]?"
@@ -32,13 +31,15 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IG
 
 
 class Origin(NamedTuple):
-    """Where cells come from: a file, whose lines count from 1, or a frame, whose rows count from 0."""
+    """Where cells come from: text, whose lines count from 1, or a frame, whose rows count from 0."""
 
     path: Path | None = None
     decimal_comma: bool = False
+    date_format: str | None = None
+    unit: str = "row"
 
     def place(self, line: int) -> str:
-        return f"line {line}" if self.path else f"row {line}"
+        return f"{self.unit} {line}"
 
     def error(self, line: int, name: str, cause: str) -> DataError:
         file = f"{self.path}, " if self.path else ""
@@ -79,11 +80,13 @@ def looked_up(lookup: NDArray[np.float64], codes: NDArray[Any]) -> NDArray[np.fl
     return values
 
 
-def refuse_totals(path: Path, texts: Texts, last_line: int) -> None:
+def refuse_totals(origin: Origin, texts: Texts, last_line: int) -> None:
     if len(texts.lines) > 1 and texts.lines[-1] == last_line:
         word = next(reversed(texts.codes))
         if _TOTAL.fullmatch(word):
-            raise DataError(f"{path}, line {last_line}: {word!r} seems to begin a row of totals; remove it")
+            raise DataError(
+                f"{origin.path}, {origin.place(last_line)}: {word!r} seems to begin a row of totals; remove it"
+            )
 
 
 def settle_kind(
@@ -93,11 +96,12 @@ def settle_kind(
     cells = list(texts.codes)
     if expected == "text":
         return as_categories(name, texts)
-    if expected == "date" or (expected is None and _are_dates(texts)):
-        seconds = seconds_of(cells)
+    if expected == "date" or (expected is None and _are_dates(texts, origin.date_format)):
+        seconds = seconds_of(cells, origin.date_format)
         if np.isnan(seconds).any():
             code = int(np.isnan(seconds).argmax())
-            raise origin.error(texts.lines[code], name, f"{cells[code][:40]!r} is not a date such as 2024-01-31")
+            form = f"of the format {origin.date_format}" if origin.date_format else "such as 2024-01-31"
+            raise origin.error(texts.lines[code], name, f"{cells[code][:40]!r} is not a date {form}")
         return Column(name, "date"), seconds
     truths = _TRUTHS if expected == "number" else {}
     values = [truths.get(cell, cell_value(cell, origin.decimal_comma)) for cell in cells]
@@ -143,9 +147,13 @@ def _same_number(cells: Iterable[str], value_of: Callable[[str], float | None]) 
     return None
 
 
-def _are_dates(texts: Texts) -> bool:
-    dated = sum(count for cell, count in zip(texts.codes, texts.counts, strict=True) if _ISO_DATE.fullmatch(cell))
-    return dated > 0.9 * sum(texts.counts)
+def _are_dates(texts: Texts, format: str | None) -> bool:
+    """With a format, a column of other-looking dates counts even if few fit, so that a wrong format is an error."""
+    cells = list(texts.codes)
+    dated = np.array([bool(ISO_DATE.fullmatch(cell) or (format and _OTHER_DATE.fullmatch(cell))) for cell in cells])
+    if format and cells:
+        dated |= np.isfinite(seconds_of(cells, format))
+    return bool(np.dot(dated, texts.counts) > 0.9 * sum(texts.counts))
 
 
 def _are_mistakes(texts: Texts, words: list[int], numbers: list[int]) -> bool:
@@ -167,7 +175,8 @@ def _are_mistakes(texts: Texts, words: list[int], numbers: list[int]) -> bool:
 def _notes_on_categories(name: str, texts: Texts) -> list[str]:
     cells = list(texts.codes)
     if cells and all(map(_OTHER_DATE.fullmatch, cells)):
-        return [f"column {name!r} is read as text; for dates, write {cells[0]!r} in the form 2024-01-31"]
+        advice = f"write {cells[0]!r} in the form 2024-01-31, or give their --date-format"
+        return [f"column {name!r} is read as text; for dates, {advice}"]
     if len(cells) > _FEW and len(cells) > 0.9 * sum(texts.counts):
         return [f"column {name!r} has another text in nearly every row, like a name or an identifier"]
     spellings = defaultdict(list)
@@ -179,10 +188,14 @@ def _notes_on_categories(name: str, texts: Texts) -> list[str]:
     return []
 
 
+def named_like_an_identifier(name: str) -> bool:
+    words = words_of(name)
+    return words[-1:] in (["id"], ["uuid"]) or words == ["index"] or name == "Unnamed: 0"
+
+
 def is_identifier(column: Column, read_values: Callable[[], NDArray[Any]], notes: list[str]) -> bool:
     """Say whether a column is named like an identifier and has another whole number or text in each row."""
-    words = words_of(column.name)
-    if not words or (words[-1] not in ("id", "uuid") and words != ["index"] and column.name != "Unnamed: 0"):
+    if not named_like_an_identifier(column.name):
         return False
     values = read_values()
     if not len(np.unique(values)) == len(values) > 1 or (values % 1).any():

@@ -4,13 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
 from hdm_data.tables.cells import clean
-from hdm_data.tables.lines import file_encoding, numbered_lines
+from hdm_data.tables.lines import TextFile
 from hdm_data.text import Row, Sheet, parse_sheet
 
 _HEAD, _HEAD_LINES = 2**17, 8  # the characters, and the fewest lines, that the layout is found from
@@ -19,7 +18,7 @@ _TOP, _SAMPLE = 20, 100  # the rows that may hold the header, and those that sho
 
 class Layout(NamedTuple):
     sheet: Sheet  # the first rows
-    encoding: str
+    file: TextFile
     header: list[str] | None  # a cell for each column
     width: int
     skipped: int  # the lines above the data
@@ -31,11 +30,11 @@ class Layout(NamedTuple):
         return [row.cells[position] for row in rows if row.line > self.skipped and position < len(row.cells)]
 
 
-def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
+def find_layout(file: TextFile, known: Collection[str] = (), gap_words: Collection[str] = ()) -> Layout:
     """Find the header, which a row is if it has one of the `known` names, or if it is unlike the rows below it."""
-    encoding = file_encoding(path)
-    sheet = parse_sheet(path, _head(path, encoding))
-    rows = sheet.rows[:_SAMPLE]
+    path = file.path
+    sheet = parse_sheet(path, _head(file))
+    rows = [Row(row.line, ["NA" if cell in gap_words else cell for cell in row.cells]) for row in sheet.rows[:_SAMPLE]]
     if not rows:
         raise DataError(f"{path} is empty")
     usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
@@ -43,7 +42,7 @@ def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
     numeric = _numeric_columns(sheet, rows, usual)
     top = _top(sheet, rows, usual, numeric)
     notes = []
-    if encoding == "cp1252":
+    if file.encoding == "cp1252":
         notes.append("the text is not UTF-8, and is read as Windows-1252; if letters look wrong, save it as UTF-8")
     if top:
         notes.append(f"lines above the table, left out ({top}): {' '.join(rows[0].cells).strip()[:40]!r}")
@@ -52,19 +51,19 @@ def find_layout(path: Path, known: Collection[str] = ()) -> Layout:
         notes.append(
             f"line {first.line} is read as data: there is no header, and columns are named by position, from 0"
         )
-        return Layout(sheet, encoding, None, usual, rows[top - 1].line if top else 0, notes)
-    header = _header(sheet, first, below, usual)
+        return Layout(sheet, file, None, usual, rows[top - 1].line if top else 0, notes)
+    header = _header(sheet, sheet.rows[top], below, usual)
     limits.COLUMNS.check(len(header), path)
     beyond_doubt = _counts(sheet, first, below) and (len(header) > 4 or not header[0])
     if any(_is_number(sheet, cell) for cell in header) and not beyond_doubt:
         notes.append(f"line {first.line} is taken as the header, though it has numbers")
-    return Layout(sheet, encoding, header, len(header), first.line, notes)
+    return Layout(sheet, file, header, len(header), first.line, notes)
 
 
-def _head(path: Path, encoding: str) -> str:
+def _head(file: TextFile) -> str:
     lines = []
     size = 0
-    for number, line in numbered_lines(path, encoding):
+    for number, line in file:
         lines.append(line)
         size += len(line)
         if size > _HEAD and (number >= _HEAD_LINES or size > limits.LINE.value):

@@ -1,44 +1,109 @@
-"""A table's file as numbered lines of text."""
+"""A table's file as numbered lines of text. The file may be compressed, or a workbook."""
 
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import IO, Any
 
 from hdm_data import limits
 from hdm_data.dataset import DataError
+from hdm_data.files import read_bytes
 from hdm_data.text import NOT_TEXT, encoding_of
 
+TEXT_SUFFIXES = (".csv", ".tsv", ".data")  # in a folder or an archive, other text is a README or a licence
+
 _SAMPLE = 2**18  # bytes
+_COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 
 
-def file_encoding(path: Path) -> str:
-    """Return the encoding of a file of any size, going by its first part that is not plain ASCII."""
-    with path.open("rb") as file:
-        while sample := bytearray(file.read(_SAMPLE)):
-            if sample.isascii():
-                continue
-            # Two ASCII bytes at an even length end a character, in UTF-8 and UTF-16 alike.
-            while not sample[-2:].isascii() and (pair := file.read(2)):
-                sample += pair
-            encoding = encoding_of(bytes(sample))
-            if encoding is None:
-                raise DataError(f"{path} {NOT_TEXT}; save it as UTF-8")
-            return encoding
-    return "utf-8"
+def zipped_table(path: Path) -> str | None:
+    """Return the name of a zip archive's table, if it has just one."""
+    if read_bytes(path, 2) != b"PK" or not zipfile.is_zipfile(path):
+        return None
+    with _unpacking(path), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if "__MACOSX" not in name and not name.endswith("/")]
+    tables = names if len(names) == 1 and names[0].endswith(".txt") else []
+    tables = tables or [name for name in names if name.lower().endswith(TEXT_SUFFIXES)]
+    return tables[0] if len(tables) == 1 and not any(name.endswith(".npy") for name in names) else None
 
 
-def numbered_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number, from 1."""
-    longest = limits.LINE.value
-    number = 0
-    with path.open(encoding=encoding) as file:
-        try:
-            while line := file.readline(longest + 1):
-                number += 1
-                if len(line) > longest:
-                    raise limits.LINE.error(f"{path}, line {number},")
-                if "\0" in line:
-                    raise DataError(f"{path}, line {number}: it has a NUL character, so it is not text")
-                yield number, line
-        except UnicodeDecodeError as error:
-            number += 1 + error.object[: error.start].count(b"\n")
-            raise DataError(f"{path}, line {number}: the encoding changes here; save all of it as UTF-8") from None
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
+    """Report what the decompressors raise. bz2 raises a plain OSError, and zipfile a RuntimeError for a password."""
+    try:
+        yield
+    except (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise DataError(f"{path} is an archive that is damaged or cut off: {error}") from None
+
+
+class TextFile:
+    """The text of a file, which is unpacked as it is read. `content`, if given, stands in for the file's bytes."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path = path
+        self._content = content
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        if self._content is not None:
+            yield io.BytesIO(self._content)
+            return
+        head = read_bytes(self.path, 8)
+        module = next((module for signature, module in _COMPRESSIONS.items() if re.match(signature, head)), io)
+        with _unpacking(self.path), ExitStack() as stack:
+            if member := zipped_table(self.path):
+                archive = stack.enter_context(zipfile.ZipFile(self.path))
+                yield stack.enter_context(archive.open(member))
+            else:
+                yield stack.enter_context(module.open(self.path, "rb"))
+
+    def head(self, count: int) -> bytes:
+        with self._open() as file:
+            return file.read(count)
+
+    @cached_property
+    def encoding(self) -> str:
+        """The encoding of a file of any size, going by its first part that is not plain ASCII."""
+        with self._open() as file:
+            while sample := bytearray(file.read(_SAMPLE)):
+                limits.UNPACKED.check(file.tell(), self.path)
+                if sample.isascii():
+                    continue
+                # Two ASCII bytes at an even length end a character, in UTF-8 and UTF-16 alike.
+                while not sample[-2:].isascii() and (pair := file.read(2)):
+                    sample += pair
+                encoding = encoding_of(bytes(sample))
+                if encoding is None:
+                    raise DataError(f"{self.path} {NOT_TEXT}; save it as UTF-8")
+                return encoding
+        return "utf-8"
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number, from 1."""
+        path, longest, room = self.path, limits.LINE.value, limits.UNPACKED.value
+        number = 0
+        with self._open() as raw, io.TextIOWrapper(raw, self.encoding) as file:
+            try:
+                while line := file.readline(longest + 1):
+                    number += 1
+                    room -= len(line)
+                    if room < 0:
+                        raise limits.UNPACKED.error(path)
+                    if len(line) > longest:
+                        raise limits.LINE.error(f"{path}, line {number},")
+                    if "\0" in line:
+                        raise DataError(f"{path}, line {number}: it has a NUL character, so it is not text")
+                    yield number, line
+            except UnicodeDecodeError as error:
+                number += 1 + error.object[: error.start].count(b"\n")
+                raise DataError(f"{path}, line {number}: the encoding changes here; save all of it as UTF-8") from None

@@ -1,4 +1,4 @@
-"""CSV, TSV and their relatives as data sets."""
+"""Tables as data sets: CSV and its relatives, workbooks and Parquet files."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,33 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data import limits
-from hdm_data.dataset import Column, DataError, Dataset, some, text_labels
+from hdm_data.dataset import Column, DataError, Dataset, Identifiers, some, text_labels
 from hdm_data.rows import Rows, blocks
 from hdm_data.tables import kinds, roles
 from hdm_data.tables.cells import Names, narrowed
 from hdm_data.tables.frames import TableRows
-from hdm_data.tables.layout import Layout, find_layout
-from hdm_data.tables.records import Records
+from hdm_data.tables.opening import TableFile, Wanted, open_table
+from hdm_data.tables.options import TableOptions
 from hdm_data.tables.roles import Features, Target
-from hdm_data.tables.scan import scan
-
-_MANY_VALUES = 200  # a column that begins with more distinct numbers holds a quantity, not classes
 
 
-def read_table(path: Path, target: Target, features: Features, labels_as_text: bool, lazy: bool) -> Dataset:
+def read_table(
+    path: Path, target: Target, features: Features, labels_as_text: bool, lazy: bool, options: TableOptions
+) -> Dataset:
     if not lazy:
         limits.MEMORY.check(path.stat().st_size, path)
-    taken = features if isinstance(features, Sequence) else ()
-    known = [name for name in (target, *(column.name for column in taken)) if isinstance(name, str)]
-    layout = find_layout(path, [name for name in known if name.lstrip("-0123456789")])
-    notes = list(layout.notes)
-    names = roles.column_names(layout, target, features, notes)
-    if taken:
-        table, chosen, place = _for_model(layout, names, target, taken, labels_as_text, lazy, notes)
+    notes: list[str] = []
+    file = open_table(path, target, features, options, lazy, notes)
+    if isinstance(features, Sequence) and features:
+        table, chosen, place = _for_model(file, target, features, labels_as_text, options, notes)
     else:
-        targets = [list(names)[place] for place in roles.possible_targets(list(names.values()), target)]
-        table = _Table(Records(layout, keep_empty=target == ""), names, {}, targets, lazy, notes)
-        chosen, place = _for_training(table, target, features, notes)
+        table, chosen, place = _for_training(file, target, features, options, notes)
+    if place is not None and options.skip_unlabelled:
+        table.leave_out_gaps(place, notes)
     labels = None if place is None else table.labels(place, notes)
     columns = tuple(table.columns[k] for k in chosen)
     return Dataset(
@@ -46,38 +42,26 @@ def read_table(path: Path, target: Target, features: Features, labels_as_text: b
         columns=columns,
         target=None if place is None else table.columns[place].name,
         notes=tuple(notes),
+        identifiers=table.identifiers,
     )
 
 
 class _Table:
     """The columns that were read, with their kinds settled.
 
-    `names`, `expected` and `targets` go by a column's position in the file, and the methods by its place among those
-    that were read. `targets` are the columns that may hold the labels.
+    `wanted` goes by a column's position in the file, and the methods by its place among those that were read.
     """
 
-    def __init__(
-        self,
-        records: Records,
-        names: dict[int, str],
-        expected: dict[int, kinds.Expected],
-        targets: list[int],
-        lazy: bool,
-        notes: list[str],
-    ) -> None:
-        sheet = records.layout.sheet
-        as_text = {position for position, kind in expected.items() if kind != "number"}
-        as_text |= _spelling_may_matter(records.layout, names.keys() - expected.keys(), targets)
-        self.path = sheet.path
-        self._origin = kinds.Origin(sheet.path, sheet.decimal_comma)
-        self._codes, texts, self.lines = scan(records, names, as_text, lazy)
-        notes += sheet.doubts() + records.notes
+    def __init__(self, file: TableFile, wanted: Wanted, notes: list[str]) -> None:
+        self.path = file.path
+        (self._codes, texts, self.lines), self._origin, expected = file.scan(wanted, notes)
         for column_texts in texts.values():
-            kinds.refuse_totals(self.path, column_texts, self.lines[-1])
-        self.columns = [Column(name, "number") for name in names.values()]
-        self._texts = {place: texts[position] for place, position in enumerate(names) if position in texts}
+            kinds.refuse_totals(self._origin, column_texts, self.lines[-1])
+        self.columns = [Column(name, "number") for name in wanted.names.values()]
+        self.identifiers: Identifiers | None = None
+        self._texts = {place: texts[position] for place, position in enumerate(wanted.names) if position in texts}
         self._lookups: dict[int, NDArray[Any]] = {}
-        for place, (position, name) in enumerate(names.items()):
+        for place, (position, name) in enumerate(wanted.names.items()):
             if position in texts:
                 settled = kinds.settle_kind(self._origin, name, texts[position], expected.get(position), notes)
                 self.columns[place], self._lookups[place] = settled
@@ -107,13 +91,36 @@ class _Table:
         codes = np.concatenate([block[:, place].astype(np.float64) for _, block in blocks(self._codes)])
         return kinds.looked_up(self._lookups[place], codes) if place in self._lookups else codes
 
+    def leave_out_gaps(self, place: int, notes: list[str]) -> None:
+        """Leave out the rows that have a gap in this column."""
+        missing, name = np.isnan(self.values(place)), self.columns[place].name
+        if missing.all():
+            raise DataError(f"{self.path}: the target {name!r} is missing in every row")
+        if not missing.any():
+            return
+        notes.append(
+            f"rows without a target, left out ({missing.sum():,}): {self._origin.unit} {some(self.lines[missing])}"
+        )
+        codes, kept = self._codes, np.flatnonzero(~missing)
+
+        def read(start: int, stop: int) -> NDArray[Any]:
+            rows = kept[start:stop]
+            return codes[rows[0] : rows[-1] + 1][rows - rows[0]] if len(rows) else codes[:0]
+
+        self._codes = Rows((len(kept), codes.shape[1]), codes.dtype, read)
+        self.lines = self.lines[kept]
+        if self.identifiers:
+            self.identifiers = self.identifiers._replace(values=self.identifiers.values[kept])
+        self._count_gaps()
+
     def labels(self, place: int, notes: list[str]) -> NDArray[Any]:
         column = self.columns[place]
         if column.gaps:
             lines = self.lines[np.isnan(self.values(place))]
             raise DataError(
-                f"{self.path}, {'lines' if len(lines) > 1 else 'line'} {some(lines)}: "
-                f"the target {column.name!r} is missing; fill or remove such rows, or choose another target"
+                f"{self.path}, {self._origin.unit}{'s' if len(lines) > 1 else ''} {some(lines)}: "
+                f"the target {column.name!r} is missing; fill or remove such rows (--skip-unlabelled leaves them out), "
+                "or choose another target"
             )
         if column.kind == "date":
             raise DataError(f"{self.path}: the target {column.name!r} holds dates; choose another target")
@@ -126,44 +133,61 @@ class _Table:
         return values if (values % 1).any() or np.abs(values).max() >= 2**53 else values.astype(np.int64)
 
 
-def _spelling_may_matter(layout: Layout, positions: set[int], targets: list[int]) -> set[int]:
-    """Return the columns to read as text even if they have only numbers: codes such as 007, and possible classes."""
-    rows = [row.cells for row in layout.sheet.rows if row.line > layout.skipped]
-    coded = {k for cells in rows for k, cell in enumerate(cells) if len(cell) > 1 and kinds.CODE.fullmatch(cell)}
-    classes = {position for position in targets if len(set(layout.first_cells(position))) <= _MANY_VALUES}
-    return (coded | classes) & positions
-
-
 def _for_model(
-    layout: Layout,
-    names: dict[int, str],
+    file: TableFile,
     target: Target,
     features: Sequence[Column],
     labels_as_text: bool,
-    lazy: bool,
+    options: TableOptions,
     notes: list[str],
 ) -> tuple[_Table, list[int], int | None]:
     """Read only a model's features and its target, and return their places."""
-    path, positions, listed = layout.sheet.path, list(names), list(names.values())
-    wanted = [column for column in features if column.kind != "unused"]
-    found = [positions[place] for place in Names(listed).require(path, [column.name for column in wanted])]
-    place = roles.find_target(path, listed, target, optional=True)
+    positions, listed = list(file.names), list(file.names.values())
+    used = [column for column in features if column.kind != "unused"]
+    found = [positions[place] for place in Names(listed).require(file.path, [column.name for column in used])]
+    place = roles.find_target(file.path, listed, target, optional=True)
     absent = place is None or positions[place] in found or any(column.name == listed[place] for column in features)
     labelled = [] if place is None or absent else [positions[place]]
     order = {position: place for place, position in enumerate(sorted(found + labelled))}
-    expected: dict[int, kinds.Expected] = {k: column.kind for k, column in zip(found, wanted, strict=True)}
+    expected: dict[int, kinds.Expected] = {k: column.kind for k, column in zip(found, used, strict=True)}
     if labelled and labels_as_text:
         expected[labelled[0]] = "text"
-    names = names | {position: column.name for position, column in zip(found, wanted, strict=True)}
-    numeric = [position for position in order if expected.get(position, "number") == "number"]
-    records = Records(layout._replace(sheet=layout.sheet.with_columns(set(numeric))), keep_empty=not labelled)
-    table = _Table(records, {position: names[position] for position in order}, expected, labelled, lazy, notes)
+    names = file.names | {position: column.name for position, column in zip(found, used, strict=True)}
+    wanted = Wanted({k: names[k] for k in order}, expected, labelled, keep_empty=not labelled, alone=True)
+    table = _Table(file, wanted, notes)
+    if (identifier := roles.find_identifier(file.path, file.names, found, options.identifier)) is not None:
+        name = file.names[identifier]
+        table.identifiers = Identifiers(name, file.cells(identifier, wanted.keep_empty))
     filled = labelled and table.columns[order[labelled[0]]].gaps < len(table.lines)
     return table, [order[position] for position in found], order[labelled[0]] if filled else None
 
 
-def _for_training(table: _Table, target: Target, count: Features, notes: list[str]) -> tuple[list[int], int | None]:
-    """Return the places of the features and the target. With `count` columns, all are features."""
+def _for_training(
+    file: TableFile, target: Target, count: Features, options: TableOptions, notes: list[str]
+) -> tuple[_Table, list[int], int | None]:
+    """Read all that is not dropped, and return the places of the features and the target.
+
+    With `count` columns, all are features.
+    """
+    dropped = roles.find_columns(file.path, file.names, options.drop, "to drop")
+    categorical = roles.find_columns(file.path, file.names, options.categorical, "to take as categories")
+    names = {position: name for position, name in file.names.items() if position not in dropped}
+    if not names:
+        raise DataError(f"{file.path}: all of its columns are dropped")
+    if dropped and target not in (None, ""):  # a position counts the dropped columns too
+        (position,) = roles.find_columns(file.path, file.names, [target], "for the target")
+        target = file.names[position]
+        if position in dropped:
+            raise DataError(f"{file.path}: column {target!r} is the target, and cannot be dropped")
+    targets = [list(names)[place] for place in roles.possible_targets(list(names.values()), target)]
+    expected: dict[int, kinds.Expected] = {position: "text" for position in categorical if position in names}
+    table = _Table(file, Wanted(names, expected, targets, keep_empty=target == ""), notes)
+    return table, *_features_and_target(table, target, count, notes)
+
+
+def _features_and_target(
+    table: _Table, target: Target, count: Features, notes: list[str]
+) -> tuple[list[int], int | None]:
     columns = table.columns
     kept = list(range(len(columns)))
     while len(kept) > 1 and columns[kept[-1]].gaps == len(table.lines) and columns[kept[-1]].name == str(kept[-1]):

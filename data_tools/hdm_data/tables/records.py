@@ -11,7 +11,6 @@ from itertools import chain
 
 from hdm_data.dataset import DataError, some
 from hdm_data.tables.layout import Layout
-from hdm_data.tables.lines import numbered_lines
 
 _COMMENT = re.compile(r"#\s|```")
 
@@ -36,9 +35,9 @@ class Records:
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
         self._odd_lines = {}
-        sheet, encoding, header, width, skipped, _ = self.layout
+        sheet, file, header, width, skipped, _ = self.layout
         delimiter = sheet.delimiter
-        lines = numbered_lines(sheet.path, encoding)
+        lines = iter(file)
         # Most lines are plainly rows: they have no quotes, and do not begin as a comment, a gap or the header does.
         splits_plainly = delimiter != " " and not sheet.wrapper and width > 1
         first_name = header[0] if header else ""

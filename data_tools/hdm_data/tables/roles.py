@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hdm_data.dataset import Column, DataError, some
 from hdm_data.tables.cells import Names, folded
+from hdm_data.tables.kinds import named_like_an_identifier
 from hdm_data.tables.layout import Layout
 
 Target = str | int | None
@@ -69,6 +70,25 @@ def find_target(source: object, names: list[str], target: Target, optional: bool
     if place is None and not optional:
         raise DataError(f"{source} has no column {target!r} for the target; its columns are {some(names, 12)}")
     return place
+
+
+def find_columns(source: object, names: dict[int, str], wanted: Sequence[str | int], purpose: str) -> list[int]:
+    """Return the positions in the file of some columns, each of which is found as a target is."""
+    listed, positions = list(names.values()), []
+    for name in wanted:
+        place = find_target(source, listed, name, optional=True)
+        if place is None:
+            raise DataError(f"{source} has no column {name!r} {purpose}; its columns are {some(listed, 12)}")
+        positions.append(list(names)[place])
+    return positions
+
+
+def find_identifier(source: object, names: dict[int, str], features: list[int], wanted: str | bool) -> int | None:
+    """Return the position of the column that names the rows. Unless it is given, it is none of `features`."""
+    if isinstance(wanted, str):
+        return find_columns(source, names, [wanted], "for the identifier")[0]
+    found = [position for position, name in names.items() if wanted and named_like_an_identifier(name)]
+    return next((position for position in found if position not in features), None)
 
 
 def possible_targets(names: list[str], target: Target) -> set[int]:

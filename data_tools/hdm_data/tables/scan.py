@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from hdm_data.dataset import DataError
 from hdm_data.rows import Array, Disk, Header, Rows, joined
 from hdm_data.tables.cells import TEXT_GAPS, clean, narrowed
-from hdm_data.tables.kinds import Texts
+from hdm_data.tables.kinds import Origin, Texts
 from hdm_data.tables.records import Records
-from hdm_data.text import Sheet
+from hdm_data.text import Sheet, cell_value
 
 _BLOCK = 2**23  # characters
 
@@ -23,9 +23,12 @@ class Scan(NamedTuple):
     lines: NDArray[np.int64]
 
 
-def scan(records: Records, names: dict[int, str], as_text: Collection[int], lazy: bool) -> Scan:
+def scan_text(
+    records: Records, names: dict[int, str], as_text: Collection[int], gap_words: Collection[str], lazy: bool
+) -> Scan:
     """Read the columns at the positions that `names` has. If lazy, the numbers go to a temporary file."""
     sheet = records.layout.sheet
+    origin = Origin(sheet.path, sheet.decimal_comma, unit="line")
     while True:
         texts = {position: Texts() for position in as_text}
         disk = Disk() if lazy else None
@@ -33,7 +36,8 @@ def scan(records: Records, names: dict[int, str], as_text: Collection[int], lazy
         lines: list[NDArray[np.int64]] = []
         for numbers, block in _blocks(records):
             known = len(texts)
-            part = narrowed(_matrix(sheet, names, _parse(sheet, block, names, texts), numbers, texts))
+            frame = _parse(sheet, block, names, texts, TEXT_GAPS)
+            part = narrowed(_matrix(origin, names, frame, numbers, texts, gap_words))
             if parts and len(texts) > known:  # a column that began with numbers has text, so its numbers are text too
                 as_text = set(texts)
                 break
@@ -43,6 +47,31 @@ def scan(records: Records, names: dict[int, str], as_text: Collection[int], lazy
             if not parts:
                 raise DataError(f"{sheet.path} has a header and no rows")
             return Scan(joined(parts), texts, np.concatenate(lines))
+
+
+def scan_frame(
+    origin: Origin, frame: Any, names: dict[int, str], as_text: Collection[int], gap_words: Collection[str]
+) -> Scan:
+    """Do the same for a pandas frame, whose columns have types."""
+    import pandas as pd
+
+    columns = {}
+    for position, name in names.items():
+        column = frame.iloc[:, position]
+        column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+        if column.dtype == object and not all(map(pd.api.types.is_scalar, column)):
+            raise DataError(f"{origin.path}: column {name!r} holds lists or other objects; drop it")
+        is_plain = column.dtype.kind in "iuf" and position not in as_text
+        columns[position] = column.astype(np.float64 if is_plain else object)
+    texts = {position: Texts() for position in as_text}
+    rows = np.arange(len(frame))
+    matrix = narrowed(_matrix(origin, names, pd.DataFrame(columns), rows, texts, gap_words))
+    return Scan(joined([matrix]), texts, rows)
+
+
+def cells_as_typed(records: Records, position: int) -> NDArray[Any]:
+    frames = (_parse(records.layout.sheet, block, [position], [position], ()) for _, block in _blocks(records))
+    return np.concatenate([frame[position].fillna("").str.strip().to_numpy(object) for frame in frames])
 
 
 def _blocks(records: Records) -> Iterator[tuple[NDArray[np.int64], bytes]]:
@@ -61,7 +90,9 @@ def _blocks(records: Records) -> Iterator[tuple[NDArray[np.int64], bytes]]:
         yield np.array(numbers), "".join(rows).encode()
 
 
-def _parse(sheet: Sheet, block: bytes, positions: Collection[int], as_text: Collection[int]) -> Any:
+def _parse(
+    sheet: Sheet, block: bytes, positions: Collection[int], as_text: Collection[int], gaps: Collection[str]
+) -> Any:
     import pandas as pd
 
     exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)  # earlier ones may miss the last bit
@@ -72,7 +103,7 @@ def _parse(sheet: Sheet, block: bytes, positions: Collection[int], as_text: Coll
         header=None,
         usecols=list(positions),
         dtype=dict.fromkeys(as_text, object) or None,
-        na_values=TEXT_GAPS,
+        na_values=gaps,
         keep_default_na=False,
         skip_blank_lines=False,
         skipinitialspace=True,
@@ -82,25 +113,43 @@ def _parse(sheet: Sheet, block: bytes, positions: Collection[int], as_text: Coll
 
 
 def _matrix(
-    sheet: Sheet, names: dict[int, str], frame: Any, lines: NDArray[np.int64], texts: dict[int, Texts]
+    origin: Origin,
+    names: dict[int, str],
+    frame: Any,
+    lines: NDArray[np.int64],
+    texts: dict[int, Texts],
+    gap_words: Collection[str],
 ) -> NDArray[Any]:
+    gap_values = [value for word in gap_words if (value := cell_value(word, origin.decimal_comma)) is not None]
     for position, dtype in frame.dtypes.items():
         if dtype.kind not in "iuf":
-            frame[position] = _coded(sheet, frame[position], lines, texts)
+            frame[position] = _coded(origin, frame[position], lines, texts, {*map(clean, gap_words)}, gap_values)
+        elif gap_values:
+            frame[position] = frame[position].mask(frame[position].isin(gap_values))
     matrix = frame.to_numpy()
     if matrix.dtype.kind == "f" and np.isinf(matrix).any():
         row, column = np.argwhere(np.isinf(matrix))[0]
-        name = names[frame.columns[column]]
-        raise DataError(f"{sheet.path}, line {lines[row]}, column {name!r}: the number is infinite")
+        raise origin.error(lines[row], names[frame.columns[column]], "the number is infinite")
     return matrix
 
 
-def _coded(sheet: Sheet, column: Any, lines: NDArray[np.int64], texts: dict[int, Texts]) -> NDArray[np.float64]:
+def _coded(
+    origin: Origin,
+    column: Any,
+    lines: NDArray[np.int64],
+    texts: dict[int, Texts],
+    gap_words: Collection[str],
+    gap_values: Collection[float],
+) -> NDArray[np.float64]:
     """Return the numbers in a column that pandas could not read as such, or else the codes of its texts."""
     positions, distinct = column.factorize()
     cells = [clean(cell) for cell in distinct.tolist()]
+    if gap_words:
+        cells = [
+            "" if cell in gap_words or cell_value(cell, origin.decimal_comma) in gap_values else cell for cell in cells
+        ]
     if column.name not in texts:
-        values = [sheet.value(cell) for cell in cells]
+        values = [cell_value(cell, origin.decimal_comma) for cell in cells]
         if None not in values:
             return np.array([*values, np.nan])[positions]
     return texts.setdefault(column.name, Texts()).add(cells, positions, lines)
