@@ -33,13 +33,22 @@ class _ShownActivity(Activity):
         self.bar, self.title, self.start = bar, title, time.perf_counter()
         self.task = bar.add_task(title, total=None, note="")
         self.compiled = 0
+        self.last = 0, self.start  # the progress and the time at the last line
 
     def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
         self.bar.update(self.task, completed=done, total=total)
         if record:
             figures = ", ".join(text.format(record[name]) for name, text in _FIGURES.items() if name in record)
             unit, number = next(iter(record.items()))
-            self.bar.console.print(f"{unit} {number:3}  {time.perf_counter() - self.start:6.1f} s  {figures}")
+            seconds = time.perf_counter() - self.start
+            self.bar.console.print(f"{unit} {number:3}  {seconds:6.1f} s  {figures}{self._time_left(done, total)}")
+
+    def _time_left(self, done: int, total: int) -> str:
+        """Go by the pace since the last line, since the time before the first includes compiling."""
+        (before, then), self.last = self.last, (done, time.perf_counter())
+        if not 0 < before < done < total:
+            return ""
+        return f"; {(self.last[1] - then) * (total - done) / (done - before):.0f} s left"
 
     def compiling(self, busy: bool) -> None:
         self.compiled += busy

@@ -1,7 +1,7 @@
 """What every reader returns, and what it raises."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -69,6 +69,7 @@ class Dataset:
     white: float | None = None  # the value in 16-bit or float images that is read as 255
     resize: Resize | None = None  # how images got their shape; None if cropping and stretching would give the same
     identifiers: Identifiers | None = None
+    spelling: Mapping[str, Any] = field(default_factory=dict)  # as `TableOptions.spelling`
 
     @property
     def source(self) -> str:

@@ -15,10 +15,11 @@ from hdm.checks.report import Comparison, GradientReport
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.errors import check_choice, check_real
-from hdm.estimators import ioda_setup, tree_setup
+from hdm.estimators import ioda_setup, tree_data, tree_options
 from hdm.estimators.base import Estimator
 from hdm.estimators.dhm import BaseDHM
 from hdm.estimators.ioda import BaseIODA
+from hdm.estimators.tree_fitting import new_tree
 from hdm.inputs.targets import positions
 from hdm.landmarks.estimators import LandmarkCascade, LandmarkIODA
 from hdm.landmarks.inputs import count_images
@@ -29,6 +30,7 @@ from hdm.options.run import RunOptions
 from hdm.progress import activity
 from hdm.training.array_task import Examples
 from hdm.training.ioda import Phase
+from hdm.training.ladder.trainer import untrained_ladder
 from hdm.training.run import Run
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels import get_ops
@@ -160,16 +162,22 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
 def _tree_loss(estimator: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tuple[TreeLoss, Examples]:
     classifies = is_classifier(estimator)
     if hasattr(estimator, "predictor_"):
-        predictor = estimator.predictor_
+        predictor = estimator.predictor_.within(estimator.budget)
         model, objective = cast(TreeModel, predictor.core), estimator.recipe_["objective"]
         samples = predictor.query(X)[1]
         examples = Examples(samples, _encoded(y, predictor.output), np.ones(len(samples)))
     else:
-        setup = tree_setup.set_up(estimator, classifies, X, y, None, rng, _new_run(rng, "numpy"))
-        model, objective, examples = setup.model, setup.recipe.objective, setup.training
+        options, run = vars(estimator), _new_run(rng, "numpy")
+        data = tree_data.read_data(estimator, classifies, tree_data.Given(X, y), rng, run)
+        if data.problem.is_image and tree_options.suits_a_ladder(options):
+            model, objective = untrained_ladder(data.problem, data.output.size, rng), "each"
+        else:
+            model, recipe = new_tree(options, data, rng, run)
+            objective = recipe.objective
+        examples = data.training
         if model.table is not None:  # leaves that differ widely give gradients well clear of rounding
             model.table = rng.dirichlet(np.ones(model.table.shape[1] + 1), len(model.table))[:, 1:]
-    loss = TreeLoss(model, tree_setup.loss_of(vars(estimator), classifies), objective)
+    loss = TreeLoss(model, tree_options.loss_of(vars(estimator), classifies), objective)
     return loss, examples.select(rng.permutation(len(examples.data))[:_SAMPLES])
 
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from hdm.landmarks.options import Augmentation, CascadeChoice, CascadeDesign, Mirroring
 from hdm.options.ioda import IodaChoice, IodaDesign
-from hdm.options.training import Recipe, Validation
-from hdm.options.trees import ClassWeights, Decoding, Pruning, TreeChoice, TreeDesign, TreeRecipe, TreeSize
+from hdm.options.training import Recipe, Remembering, Validation
+from hdm.options.trees import Budget, ClassWeights, Decoding, Pruning, TreeChoice, TreeDesign, TreeRecipe, TreeSize
 
 _GROUPS = (
-    *(TreeChoice, CascadeChoice, IodaChoice, Recipe, Validation),
-    *(TreeSize, Pruning, Decoding, TreeDesign, TreeRecipe, ClassWeights),
+    *(TreeChoice, CascadeChoice, IodaChoice, Recipe, Validation, Remembering),
+    *(TreeSize, Pruning, Decoding, Budget, TreeDesign, TreeRecipe, ClassWeights),
     *(CascadeDesign, Augmentation, Mirroring, IodaDesign),
 )
 

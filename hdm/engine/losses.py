@@ -103,3 +103,7 @@ class SquaredError(Loss):
 def known_error(prediction: Host, target: Host) -> Host:
     """Return prediction - target, and 0 where the target is missing."""
     return np.where(np.isnan(target), 0.0, np.subtract(prediction, target, dtype=np.float64, order="C"))
+
+
+def default_loss(classifies: bool, smoothing: float = 0.0) -> Loss:
+    return NegativeLogLikelihood(smoothing) if classifies else SquaredError()

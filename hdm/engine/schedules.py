@@ -18,5 +18,6 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": _cosine,
     "one_cycle": _one_cycle,
     "linear": lambda done: 1 - done,
+    "triangle": lambda done: min(0.01 + done / 0.05, (1 - done) / 0.95),
     "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
 }

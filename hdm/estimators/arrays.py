@@ -18,6 +18,7 @@ class ArrayEstimator(Estimator[Predictor]):
 
     input_shape_ = Fitted("format.shape")
     n_features_in_ = Fitted("format.n_features")
+    held_out_score_ = Fitted("report.held_out")
 
     @property
     def feature_names_in_(self) -> Host:
@@ -55,6 +56,53 @@ class ArrayEstimator(Estimator[Predictor]):
             The mean for a sample; for a tree, at the current `prune`.
         """
         return self._fitted().multiplications(X, self._settings())
+
+    def features(self, X: Any) -> Host:
+        """Compute what the model has made of each sample before it decides, for use in another model.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, features)
+            Those that all of a tree's paths share, for each tree in turn; with exits, those of the largest network.
+
+        Examples
+        --------
+        >>> hdm.DHMClassifier(epochs=1).fit(X, y).features(X[:3]).ndim
+        2
+        """
+        return self._fitted().features(X, self._settings())
+
+    def explain(self, X: Any) -> Host:
+        """Estimate each column's or pixel's part in each prediction, as Shapley values.
+
+        A sample's parts add up to its probabilities or values, less `baseline_`: those of a typical sample.
+
+        Parameters
+        ----------
+        X : array or table
+            As in `fit`. A sample costs 16 predictions for each column, and an image about 260.
+
+        Returns
+        -------
+        ndarray of shape (n, n_features, ...) or (n, height, width, ...)
+            The last axes are those of one sample's `predict_proba` or, for values, `predict`.
+
+        Examples
+        --------
+        >>> model = hdm.DHMClassifier(epochs=1).fit(X, y)
+        >>> np.allclose(model.baseline_ + model.explain(X[:3]).sum(axis=1), model.predict_proba(X[:3]), atol=1e-5)
+        True
+        """
+        return self._fitted().explain(X, self._settings())
+
+    @property
+    def baseline_(self) -> Host:
+        return self._fitted().baseline(self._settings())
 
 
 class ClassesEstimator(ClassifierMixin, ArrayEstimator):

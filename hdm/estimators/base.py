@@ -37,7 +37,7 @@ class Fitted:
 
     def __set__(self, estimator: "Estimator[Any]", value: Any) -> None:
         *parents, name = self._path.split(".")
-        holder = attrgetter(".".join(parents))(estimator._fitted()) if parents else estimator._fitted()
+        holder = attrgetter(".".join(parents))(estimator.predictor_) if parents else estimator.predictor_
         setattr(holder, name, value)
 
 
@@ -88,7 +88,7 @@ class Estimator(PickledByPublicName, BaseEstimator, Generic[Model]):
     def _fitted(self) -> Model:
         if "predictor_" not in vars(self):
             check_is_fitted(self)
-        return self.predictor_
+        return self.predictor_.within(getattr(self, "budget", None))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an HDF5 file, for `hdm.load`.

@@ -1,30 +1,21 @@
 """The Deep Hierarchical Machine (DHM), a neural decision tree, as a classifier and as a regressor."""
 
-import warnings
 from typing import Any, ClassVar, Self, cast
 
-import numpy as np
 from scipy import sparse
 
-from hdm.errors import CollapseWarning
 from hdm.estimators.arrays import ArrayEstimator, ClassesEstimator, ValuesEstimator
 from hdm.estimators.base import Fitted
 from hdm.estimators.parameters import with_options
-from hdm.estimators.tree_setup import TreeSetup, set_up
+from hdm.estimators.tree_data import Given
+from hdm.estimators.tree_fitting import fit_tree
+from hdm.estimators.tree_options import suits_auto
 from hdm.machine import Machine
-from hdm.models.predictor import Predictor, Routing
 from hdm.models.tree_model import TreeModel
 from hdm.options.run import RunOptions
-from hdm.options.training import Validation
-from hdm.options.trees import ONE_PATH, ClassWeights, Decoding, Pruning, TreeChoice, TreeDesign, TreeRecipe
-from hdm.training.array_task import ArrayTask
-from hdm.training.loop import train
-from hdm.training.run import Run
-from hdm.training.tree_task import training_cost
+from hdm.options.training import Remembering, Validation, WarmStart
+from hdm.options.trees import Budget, ClassWeights, Decoding, Pruning, TreeChoice, TreeDesign, TreeRecipe
 from hdm_kernels.contract import Host, Index
-
-_LEAF_USE_SAMPLES = 5000
-_IDLE_LEAF, _RARE_CLASS = 0.002, 0.01  # shares of the samples
 
 
 class BaseDHM(ArrayEstimator):
@@ -33,46 +24,47 @@ class BaseDHM(ArrayEstimator):
     architecture_ = Fitted("core.plan.architecture")
     leaf_use_ = Fitted("routing.leaf_use")
     score_histograms_ = Fitted("routing.score_histograms")
+    max_multiplications_ = Fitted("core.plan.path_cost.multiplications")
+    design_notes_ = Fitted("report.notes")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train a new model.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Train a new model or, with `warm_start`, the fitted one.
 
         Parameters
         ----------
         X : array of shape (n, features), (n, height, width) or (n, height, width, channels)
             Of any real type and scale; the model learns its own scaling. A pandas, polars or Arrow frame may have text,
-            dates and gaps. A list of Pillow images is read as their files would be.
+            dates and gaps. A list of image files or Pillow images is read as `hdm train` reads them.
             A large memory-mapped array or HDF5 dataset is streamed.
         y : array of shape (n,), or for regression (n, ...)
             Each sample's label, or its values.
         sample_weight : array of shape (n,), default=None
             How much each sample counts.
+        X_val, y_val : like `X` and `y`, default=None
+            A validation set of your own, in place of `validation_fraction`.
 
         Returns
         -------
         self
         """
-        self._train(lambda run: self._fit(X, y, sample_weight, run))
+        given = Given(X, y, sample_weight, X_val, y_val)
+        self._train(lambda run: fit_tree(self, self._classifies, given, self._provenance({}, []), run))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, run: Run) -> Predictor:
-        rng = np.random.default_rng(run.seed)
-        setup = set_up(self, self._classifies, X, y, sample_weight, rng, run)
-        model, recipe, samples = setup.model, setup.recipe, setup.training.data
-        ops = run.training_ops(recipe.epochs * len(samples), training_cost(model.plan, recipe))
-        with run.activity("Training") as progress:
-            task = ArrayTask(model, ops, run.communicator, setup.loss, recipe, setup.training, setup.validation)
-            history = train(task, recipe, run.seed, run, progress.report)
-            task.finish()
-            ends = model.apply(ops, samples[rng.permutation(len(samples))[:_LEAF_USE_SAMPLES]], ONE_PATH)
-        tree = model.plan.tree
-        leaf_use = np.bincount(ends.ravel(), minlength=tree.n_nodes)[tree.leaves] / len(ends)
-        if not run.communicator.rank:
-            _warn_of_collapse(setup, leaf_use)
-        provenance = self._provenance(dict(vars(recipe)), history)
-        return Predictor(
-            provenance, setup.format, setup.scaling, model, setup.output, Routing(leaf_use, task.histograms)
-        )
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = suits_auto(vars(self))
+        return tags
+
+    @property
+    def feature_importances_(self) -> Host:
+        importances = self._fitted().report.importances
+        if importances is None:
+            raise AttributeError(
+                f"this {type(self).__name__} has no feature_importances_, since it takes images or thousands of "
+                "columns, or was fitted by hdm 0.1.0; explain(X) works for any model"
+            )
+        return importances
 
     def _tree_model(self) -> TreeModel:
         return cast(TreeModel, self._fitted().core)
@@ -130,32 +122,7 @@ class BaseDHM(ArrayEstimator):
         return paths.sum(axis=0)[self.architecture_.tree.leaves] / paths.shape[0]
 
 
-def _warn_of_collapse(setup: TreeSetup, leaf_use: Host) -> None:
-    tree = setup.model.plan.tree
-    roots = tree.root[tree.leaves]
-    used, available = np.bincount(roots, leaf_use >= _IDLE_LEAF), np.bincount(roots)
-    needed = np.minimum(available, _leaves_needed(setup))
-    if (used < needed).mean() >= 0.5:  # in a forest, a few plain trees do no harm
-        worst = (used - needed).argmin()
-        warnings.warn(
-            f"{'the tree' if tree.n_trees == 1 else f'tree {worst}'} "
-            f"collapsed onto {used[worst]:.0f} of its {available[worst]} leaves; "
-            "try more epochs, a higher balance, or a lower learning_rate or tolerance",
-            CollapseWarning,
-            stacklevel=6,
-        )
-
-
-def _leaves_needed(setup: TreeSetup) -> int:
-    """A constant leaf predicts one class, so each class that is not rare needs one. Otherwise two will do."""
-    if not setup.model.probabilities:
-        return 2
-    _, labels, weights = setup.training
-    shares = np.minimum(np.bincount(labels), np.bincount(labels, weights)) / len(labels)
-    classes = int((shares > _RARE_CLASS).sum())
-    return classes if setup.model.plan.architecture.leaf is None else min(2, classes)
-
-
+_GENERAL = Validation, WarmStart, Remembering, RunOptions
 _ATTRIBUTES = """architecture_ : Architecture
         The tree and its layers.
     machine_ : Machine
@@ -166,15 +133,25 @@ _ATTRIBUTES = """architecture_ : Architecture
         (features,) or (height, width, channels).
     n_parameters_ : int
         How many numbers were trained.
+    max_multiplications_ : float
+        The cost of the dearest path; `multiplications(X)` gives the mean.
     history_ : list of dict
-        The figures of each epoch.
+        The figures of each epoch. For a tree with exits, this and `recipe_` are those of its largest network.
+    held_out_score_ : dict or None
+        The score on samples that were not trained on, with its baseline and its 95% interval.
+    design_notes_ : tuple of str
+        Why "auto" built something other than usual.
+    feature_importances_ : ndarray of shape (n_features,)
+        For a table: each column's share of the squared parts that `explain` gives for training rows.
+    baseline_ : ndarray
+        The probabilities or values for a typical sample, from which `explain` starts.
     leaf_use_ : ndarray of shape (n_leaves,)
         The share of the training samples whose one path ends at each of `architecture_.tree.leaves`.
     score_histograms_ : dict of int to ndarray of shape (500,)
         Counts of the routers' scores after steps 1, 7 and 500 and the last."""
 
 
-@with_options(TreeChoice, TreeDesign, Pruning, TreeRecipe, ClassWeights, Validation, RunOptions)
+@with_options(TreeChoice, Budget, TreeDesign, Pruning, TreeRecipe, ClassWeights, *_GENERAL)
 class DHMClassifier(ClassesEstimator, BaseDHM):
     __doc__ = f"""A neural decision tree for classes, which computes only the path that a sample takes.
 
@@ -216,7 +193,7 @@ class DHMClassifier(ClassesEstimator, BaseDHM):
         return self._fitted().predict_proba(X, self._settings())
 
 
-@with_options(TreeChoice, TreeDesign, Decoding, Pruning, TreeRecipe, Validation, RunOptions)
+@with_options(TreeChoice, Budget, TreeDesign, Decoding, Pruning, TreeRecipe, *_GENERAL)
 class DHMRegressor(ValuesEstimator, BaseDHM):
     __doc__ = f"""A neural decision tree for one value or many, which computes only the path that a sample takes.
 

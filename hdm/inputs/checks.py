@@ -39,9 +39,9 @@ def unless_overflowed(prediction: Host) -> Host:
     return prediction
 
 
-def require_length(name: str, values: Host, n: int) -> None:
+def require_length(name: str, values: Host, n: int, samples: str = "X") -> None:
     if len(values) != n:
-        raise ValueError(f"X has {n:,} samples and {name} has {len(values):,}; the two must be of one length")
+        raise ValueError(f"{samples} has {n:,} samples and {name} has {len(values):,}; the two must be of one length")
 
 
 def read_weights(sample_weight: Any, n: int) -> Host:

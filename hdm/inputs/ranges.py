@@ -63,7 +63,7 @@ class TrainingRange:
 
     def complaint_about_rows(self, rows: Host, column_name: ColumnName) -> str | None:
         least, greatest = self._column_limits
-        low, high = (rows[0], rows[0]) if len(rows) == 1 else (rows.min(axis=0), rows.max(axis=0))
+        low, high = (rows[0], rows[0]) if len(rows) == 1 else (np.fmin.reduce(rows), np.fmax.reduce(rows))
         odd = (low < least) | (high > greatest)
         if len(rows) >= _ENOUGH_ROWS and not odd.any():
             narrow = (low < high) & (high / 2 - low / 2 < _NARROW / 2 * self.deviation)

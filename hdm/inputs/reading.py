@@ -1,6 +1,7 @@
 """The one way from what users pass as X to the array that a model reads."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
 from hdm_data import Column, Dataset, Rows, TableEncoding, limits
 from hdm_data.arrays import notes_on_axes
-from hdm_data.dataset import Resize
+from hdm_data.dataset import Resize, some
 from hdm_data.images import stack_images
 from hdm_data.rows import joined
 from hdm_data.tables.frames import TableRows, as_table, is_table
@@ -38,6 +39,8 @@ class InputFormat:
     encoding: TableEncoding | None = None
     white: float | None = None  # the value in 16-bit and float images that is read as 255; None for a model of bytes
     resize: Resize = "crop"  # for pictures of other proportions
+    embedded: bool = False  # whether the model embeds its columns, and so takes NaN for a gap
+    spelling: Mapping[str, Any] = field(default_factory=dict)  # the `TableOptions` of its file that later files need
     training_range: TrainingRange | None = None
     warn_once: WarnOnce = field(default_factory=WarnOnce, compare=False, repr=False)
 
@@ -54,22 +57,33 @@ class InputFormat:
         return None if self.names is None else tuple(Column(name, "number") for name in self.names)
 
     @property
+    def used_columns(self) -> list[Column]:
+        """The columns of a table that give inputs, with or without names."""
+        return self.encoding.used if self.encoding else [Column(str(k), "number") for k in range(self.shape[0])]
+
+    @property
     def image_shape(self) -> Shape | None:
         """The shape that pictures are resized to, if the model can take any."""
         return self.shape if self.shape[2:] in ((1,), (3,)) else None
 
     @classmethod
-    def learn(cls, X: Any, model: str) -> tuple["InputFormat", Values]:
-        """Return the format of training data, and the data. `model` is the estimator's name, for messages."""
-        if isinstance(X, Dataset):  # which knows how its images were read
-            format, values = cls.learn(X.samples, model)
-            return replace(format, white=X.white or format.white, resize=X.resize or format.resize), values
+    def learn(cls, X: Any, model: str, embedded: bool = False) -> tuple["InputFormat", Values]:
+        """Return the format of training data, and the data. `model` is the estimator's name, for messages.
+
+        `embedded` applies unless the data are images.
+        """
+        if isinstance(X, Dataset):  # which knows how its files were read
+            format, values = cls.learn(X.samples, model, embedded)
+            white, resize = X.white or format.white, X.resize or format.resize
+            return replace(format, white=white, resize=resize, spelling=X.spelling), values
         if is_table(X):
             table = as_table(X)
-            encoding = TableEncoding.fit(table)
+            encoding = TableEncoding.fit(table, coded=embedded)
             warn(*encoding.notes)
-            format = cls((len(encoding.names),), tuple(column.name for column in encoding.columns), encoding)
+            names = tuple(column.name for column in encoding.columns)
+            format = cls((len(encoding.names),), names, encoding, embedded=embedded)
             return format, format._read_table(table, model, "X")
+
         white = _AS_STORED
         if are_pillow_images(X):
             stack = stack_images(X)
@@ -80,24 +94,32 @@ class InputFormat:
         shape = _sample_shape("X", array.shape)
         warn(*notes_on_axes(array.shape))
         is_deep = len(shape) == 3 and array.dtype != np.uint8
-        return cls(shape, white=white if is_deep else None), _values(array, shape, "X", is_large(array))
+        format = cls(shape, white=white if is_deep else None, embedded=embedded and len(shape) == 1)
+        return format, format._values(array, "X", is_large(array))
 
     def with_range(self, values: Values, summary: Summary) -> "InputFormat":
         """Return the format with the range of these training data, and warn of outliers among them."""
-        if len(self.shape) == 1:
+        if len(self.shape) == 1 and not self.embedded:  # an embedding makes outliers harmless
             warn(*notes_on_outliers(values, summary, self._column_name))
         return replace(self, training_range=TrainingRange.of(summary), warn_once=WarnOnce())
 
     def read(self, X: Any, model: str, name: str = "X") -> Values:
         """Return data that must have this format."""
+        if isinstance(X, Dataset):
+            X = X.samples
         if self._is_plain(X):
-            require_finite(name, X)
+            self._require_numbers(name, X)
             return self._check_range(X.reshape(len(X), *_as_image(self.shape)))
         values = self._read_table(X, model, name) if self.encoding or is_table(X) else self._read_array(X, model, name)
         if isinstance(values, Stream):
             rows = values.source
             return Stream(Rows(rows.shape, rows.dtype, lambda start, stop: self._check_range(rows[start:stop])))
         return self._check_range(values)
+
+    def refuse_other_columns(self, X: Any) -> None:
+        """Refuse a table to go on training with, if it has columns that the model would silently ignore."""
+        if self.names and (others := [c.name for c in as_table(X).columns if c.name not in self.names]):
+            raise ValueError(f"X has the column {some(map(repr, others))}, which the model lacks; drop it")
 
     def _is_plain(self, X: Any) -> bool:
         """Whether X can do without the other checks, which take longer than one sample does."""
@@ -126,7 +148,7 @@ class InputFormat:
             )
         if shape != self.shape:
             raise ValueError(self._mismatch(name, array.shape))
-        return _values(array, shape, name, is_large(array))
+        return self._values(array, name, is_large(array))
 
     def _read_table(self, X: Any, model: str, name: str) -> Values:
         if self.encoding is None:
@@ -140,7 +162,7 @@ class InputFormat:
         subjects += [[("unseen", column)] for column in encoded.unseen]
         for note, about in zip(encoded.notes, subjects, strict=True):
             self.warn_once(note, about)
-        return _values(encoded.matrix, self.shape, name, _is_streamed(table, encoded.matrix))
+        return self._values(encoded.matrix, name, _is_streamed(table, encoded.matrix))
 
     def _table_of_numbers(self, X: Any, model: str, name: str) -> Any:
         """Return a table as the array that a model without an encoding takes."""
@@ -152,6 +174,31 @@ class InputFormat:
         if any(column.kind != "number" for column in table.columns):  # refuses text, and takes truths as 0 and 1
             table = as_table(X, [Column(column.name, "number") for column in table.columns])
         return table.matrix
+
+    def _values(self, array: Any, name: str, streamed: bool) -> Values:
+        fits_float32 = np.can_cast(array.dtype, np.float32)
+        dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float32 if fits_float32 else np.float64
+        unchecked = bytearray(b"\1" * len(array))  # a stream's rows come again in every epoch
+        shape = _as_image(self.shape)
+
+        def read(start: int, stop: int) -> Host:
+            values = np.ascontiguousarray(array[start:stop], dtype)
+            if unchecked.find(1, start, stop) >= 0:
+                self._require_numbers(name, values, start)
+                unchecked[start:stop] = bytes(stop - start)
+            return values.reshape(len(values), *shape)
+
+        return Stream(Rows((len(array), *shape), dtype, read)) if streamed else read(0, len(array))
+
+    def _require_numbers(self, name: str, values: Host, first: int = 0) -> None:
+        if not self.embedded:
+            require_finite(name, values, first)
+        elif values.dtype.kind == "f" and not np.isfinite(values).all():
+            gaps = np.isnan(values)
+            require_finite(name, np.where(gaps, 0, values), first)
+            if not self.encoding:  # which has named the gaps already
+                columns = np.flatnonzero(gaps.any(axis=0)).tolist()
+                self.warn_once(f"NaN is taken as a gap, in {some(map(self._column_name, columns))}", columns)
 
     def _check_range(self, values: Host) -> Host:
         """Return the values, after a warning if they are far from those of training."""
@@ -203,18 +250,3 @@ def _sample_shape(name: str, whole: Shape) -> Shape:
 
 def _as_image(shape: Shape) -> Shape:
     return (1, 1, *shape)[-3:]
-
-
-def _values(array: Any, shape: Shape, name: str, streamed: bool) -> Values:
-    fits_float32 = np.can_cast(array.dtype, np.float32)
-    dtype = array.dtype if array.dtype in _KERNEL_TYPES else np.float32 if fits_float32 else np.float64
-    unchecked = bytearray(b"\1" * len(array))  # a stream's rows come again in every epoch
-
-    def read(start: int, stop: int) -> Host:
-        values = np.ascontiguousarray(array[start:stop], dtype)
-        if unchecked.find(1, start, stop) >= 0:
-            require_finite(name, values, start)
-            unchecked[start:stop] = bytes(stop - start)
-        return values.reshape(len(values), *_as_image(shape))
-
-    return Stream(Rows((len(array), *_as_image(shape)), dtype, read)) if streamed else read(0, len(array))

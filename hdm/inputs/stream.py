@@ -108,3 +108,7 @@ def _one_ahead(read: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterato
             result = coming[0].result()
             coming = [reader.submit(read, task) for task in tasks[number : number + 1]]
             yield result
+
+
+def in_memory(values: Host | Stream) -> Host:
+    return values.read(np.arange(len(values))) if isinstance(values, Stream) else values

@@ -39,6 +39,10 @@ class FittedModel:
     def n_parameters(self) -> int:
         raise NotImplementedError
 
+    def within(self, budget: float | None) -> Self:
+        """Return the model with its exits set for this budget."""
+        return self
+
     def describe(self) -> Content:
         """Return all that a model file holds."""
         raise NotImplementedError

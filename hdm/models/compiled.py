@@ -11,16 +11,17 @@ from hdm.backends import check_n_jobs
 from hdm.engine.layers.conv import ConvStep
 from hdm.engine.network import Network
 from hdm.inputs.checks import unless_overflowed
+from hdm.inputs.embedding import Embedding
 from hdm.inputs.samples import Samples, Source
 from hdm.inputs.stream import Stream
 from hdm.models.base import Settings
 from hdm.models.description import Core
-from hdm.models.lowering import add_core, scaling_of, takes_one_path
+from hdm.models.lowering import add_core, embedding_of, scaling_of, takes_one_path
 from hdm.models.mlp import MLP
 from hdm.options.trees import ONE_PATH
 from hdm.program.chain import Chain
 from hdm.program.compiled import CompiledProgram
-from hdm.program.operations import Buffer, LoweringError, Program
+from hdm.program.operations import Buffer, LoweringError, Operation, Program
 from hdm_kernels import choose
 from hdm_kernels.contract import Host
 
@@ -47,19 +48,26 @@ class ArrayFeed:
     """The `Feed` of `Samples`."""
 
     def key(self, data: Samples) -> Hashable:
+        if isinstance(data.scaling, Embedding):
+            return data.scaling
         return data.values.dtype, data.scaling.offset.tobytes(), data.scaling.scale.tobytes()
 
     def start(self, core: Core, data: Samples) -> tuple[list[Buffer], Chain]:
-        shape = core.shape if isinstance(core, MLP) else core.plan.shape
-        scale = scaling_of(Buffer("input", shape, data.values.dtype.name), data.scaling)
-        chain = Chain(scale.y)
-        chain.operations.append(scale)
-        return [scale.x], chain
+        first: Operation
+        if isinstance(data.scaling, Embedding):
+            width = data.values.shape[-1]
+            first = embedding_of(Buffer("input", (width,), "float64"), data.scaling, np.arange(width))
+        else:
+            shape = core.shape if isinstance(core, MLP) else core.plan.shape
+            first = scaling_of(Buffer("input", shape, data.values.dtype.name), data.scaling)
+        chain = Chain(first.y)
+        chain.operations.append(first)
+        return [first.x], chain
 
     def inputs(self, data: Samples, part: slice) -> tuple[Host, ...]:
-        if isinstance(data.values, Stream):
-            return (data.values.read(np.arange(part.start, part.stop)),)
-        return (data.values[part],)
+        source = data.values
+        values = source.read(np.arange(part.start, part.stop)) if isinstance(source, Stream) else source[part]
+        return (values.astype(np.float64, copy=False) if isinstance(data.scaling, Embedding) else values,)
 
 
 class _Compiled:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hdm.inputs.stream import Stream
-from hdm.models.lowering import add_core, require_one_path, scaling_of
+from hdm.inputs.embedding import Embedding
+from hdm.inputs.stream import in_memory
+from hdm.models.lowering import add_core, embedding_of, require_one_path, scaling_of
 from hdm.models.outputs import Binary, Classes
 from hdm.options.trees import ONE_PATH
 from hdm.program import operations as ops
@@ -61,7 +62,7 @@ def lower(predictor: Predictor, prune: float = ONE_PATH) -> Program:
 def program_inputs(predictor: Predictor, X: Any, name: str) -> Host:
     """Return what `predict` takes as what the program takes, with a category as its position."""
     values = predictor.format.read(X, predictor.provenance.kind, name)
-    rows = (values.read(np.arange(len(values))) if isinstance(values, Stream) else values).reshape(len(values), -1)
+    rows = in_memory(values).reshape(len(values), -1)
     if predictor.format.encoding:
         return _decoded(predictor.format.encoding, rows)
     dtype = _input_type(predictor)
@@ -78,13 +79,7 @@ def _columns(predictor: Predictor) -> list[Column]:
 
 def _sources(encoding: TableEncoding) -> tuple[Host, Host]:
     """Return the column of each number that a table becomes, and its category or -1."""
-    pairs = [
-        (position, category)
-        for position, column in enumerate(encoding.columns)
-        if column.kind != "unused"
-        for category in range(len(column.categories)) or [-1]
-    ]
-    columns, categories = np.array(pairs, np.int32).T
+    columns, categories = np.array(encoding.sources, np.int32).T
     return columns, categories
 
 
@@ -107,13 +102,17 @@ def _input_type(predictor: Predictor) -> str:
     if format.training_range and format.training_range.measured:
         return "uint8"
     # Older files do not say. Bytes have an offset and a spread of up to 255, and floats seldom have a spread over 1.
-    offset, scale = predictor.scaling.offset, predictor.scaling.scale
+    assert not isinstance(predictor.scaling, Embedding)
+    offset, scale = predictor.scaling
     like_bytes = (offset >= 0) & (offset <= 255) & ((scale == 0) | ((scale > 1 / 256) & (scale < 1)))
     return "uint8" if like_bytes.all() else "float32"
 
 
 def _lower_input(predictor: Predictor) -> Operation:
     encoding, shape, scaling = predictor.format.encoding, predictor.format.shape, predictor.scaling
+    if isinstance(scaling, Embedding):
+        columns = _sources(encoding)[0] if encoding else np.arange(shape[0])
+        return embedding_of(Buffer("input", (predictor.format.n_features,), "float64"), scaling, columns)
     if not encoding:
         return scaling_of(Buffer("input", shape, _input_type(predictor)), scaling)
     columns, categories = _sources(encoding)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hdm.engine.network import Network
+from hdm.inputs.embedding import Embedding
 from hdm.inputs.scaling import Scaling
 from hdm.models.description import Core
 from hdm.models.mlp import MLP
@@ -34,6 +35,14 @@ def scaling_of(x: Buffer, scaling: Scaling) -> ops.Scale:
     is_photo = x.dtype == "uint8" and len(x.shape) == 3 and scaling.scale.max() < 1
     offset, scale = (part[None].astype(np.float32 if is_photo else np.float64) for part in scaling)
     return ops.Scale(x, Buffer("scaled", x.shape), offset, scale)
+
+
+def embedding_of(x: Buffer, embedding: Embedding, columns: Index) -> ops.Embed:
+    """`columns` has the place in x of each column that the embedding takes."""
+    column, kind, offset, scale, gain, period, _ = embedding.fields
+    numbers = columns[column.astype(np.intp)].astype(np.int32), kind.astype(np.int32)
+    arrays = *numbers, offset, scale, gain.astype(np.float32), period, np.append(embedding.statistics[0], np.float32(0))
+    return ops.Embed(x, Buffer("embedded", (len(embedding),)), *(array[None] for array in arrays))
 
 
 def add_core(chain: Chain, core: Core, for_predict: bool = False) -> None:

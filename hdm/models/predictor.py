@@ -1,25 +1,37 @@
 """A fitted model of arrays or tables, as one value."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hdm.errors import check_choice, check_real
+from hdm.inputs.digest import Digest
+from hdm.inputs.embedding import Embedding
 from hdm.inputs.ranges import TrainingRange
 from hdm.inputs.reading import InputFormat
 from hdm.inputs.samples import Samples
 from hdm.inputs.scaling import Scaling
-from hdm.models import compiled
+from hdm.inputs.stream import Stream, in_memory
+from hdm.models import compiled, explanation
 from hdm.models.base import FittedModel, Settings
-from hdm.models.description import Content, Core, Provenance, describe_core, restore_core
+from hdm.models.description import Content, Core, Provenance, describe_core, prefixed, restore_core, under
 from hdm.models.export import export
+from hdm.models.features import features
+from hdm.models.frontier import Frontier
 from hdm.models.outputs import Classes, Output, Values, checked_shape, restore_output
 from hdm.models.tree_model import SCORE_BINS, TreeModel
-from hdm_data import TableEncoding
+from hdm.options.trees import ONE_PATH
+from hdm.tree.gates import Exits
+from hdm_data import TableEncoding, TableOptions
 from hdm_data.dataset import RESIZES
 from hdm_data.files import AnyPath
 from hdm_kernels.contract import Host, Index, Ops
+
+_ORDERS, _ORDERS_FOR_IMAGES = 16, 4
+_MOST_RANKED = 2048  # inputs, of which `fit` finds the importances
+_MOST_RANKING, _RANKING_STEPS = 256, 2**13  # the rows that those come from, and their number times that of the columns
 
 
 class Routing(NamedTuple):
@@ -29,20 +41,46 @@ class Routing(NamedTuple):
     score_histograms: dict[int, Index]  # of the routers' scores, after some of the steps
 
 
+class Report(NamedTuple):
+    """What `fit` found out about its model."""
+
+    held_out: dict[str, Any] | None = None  # the score on samples that were not trained on
+    notes: tuple[str, ...] = ()  # on the choices that "auto" made
+    importances: Host | None = None  # of a table's columns
+
+
 @dataclass
 class Predictor(FittedModel):
     """`format` reads X and `scaling` scales it; `core` gives a row for each sample; `output` says what it means."""
 
     format: InputFormat
-    scaling: Scaling
+    scaling: Scaling | Embedding
     core: Core
     output: Output
     routing: Routing | None = None
     target_name: str | None = None  # the column that y came from, if that was a file
+    frontier: Frontier | None = None  # if a budget can move its exits
+    digest: Digest | None = None
+    report: Report = field(default_factory=Report)
 
     @property
     def n_parameters(self) -> int:
         return self.core.n_parameters
+
+    def within(self, budget: float | None) -> Self:
+        """Return the model with its exits set for this budget; for None, as they are by default."""
+        if budget is not None:
+            check_real("budget", budget, 0, ends="()")
+        if self.frontier and isinstance(core := self.core, TreeModel):
+            frontier = self.frontier
+            moved = core.cached(("budget", budget), lambda: core.with_thresholds(frontier.within(budget)))
+            return self if moved is core else replace(self, core=moved)
+        if budget is not None and budget < (cost := self.core.most_multiplications(ONE_PATH)):
+            raise ValueError(
+                f"budget={budget:,.0f} is below the {cost:,.0f} multiplications of this model, "
+                "which has no exits to move; fit it with that budget"
+            )
+        return self
 
     def query(self, X: Any, settings: Settings | None = None) -> tuple[Ops, Samples, float]:
         """Return the arguments that the core's methods take."""
@@ -66,6 +104,65 @@ class Predictor(FittedModel):
     def multiplications(self, X: Any, settings: Settings | None = None) -> float:
         return self.core.multiplications(*self.query(X, settings))
 
+    def features(self, X: Any, settings: Settings | None = None) -> Host:
+        ops, samples, _ = self.query(X, settings)
+        return features(self.core, ops, samples)
+
+    def explain(self, X: Any, settings: Settings | None = None) -> Host:
+        """Return each column's or pixel's part in each prediction, as the estimator's `explain` describes."""
+        ops, samples, prune = self.query(X, settings)
+        rows = in_memory(samples.values).reshape(len(samples), -1)
+        is_image = len(self.format.shape) == 3
+        parts = self._contributions(ops, rows, prune, _ORDERS_FOR_IMAGES if is_image else _ORDERS)
+        if is_image:
+            parts = explanation.spread_over_pixels(parts, rows, self._typical, self.format.shape)
+        return parts.reshape(*parts.shape[:-1], *self._answer_shape)
+
+    def baseline(self, settings: Settings | None = None) -> Host:
+        """Return the answer for the typical sample, from which `explain` starts."""
+        settings = settings or self.settings
+        return self._answers(settings.ops(0), self._typical[None], settings.checked_prune()).reshape(self._answer_shape)
+
+    def importances(self, ops: Ops, values: Host | Stream) -> Host | None:
+        """Return each column's share of the squared parts in the predictions for some rows, unless that takes long."""
+        if len(self.format.shape) == 3 or self.format.shape[0] > _MOST_RANKED:
+            return None
+        count = min(len(values), _MOST_RANKING, _RANKING_STEPS // self.format.n_features)
+        rows = in_memory(values[np.arange(count)])[:, 0, 0]
+        with np.errstate(all="ignore"):
+            parts = self._contributions(ops, rows, ONE_PATH, 2)
+            parts = parts * self.output.scaling.scale if isinstance(self.output, Values) else parts
+            squares = np.nan_to_num(np.square(parts)).mean(axis=(0, 2))
+        return squares / (squares.sum() or 1)
+
+    @property
+    def _typical(self) -> Host:
+        if isinstance(self.scaling, Embedding):
+            return self.scaling.typical
+        return np.broadcast_to(self.scaling.offset, self.format.shape).ravel()
+
+    @property
+    def _answer_shape(self) -> tuple[int, ...]:
+        return (self.output.size,) if isinstance(self.output, Classes) else self.output.shape
+
+    def _answers(self, ops: Ops, rows: Host, prune: float) -> Host:
+        """Return the probabilities or the values for flat, unscaled rows."""
+        samples = Samples(rows.reshape(len(rows), *(1, 1, *self.format.shape)[-3:]), self.scaling)
+        outputs = self.core.predict(ops, samples, prune)
+        return (
+            self.output.predictions(outputs) if isinstance(self.output, Values) else self.output.probabilities(outputs)
+        )
+
+    def _contributions(self, ops: Ops, rows: Host, prune: float, n_orders: int) -> Host:
+        format = self.format
+        if len(format.shape) == 3:
+            groups = explanation.patches(format.shape)
+        else:
+            groups = np.array(format.encoding.sources)[:, 0] if format.encoding else np.arange(format.shape[0])
+        n_groups = groups.max() + 1 if len(format.shape) == 3 else format.n_features
+        answers = partial(self._answers, ops, prune=prune)
+        return explanation.contributions(answers, rows, self._typical, groups, n_groups, n_orders)
+
     def export(self, path: AnyPath, int8: Any = None, settings: Settings | None = None) -> None:
         export(self, path, int8, (settings or self.settings).checked_prune())
 
@@ -78,7 +175,16 @@ class Predictor(FittedModel):
             "table": self.format.encoding and self.format.encoding.to_json(),
             "target_name": self.target_name,
         }
-        arrays |= output_arrays | {"inputs": np.array([self.scaling.offset, self.scaling.scale])}
+        arrays |= output_arrays
+        if isinstance(self.scaling, Embedding):
+            arrays |= prefixed("embedding.", self.scaling.to_arrays())
+        else:
+            arrays["inputs"] = np.array([self.scaling.offset, self.scaling.scale])
+        description |= {"spelling": self.format.spelling, "held_out": self.report.held_out, "notes": self.report.notes}
+        extras = {"frontier": self.frontier, "digest": self.digest}
+        arrays |= {name: extra.to_array() for name, extra in extras.items() if extra}
+        if self.report.importances is not None:
+            arrays["importances"] = self.report.importances
         if self.format.image_shape:
             description["resize"] = self.format.resize
         if self.format.white:
@@ -96,20 +202,46 @@ class Predictor(FittedModel):
     def restore(cls, content: Content) -> Self:
         description, arrays = content
         provenance = Provenance.restore(description)
-        format, output = _restore_format(description), restore_output(content)
-        if arrays["inputs"].shape != (2, format.shape[-1]):
-            raise ValueError("the input scaling does not fit the input's shape")
-        scaling = Scaling(*arrays["inputs"].astype(np.float64))
+        format, output = _restore_format(description, "embedding.features" in arrays), restore_output(content)
+        scaling = _restore_scaling(arrays, format)
         format = replace(format, training_range=_restore_range(arrays, scaling, format))
-        core = restore_core(content, format.shape, output.size, isinstance(output, Classes))
+        shape = (len(scaling),) if isinstance(scaling, Embedding) else format.shape
+        core = restore_core(content, shape, output.size, isinstance(output, Classes))
         if isinstance(core, TreeModel) != provenance.kind.startswith("DHM"):
             raise ValueError(f"its network is not that of a {provenance.kind}")
         routing = _restore_routing(content, core.plan.tree.n_leaves) if isinstance(core, TreeModel) else None
         name = description.get("target_name")
-        return cls(provenance, format, scaling, core, output, routing, None if name is None else str(name))
+        frontier = _restore_frontier(arrays, core)
+        digest = Digest.from_array(arrays["digest"]) if "digest" in arrays else None
+        name, report = None if name is None else str(name), _restore_report(content, format)
+        return cls(provenance, format, scaling, core, output, routing, name, frontier, digest, report)
 
 
-def _restore_format(description: dict[str, Any]) -> InputFormat:
+def _restore_scaling(arrays: dict[str, Host], format: InputFormat) -> Scaling | Embedding:
+    if format.embedded:
+        (n_columns,) = format.shape
+        return Embedding.from_arrays(under("embedding.", arrays), n_columns)
+    if arrays["inputs"].shape != (2, format.shape[-1]):
+        raise ValueError("the input scaling does not fit the input's shape")
+    return Scaling(*arrays["inputs"].astype(np.float64))
+
+
+def _restore_frontier(arrays: dict[str, Host], core: Core) -> Frontier | None:
+    if "frontier" not in arrays:
+        return None
+    if not (isinstance(core, TreeModel) and isinstance(core.plan.architecture.gates, Exits)):
+        raise ValueError("it has a frontier, and no exits")
+    return Frontier.from_array(arrays["frontier"], core.plan.tree.depth)
+
+
+def _restore_report(content: Content, format: InputFormat) -> Report:
+    description, arrays = content
+    importances = arrays["importances"].reshape(format.n_features) if "importances" in arrays else None
+    held_out = description.get("held_out")
+    return Report(dict(held_out) if held_out else None, tuple(map(str, description.get("notes", ()))), importances)
+
+
+def _restore_format(description: dict[str, Any], embedded: bool) -> InputFormat:
     shape = checked_shape("the input's size", description["input_shape"])
     if len(shape) not in (1, 3):
         raise ValueError(f"the input has shape {shape}")
@@ -118,15 +250,16 @@ def _restore_format(description: dict[str, Any]) -> InputFormat:
         resize = description.get("resize", "stretch")  # as every model of format 1 does
         check_choice("resize", resize, RESIZES)
         names = tuple(map(str, description["feature_names"])) or None
-        return InputFormat(shape, names, white=white, resize=resize)
-    encoding = TableEncoding.from_json(description["table"])
+        return InputFormat(shape, names, white=white, resize=resize, embedded=embedded)
+    encoding = TableEncoding.from_json(description["table"], coded=embedded)
     if (len(encoding.names),) != shape:
         raise ValueError(f"its table has {len(encoding.names)} inputs, and its network {shape}")
-    return InputFormat(shape, tuple(column.name for column in encoding.columns), encoding)
+    names, spelling = tuple(column.name for column in encoding.columns), TableOptions(**description.get("spelling", {}))
+    return InputFormat(shape, names, encoding, embedded=embedded, spelling=spelling.spelling)
 
 
-def _restore_range(arrays: dict[str, Host], scaling: Scaling, format: InputFormat) -> TrainingRange:
-    if "input_range" not in arrays:
+def _restore_range(arrays: dict[str, Host], scaling: Scaling | Embedding, format: InputFormat) -> TrainingRange:
+    if "input_range" not in arrays and isinstance(scaling, Scaling):
         return TrainingRange.assumed(scaling, is_image=len(format.shape) == 3)
     low, high, deviation = arrays["input_range"].reshape(3, format.shape[-1]).astype(np.float64)
     return TrainingRange(low, high, deviation)

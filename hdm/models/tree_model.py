@@ -1,7 +1,9 @@
 """A tree that is ready to predict: a plan, its weights and its leaves."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +14,7 @@ from hdm.engine.weights import Weights
 from hdm.inputs.samples import Source
 from hdm.models.mlp import MLP
 from hdm.options.trees import ONE_PATH
+from hdm.tree.gates import Exits
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.plan import Cost, Plan
 from hdm.tree.walk import Walk
@@ -57,6 +60,16 @@ class TreeModel:
                 table = np.exp(table) / np.exp(table).sum(axis=1, keepdims=True)
         return cls(plan, probabilities, plan.initialize(rng), table)
 
+    def with_thresholds(self, thresholds: Sequence[float]) -> "TreeModel":
+        """Return a model with these very weights, whose exits have other thresholds."""
+        architecture, moved = self.plan.architecture, copy.copy(self)
+        gates = replace(cast(Exits, architecture.gates), thresholds=thresholds)
+        if gates == architecture.gates:
+            return self
+        moved.plan = Plan(replace(architecture, gates=gates), self.plan.shape, self.plan.n_outputs)
+        moved._cache = {}
+        return moved
+
     @property
     def n_parameters(self) -> int:
         decoder = self.decoder.n_parameters if self.decoder else 0
@@ -92,6 +105,11 @@ class TreeModel:
     def blend(self, ops: Ops, data: Source, prune: float) -> Host:
         """Return what `predict` does, before any decoder."""
         return np.concatenate(self.map_walks(ops, data, prune, lambda walk: self.blend_of(self.reached(walk))))
+
+    def by_tree(self, ops: Ops, data: Source, prune: float) -> Host:
+        """Return (n, trees, outputs): each tree's own prediction."""
+        blends = self.map_walks(ops, data, prune, lambda walk: self.reached(walk).blend())
+        return np.concatenate(blends).reshape(len(data), self.plan.tree.n_trees, -1)
 
     def blend_of(self, reached: Reached) -> Host:
         return reached.blend().reshape(-1, self.plan.tree.n_trees, self.plan.n_outputs).mean(axis=1)

@@ -103,5 +103,13 @@ def parse_positive(text: str) -> int:
     return int(text)
 
 
+def parse_count(text: str) -> float:
+    """Take a number as it is printed, too: 0.15M or 150k."""
+    try:
+        return float(text.lower().replace("k", "e3").replace("m", "e6"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number such as 150000, 150k or 0.15M; got {text!r}") from None
+
+
 def parse_sizes(text: str) -> tuple[int, ...]:
     return tuple(parse_positive(part.strip()) for part in text.split(",") if text)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hdm.engine.optimizers import OPTIMIZERS, Optimizer
 from hdm.engine.schedules import SCHEDULES
-from hdm.options.declaration import Group, choice_or_code, option, real, refuse, whole
+from hdm.options.declaration import SWITCH, Group, choice_or_code, option, real, refuse, whole
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Recipe(Group):
     schedule: str | Callable[[float], float] = option(
         "constant",
         choice_or_code(SCHEDULES, "callable", callable),
-        'How the learning rate changes. "cosine" and "linear" fall to 0; "one_cycle" is a cosine after a short '
-        'warm-up; "step" drops to a tenth at half of the run, and again at three quarters. In Python, also a function '
-        "from the share of the run that is done to a factor on the rate.",
+        'How the learning rate changes. "cosine" and "linear" fall to 0; "one_cycle" and "triangle" do so after a '
+        'short warm-up; "step" drops to a tenth at half of the run, and again at three quarters. In Python, also a '
+        "function from the share of the run that is done to a factor on the rate.",
     )
     optimizer: str | type[Optimizer] = option(
         "adam",
@@ -77,4 +77,26 @@ class Validation(Group):
         real(0, 1),
         "The share of the samples that is kept out of training, and scored after each epoch or stage; "
         "0.1 if `patience` is set.",
+    )
+
+
+@dataclass(frozen=True)
+class Remembering(Group):
+    title = "training"
+
+    digest: bool = option(
+        True,
+        SWITCH,
+        "Keep a hash of five bytes for each training sample, by which `hdm eval` tells them from new ones.",
+    )
+
+
+@dataclass(frozen=True)
+class WarmStart(Group):
+    """`hdm train --from MODEL` sets this."""
+
+    warm_start: bool = option(
+        False,
+        SWITCH._replace(flag=None),
+        "Let `fit` go on from the fitted model, if there is one. The data may have new classes or categories.",
     )

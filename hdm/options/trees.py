@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hdm.errors import check_real
-from hdm.options.declaration import SWITCH, Group, Kind, choice, option, real, refuse, sizes, whole
+from hdm.options.declaration import SWITCH, Group, Kind, choice, option, parse_count, real, refuse, sizes, whole
 from hdm.options.training import Recipe
 
 if TYPE_CHECKING:
@@ -127,6 +127,18 @@ class Pruning(Group):
         real(0, 1, "[]"),
         "Prediction skips a branch whose probability is below this: 0.5 takes one path, and 0 takes all. "
         "It can be changed after `fit`.",
+    )
+
+
+@dataclass(frozen=True)
+class Budget(Group):
+    title = "trees"
+
+    budget: float | None = option(
+        None,
+        real(0, ends="()")._replace(flag={"type": parse_count, "metavar": "N"}),
+        'The mean multiplications that "auto" may spend on a sample, such as 2e5. Changed after `fit`, it moves the '
+        "exits of a model of images.",
     )
 
 

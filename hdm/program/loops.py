@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from hdm.inputs.embedding import CLIP, Kind
 from hdm.program import operations as ops
 from hdm.program.convolution import convolve
 from hdm.program.routine import Routine
@@ -72,6 +73,31 @@ def encode(code: Routine, op: ops.Encode) -> str:
         encoded = code.variable("encoded", where(categories[i] < 0, number, one_hot))
         y.write(i, ((encoded - offsets[i]) * scales[i]).to("float32"))
     return "Gaps (NaN) filled, categories made one-hot, and all scaled"
+
+
+def embed(code: Routine, op: ops.Embed) -> str:
+    x = code.reads(op.x)
+    columns, kinds, offsets, scales, gains, periods, statistics = (
+        code.array(name, getattr(op, name))
+        for name in ("column", "kind", "offset", "scale", "gain", "period", "statistics")
+    )
+    y = code.writes(op.y)
+    with code.loop("i", op.y.size) as i:
+        value = code.variable("value", x.read(columns[i]))
+        with code.when(periods[i] >= 1):
+            code.assign(value, value - periods[i] * libm("floor", value / periods[i]))
+        z = code.variable("z", minimum(maximum((value - offsets[i]) * scales[i], -1e9), 1e9).to("float32"))
+        result = code.variable("result", where(kinds[i].equals(Kind.GAP.value), _ONE, 0))
+        with code.when(value.equals(value)):
+            code.assign(result, where(kinds[i].equals(Kind.RAMP.value), minimum(maximum(z, -1), 1), 0))
+            with code.when(kinds[i].equals(Kind.CLIPPED.value)):
+                code.assign(result, z / libm("sqrt", z * z / CLIP**2 + 1))
+            with code.when(kinds[i].equals(Kind.CATEGORY.value) & value.equals(offsets[i])):
+                code.assign(result, 1)
+            with code.when(kinds[i].equals(Kind.STATISTIC.value) & (value >= 0) & (value < scales[i])):
+                code.assign(result, statistics[(offsets[i] + value).to("int32")])
+        y.write(i, result * gains[i])
+    return "The features of each column: clipped values, ramps, categories, gaps (NaN) and statistics"
 
 
 def pad(code: Routine, op: ops.Pad) -> str:
@@ -278,6 +304,7 @@ LOOPS: dict[type[ops.Operation], Callable[[Routine, Any], str]] = {
     ops.Scale: scale,
     ops.Unscale: unscale,
     ops.Encode: encode,
+    ops.Embed: embed,
     ops.Pad: pad,
     ops.Convolve: convolve,
     ops.ConvolveDepthwise: convolve_depthwise,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from hdm.inputs.embedding import CLIP, Kind
 from hdm.program import operations as ops
 from hdm.program.operations import Buffer
 from hdm_kernels.contract import Host
@@ -94,6 +95,37 @@ def _encode(graph: Graph, op: ops.Encode) -> None:
     numbers = graph.node("Where", graph.node("Equal", values, values), values, op.fill[0])
     one_hot = graph.node("Cast", graph.node("Equal", values, op.category[0].astype(float)), to=TensorProto.DOUBLE)
     graph.as_rows[op.y] = _scaled(graph, graph.node("Where", op.category[0] < 0, numbers, one_hot), op)
+
+
+def _embed(graph: Graph, op: ops.Embed) -> None:
+    node, kind, offset, scale, period = graph.node, op.kind[0], op.offset[0], op.scale[0], op.period[0]
+
+    def as_float(tensor: str) -> str:
+        return node("Cast", tensor, to=TensorProto.FLOAT)
+
+    def clipped(tensor: str, limit: Any) -> str:
+        return node("Min", node("Max", tensor, -limit), limit)
+
+    given = node("Gather", graph.rows(op.x), op.column[0], axis=1)
+    is_known = node("Equal", given, given)
+    value = node("Where", is_known, given, 0.0)
+    if period.any():
+        turns = node("Floor", node("Div", value, np.where(period > 0, period, 1)))
+        value = node("Sub", value, node("Mul", turns, period))
+    z = as_float(clipped(node("Mul", node("Sub", value, offset), scale), 1e9))
+    softly = node("Sqrt", node("Add", node("Div", node("Mul", z, z), np.float32(CLIP**2)), np.float32(1)))
+    has_entry = node("And", node("GreaterOrEqual", value, 0.0), node("Less", value, scale * (kind == Kind.STATISTIC)))
+    entry = node("Where", has_entry, node("Add", value, offset), float(op.statistics.size - 1))
+    by_kind = {
+        Kind.CLIPPED: node("Div", z, softly),
+        Kind.RAMP: clipped(z, np.float32(1)),
+        Kind.CATEGORY: as_float(node("Equal", value, offset)),
+    }
+    result = node("Gather", op.statistics[0], node("Cast", entry, to=TensorProto.INT64))
+    for which, tensor in by_kind.items():
+        result = node("Where", kind == which, tensor, result)
+    result = node("Where", is_known, result, (kind == Kind.GAP).astype(np.float32))
+    graph.as_rows[op.y] = node("Mul", result, op.gain[0])
 
 
 def _pad(graph: Graph, op: ops.Pad) -> None:
@@ -185,6 +217,7 @@ _NODES: dict[type[ops.Operation], Callable[[Graph, Any], None]] = {
     ops.Scale: _scale,
     ops.Unscale: _unscale,
     ops.Encode: _encode,
+    ops.Embed: _embed,
     ops.Pad: _pad,
     ops.Convolve: _convolve,
     ops.ConvolveDepthwise: _convolve_depthwise,

@@ -81,6 +81,22 @@ class Encode(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Embed(Operation):
+    """A table's row as features. Feature i is `gain[i]` times what `kind[i]` makes of `x[column[i]]`.
+
+    The kinds, and the other arrays, are those of a `Feature`. The statistics end with a 0.
+    """
+
+    column: Host
+    kind: Host
+    offset: Host
+    scale: Host
+    gain: Host
+    period: Host
+    statistics: Host
+
+
+@dataclass(frozen=True, eq=False)
 class Pad(Operation):
     """The image x in the middle of the larger y, with `fill` around it."""
 

@@ -64,17 +64,26 @@ class ArrayTask(TreeTask):
     def after_epoch(self, totals: Totals) -> Record:
         return super().after_epoch(totals) | (self._validate(self.validation) if self.validation else {})
 
-    def _validate(self, examples: Examples) -> Record:
-        data, targets, weights = examples
+    def _predict(self, data: Samples) -> Host:
         share = np.arange(len(data))[self.communicator.share(len(data))]
         parts = self.communicator.gather(self.model.predict(self.ops, data[share], ONE_PATH) if len(share) else None)
-        prediction = np.concatenate([part for part in parts if part is not None])
+        return np.concatenate([part for part in parts if part is not None])
+
+    def mean_loss(self, prediction: Host, examples: Examples) -> float:
+        return float(np.average(self.loss.loss.checked(prediction, examples.targets)[0], weights=examples.weights))
+
+    def _validate(self, examples: Examples) -> Record:
+        data, targets, weights = examples
+        prediction = self._predict(data)
         if self.model.probabilities:
             score = np.average(prediction.argmax(axis=1) == targets, weights=weights)
         else:
             score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
-        loss = np.average(self.loss.loss.checked(prediction, targets)[0], weights=weights)
-        return {"validation_loss": float(loss), "validation_score": float(score)}
+        return {"validation_loss": self.mean_loss(prediction, examples), "validation_score": float(score)}
+
+    def held_out(self) -> tuple[Host, Host] | None:
+        """Return the targets of samples that were not trained on, if there are any, and their predictions."""
+        return (self.validation.targets, self._predict(self.validation.data)) if self.validation else None
 
     def state(self) -> State:
         return super().state() | {"steps": self.steps, "histograms": list(self.histograms.items())}

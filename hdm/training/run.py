@@ -6,7 +6,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -82,6 +82,15 @@ class Run:
     def say(self, text: str) -> None:
         if self.verbose:
             progress.say(text)
+
+    @contextmanager
+    def without_callback(self) -> Iterator[None]:
+        """For a network that will be no part of the model."""
+        options, self.options = self.options, replace(self.options, callback=None)
+        try:
+            yield
+        finally:
+            self.options = options
 
     def summarize(self, data: Host | Stream) -> Summary:
         """Summarise the data, of which each process reads a share."""

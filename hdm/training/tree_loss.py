@@ -49,9 +49,13 @@ class TreeLoss:
         scale: float = 1.0,
         prune: float = 0.0,
     ) -> Totals:
-        """Return sums over the samples. With `grads`, add `scale` times the gradient of the summed loss to it."""
+        """Return sums over the samples. With `grads`, add `scale` times the gradient of the summed loss to it.
+
+        `weights` has one for each sample, or one for each sample and tree.
+        """
         plan, n_trees = self.model.plan, self.model.plan.tree.n_trees
-        targets, weights = np.repeat(targets, n_trees, axis=0), np.repeat(weights / n_trees, n_trees)
+        targets = np.repeat(targets, n_trees, axis=0)
+        weights = (np.repeat(weights, n_trees) if weights.ndim == 1 else weights.ravel()) / n_trees
         labels = targets if self.bounds_likelihood else np.zeros(len(targets), np.int64)
         bound = Bound(plan, self.tolerance, self._best, labels) if self.tolerance else None
         walk = Walk(plan, parameters, x, prune, bound, keys)

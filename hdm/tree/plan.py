@@ -114,6 +114,12 @@ class Plan:
                 break
         return [network for network in found if network]
 
+    def output_arrays(self) -> list[str]:
+        """Return the names of the arrays whose second axis begins with an entry for each output."""
+        has_exits = isinstance(self.architecture.gates, Exits)
+        networks = [network for level in self.levels for network in (level.leaf, level.router if has_exits else None)]
+        return [name for network in networks if network for name in network.chain.steps[-1].trained]
+
     def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
         """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
         routers = [level.router for level in self.levels if level.router]

@@ -7,7 +7,7 @@ import pytest
 
 import hdm
 from drawn import bars, blobs
-from hdm.estimators.tree_setup import resolve
+from hdm.estimators.tree_options import resolve
 from hdm.training.tree_presets import PRESETS, Problem
 from hdm_kernels.cpu import CpuOps
 

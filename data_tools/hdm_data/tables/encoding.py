@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from hdm_data import limits
 from hdm_data.dataset import Column, DataError, some
 from hdm_data.rows import Array, Rows, blocks
 from hdm_data.tables.frames import as_table
+from hdm_data.tables.kinds import looked_up
 
 _FEW, _MOST = 32, 256  # past the first, categories must recur to count; only the commonest are kept
 
@@ -40,15 +41,17 @@ class Encoded(NamedTuple):
 class TableEncoding:
     """Numbers stay, dates become seconds, and their gaps the training mean. Text is one-hot, and all 0 in a gap.
 
+    If it is `coded`, a category stays one number, its position, and a gap stays NaN, for the model to embed them.
     A table is a pandas, polars or Arrow frame, or the samples of a table that was read lazily.
     """
 
     columns: tuple[Column, ...]
     fills: tuple[float, ...]  # one for each column
     notes: tuple[str, ...] = field(default=(), compare=False)  # on what `fit` left out
+    coded: bool = False
 
     @classmethod
-    def fit(cls, table: Any) -> "TableEncoding":
+    def fit(cls, table: Any, coded: bool = False) -> "TableEncoding":
         table = as_table(table)
         columns = table.columns
         sums = np.zeros(len(columns))
@@ -64,22 +67,40 @@ class TableEncoding:
             for k, count in counts.items():
                 count += np.bincount(block[known[:, k], k].astype(np.intp), minlength=len(count))
         notes = list(table.notes)
-        fitted = tuple(_fitted(column, present[k], counts.get(k), notes) for k, column in enumerate(columns))
+        most = None if coded else _MOST
+        fitted = tuple(_fitted(column, present[k], counts.get(k), most, notes) for k, column in enumerate(columns))
         if all(column.kind == "unused" for column in fitted):
             causes = f": {some(reversed(notes))}" if notes else ""
             raise DataError(f"the table has no column to learn from{causes}")
         means = np.clip(sums / np.maximum(present, 1), lows, highs).tolist()  # a constant's mean is exactly itself
         fills = (mean if column.kind in ("number", "date") else 0.0 for column, mean in zip(fitted, means, strict=True))
-        return cls(fitted, tuple(fills), tuple(notes))
+        return cls(fitted, tuple(fills), tuple(notes), coded)
+
+    def extended(self, table: Any) -> "TableEncoding":
+        """Return the encoding with the categories that only this table has, after those that it knows."""
+        given = {column.name: column.categories for column in as_table(table, self.used).columns}
+        columns = []
+        for column in self.columns:
+            new = sorted(set(given.get(column.name, ())).difference(column.categories))
+            room = None if self.coded else max(0, _MOST - len(column.categories))
+            columns.append(column._replace(categories=(*column.categories, *new[:room])))
+        return replace(self, columns=tuple(columns), notes=())
+
+    @property
+    def sources(self) -> list[tuple[int, int]]:
+        """For each column of the matrix, the position of the table's column; and of its category, or else -1."""
+        return [
+            (position, category)
+            for position, column in enumerate(self.columns)
+            if column.kind != "unused"
+            for category in range(0 if self.coded else len(column.categories)) or [-1]
+        ]
 
     @property
     def names(self) -> list[str]:
         """The name of each column of the matrix."""
-        return [
-            f"{column.name}={category}" if column.kind == "text" else column.name
-            for column in self.used
-            for category in column.categories or [""]
-        ]
+        pairs = [(self.columns[position], category) for position, category in self.sources]
+        return [column.name + ("" if k < 0 else f"={column.categories[k]}") for column, k in pairs]
 
     @property
     def used(self) -> list[Column]:
@@ -95,14 +116,29 @@ class TableEncoding:
         for trained, given in zip(used, table.columns, strict=True):
             if new := set(given.categories).difference(trained.categories):
                 unseen[trained.name] = tuple(sorted(new))
-        encoder = self._encoder(table.columns, dtype)
-        width = sum(len(column.categories) or 1 for column in used)
-        rows = Rows((len(table), width), dtype, lambda start, stop: encoder(table.matrix[start:stop]))
+        encoder = (self._coder if self.coded else self._encoder)(table.columns, dtype)
+        rows = Rows((len(table), len(self.sources)), dtype, lambda start, stop: encoder(table.matrix[start:stop]))
         return Encoded(rows if lazy else rows[:], gaps, unseen)
 
     def rows(self, table: Any, dtype: DTypeLike = np.float64) -> Rows:
         """Return the matrix of a table as rows that are encoded when they are sliced."""
         return self.encode(table, dtype, lazy=True).matrix
+
+    def _coder(self, columns: Sequence[Column], dtype: DTypeLike) -> Callable[[Array], NDArray[Any]]:
+        """As `_encoder`, if the encoding is `coded`. A category that it lacks becomes a gap."""
+        lookups = {}
+        for k, (trained, given) in enumerate(zip(self.used, columns, strict=True)):
+            if trained.kind == "text" and trained.categories != given.categories:
+                ours = {category: rank for rank, category in enumerate(trained.categories)}
+                lookups[k] = np.array([ours.get(category, np.nan) for category in given.categories], np.float64)
+
+        def encode(matrix: Any) -> NDArray[Any]:
+            coded = np.array(matrix, dtype, order="C")
+            for k, lookup in lookups.items():
+                coded[:, k] = looked_up(lookup, coded[:, k])
+            return coded
+
+        return encode
 
     def _encoder(self, columns: Sequence[Column], dtype: DTypeLike) -> Callable[[Array], NDArray[Any]]:
         """Return the function that encodes a matrix whose columns are ours, but for their categories."""
@@ -139,7 +175,7 @@ class TableEncoding:
         ]
 
     @classmethod
-    def from_json(cls, items: Any) -> "TableEncoding":
+    def from_json(cls, items: Any, coded: bool = False) -> "TableEncoding":
         """Return the encoding that `to_json` described, or raise DataError."""
         columns = columns_from_json(items)
         fills = tuple(item.get("fill") for item in items)
@@ -150,7 +186,7 @@ class TableEncoding:
                 raise DataError(f"column {column.name!r} is text without categories")
         if all(column.kind == "unused" for column in columns):
             raise DataError("the table's encoding uses no column")
-        return cls(columns, fills)
+        return cls(columns, fills, coded=coded)
 
 
 def columns_from_json(items: Any) -> tuple[Column, ...]:
@@ -171,7 +207,9 @@ def columns_from_json(items: Any) -> tuple[Column, ...]:
     return tuple(columns.values())
 
 
-def _fitted(column: Column, present: int, counts: NDArray[np.int64] | None, notes: list[str]) -> Column:
+def _fitted(
+    column: Column, present: int, counts: NDArray[np.int64] | None, most: int | None, notes: list[str]
+) -> Column:
     """Return a column with the categories that are worth an input each, or as unused."""
     if not present:
         notes.append(f"column {column.name!r} has no values, and is not used")
@@ -179,7 +217,7 @@ def _fitted(column: Column, present: int, counts: NDArray[np.int64] | None, note
     if counts is None:
         return Column(column.name, column.kind)
     seen = int(np.count_nonzero(counts))
-    kept = [k for k in np.argsort(-counts, kind="stable")[:_MOST] if counts[k] > (seen > _FEW)]
+    kept = [k for k in np.argsort(-counts, kind="stable")[:most] if counts[k] > (seen > _FEW)]
     if not kept or seen == present > _FEW // 4:
         notes.append(f"column {column.name!r} has another text in every row, and is not used")
         return Column(column.name, "unused")

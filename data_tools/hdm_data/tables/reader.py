@@ -43,6 +43,7 @@ def read_table(
         target=None if place is None else table.columns[place].name,
         notes=tuple(notes),
         identifiers=table.identifiers,
+        spelling=options.spelling,
     )
 
 

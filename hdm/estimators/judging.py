@@ -1,0 +1,60 @@
+"""What `fit` keeps so that its model can be judged: a validation set, the score on it, and a digest of the samples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hdm.evaluation.scores import Scores, main_score
+from hdm.inputs import targets
+from hdm.inputs.checks import require_length
+from hdm.inputs.digest import MOST_SAMPLES, Digest, hashes
+from hdm.inputs.notes import WarnOnce
+from hdm.inputs.reading import InputFormat, Values
+from hdm.inputs.scaling import Summary
+from hdm.models import outputs
+from hdm.options.declaration import overridden, refuse
+from hdm.options.training import Remembering
+from hdm.training.run import Run
+from hdm_kernels.contract import Host
+
+
+def read_validation(
+    estimator: Any, X_val: Any, y_val: Any, format: InputFormat, output: outputs.Output
+) -> tuple[Values, Host] | None:
+    """Return a validation set of the user's own: its samples, and their classes' positions or their rows of outputs."""
+    if X_val is None and y_val is None:
+        return None
+    refuse(X_val is None or y_val is None, "X_val and y_val go together; give both, or neither")
+    refuse(estimator.validation_fraction, "validation_fraction cannot be set beside a validation set of your own")
+    values = replace(format, warn_once=WarnOnce()).read(X_val, type(estimator).__name__, "X_val")
+    refuse(len(values) < 2, "X_val has 1 sample, and validation needs 2")
+    if isinstance(output, outputs.Classes):
+        true = targets.positions("y_val", y_val, output.classes)
+    else:
+        true = targets.read_values("y_val", targets.dense(y_val), None)
+        refuse(true[0].size != output.size, f"y_val has {true[0].size} outputs for a sample, and y has {output.size}")
+        true = np.ascontiguousarray(true.reshape(len(true), -1))
+        refuse(isinstance(output, outputs.Binary) and not np.isin(true, (0, 1)).all(), "y_val must be 0 or 1")
+    require_length("y_val", true, len(values), "X_val")
+    return values, true
+
+
+def held_out_score(output: outputs.Output, true: Host, rows: Host) -> Scores:
+    """`true` is as in `read_validation`, and `rows` are what the model's core predicts."""
+    if isinstance(output, outputs.Classes):
+        return main_score(output, true, rows.argmax(axis=1))
+    return main_score(output, true, output.predictions(np.nan_to_num(rows)).reshape(len(rows), -1))
+
+
+def digest_of(
+    options: Mapping[str, Any], format: InputFormat, values: Values, run: Run, *earlier: Digest | None
+) -> Digest | None:
+    """Return the digest of these samples and of an earlier fit's, unless it is unwanted or would be incomplete."""
+    if not overridden(Remembering(), options).digest or len(values) > MOST_SAMPLES or not all(earlier):
+        return None
+    parts = Summary.parts(values)
+    found = [hashes(format, values, part) for part in parts[run.communicator.share(len(parts))]]
+    gathered = [part for share in run.communicator.gather(found) for part in share]
+    return Digest.of([*gathered, *(digest.known for digest in earlier if digest)])

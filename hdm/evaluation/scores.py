@@ -1,0 +1,113 @@
+"""Scores of predictions. Each has a baseline: the score of always giving the commonest class, or the mean."""
+
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import stats
+from sklearn import metrics
+
+from hdm.models.outputs import Classes, Output, Values
+from hdm_kernels.contract import Host, Index
+
+Scores: TypeAlias = dict[str, Any]
+"""Plain numbers and lists, under the names that `hdm eval --json` prints."""
+
+_RESAMPLES, _GROUPS = 1000, 1000
+
+
+def main_score(output: Output, true: Host, predicted: Host) -> Scores:
+    """Return the accuracy or R2, its baseline and its 95% interval. Classes are given by their positions."""
+    n = len(true)
+    if isinstance(output, Values):
+        r2 = float(metrics.r2_score(true, predicted)) if n > 1 else np.nan
+        return {"n_samples": n, "r2": r2, "baseline": 0.0, "interval": _interval_of_r2(true, predicted)}
+    right = int((true == predicted).reshape(n, -1).all(axis=1).sum())
+    commonest = int(np.unique(true, axis=0, return_counts=True)[1].max())
+    interval = list(map(float, stats.binomtest(right, n).proportion_ci(method="wilson")))
+    return {"n_samples": n, "accuracy": right / n, "baseline": commonest / n, "interval": interval}
+
+
+def all_scores(output: Output, true: Host, predicted: Host, probabilities: Host | None) -> Scores:
+    """`true` and `predicted` are (n,) positions among the classes, or else (n, outputs)."""
+    scores = main_score(output, true, predicted)
+    if probabilities is None:
+        return scores | _of_values(true, predicted)
+    if isinstance(output, Classes):
+        return scores | _of_classes(output.classes, true, predicted, probabilities)
+    return scores | _of_binary_outputs(true, predicted, probabilities)
+
+
+def _interval_of_r2(true: Host, predicted: Host) -> list[float]:
+    """A percentile bootstrap. Many samples are first dealt into groups, whose sums are all that it needs."""
+    rng = np.random.default_rng(0)
+    n_groups = min(len(true), _GROUPS)
+    group = rng.permutation(len(true)) % n_groups
+    centred = true - true.mean(axis=0)
+    draws = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), _RESAMPLES).astype(np.float64)
+
+    def resampled_sum(terms: Host) -> Host:
+        sums = np.zeros((n_groups, terms.shape[1]))
+        np.add.at(sums, group, terms)
+        return draws @ sums
+
+    counts = resampled_sum(np.ones((len(true), 1)))
+    variation = resampled_sum(centred**2) - resampled_sum(centred) ** 2 / counts
+    error = resampled_sum((true - predicted) ** 2)
+    varies = variation > 1e-9 * np.square(centred).sum(axis=0)
+    unexplained = np.divide(error, variation, out=(error > 0).astype(np.float64), where=varies)  # as `r2_score` does
+    return np.quantile(1 - unexplained.mean(axis=1), [0.025, 0.975]).tolist()
+
+
+def _of_values(true: Host, predicted: Host) -> Scores:
+    mean = np.broadcast_to(true.mean(axis=0), true.shape)
+    return {
+        "rmse": float(metrics.root_mean_squared_error(true, predicted)),
+        "baseline_rmse": float(metrics.root_mean_squared_error(true, mean)),
+        "mae": float(metrics.mean_absolute_error(true, predicted)),
+        "baseline_mae": float(metrics.mean_absolute_error(true, mean)),
+    }
+
+
+def _of_classes(classes: Host, true: Index, predicted: Index, probabilities: Host) -> Scores:
+    """A label that the model does not know has the position after the last class, and the name None."""
+    known = true < len(classes)
+    names = classes.tolist() + ([] if known.all() else [None])
+    positions = np.arange(len(names))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about a single class
+        confusion = metrics.confusion_matrix(true, predicted, labels=positions)
+    precision, recall, _, support = metrics.precision_recall_fscore_support(
+        true, predicted, labels=positions, zero_division=np.nan
+    )
+    support = support.astype(np.int64)
+    can_have_loss = known.any() and len(classes) > 1
+    shares = probabilities[known] / probabilities[known].sum(axis=1, keepdims=True)
+    present = np.flatnonzero(support[: len(classes)])
+    return {
+        "auc": _mean_auc([(true == position, probabilities[:, position]) for position in present]),
+        "log_loss": float(metrics.log_loss(true[known], shares, labels=range(len(classes)))) if can_have_loss else None,
+        "baseline_log_loss": float(stats.entropy(support[present])) if can_have_loss else None,
+        "classes": names,
+        "support": support.tolist(),
+        "recall": recall.tolist(),
+        "precision": precision.tolist(),
+        "confusion": confusion.tolist(),
+        "unknown_labels": int((~known).sum()),
+    }
+
+
+def _of_binary_outputs(true: Host, predicted: Host, probabilities: Host) -> Scores:
+    ones = true.mean(axis=0)
+    return {
+        "output_accuracy": float(np.mean(true == predicted)),
+        "baseline_output_accuracy": float(np.maximum(ones, 1 - ones).mean()),
+        "auc": _mean_auc(list(zip(true.T == 1, probabilities.T, strict=True))),
+        "log_loss": float(metrics.log_loss(true.ravel(), probabilities.ravel(), labels=(0, 1))),
+        "baseline_log_loss": float(stats.entropy([ones, 1 - ones]).mean()),
+    }
+
+
+def _mean_auc(questions: list[tuple[Host, Host]]) -> float | None:
+    """Each question has its true answers of yes or no, and the probability of yes. Only those with both count."""
+    areas = [metrics.roc_auc_score(yes, score) for yes, score in questions if yes.any() and not yes.all()]
+    return float(np.mean(areas)) if areas else None

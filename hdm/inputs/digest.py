@@ -1,0 +1,65 @@
+"""A digest of the training samples, by which a model knows them again. It has five bytes of a hash for each."""
+
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdm.inputs.reading import InputFormat, Values
+from hdm.inputs.scaling import Summary
+from hdm.inputs.stream import Stream
+from hdm_kernels.contract import Host, Keys
+from hdm_kernels.keys import derive
+
+MOST_SAMPLES = 10**6
+"""A model of more has no digest, which would outweigh it."""
+
+_BYTES = 5  # with the most samples, one new sample in a million is then taken for a known one
+
+
+def hashes(format: InputFormat, values: Values, blocks: Sequence[slice] | None = None) -> Keys:
+    """Return a hash of each sample, or of those in some blocks. Model files hold these, so the rule must not change.
+
+    It is a sum of one term for each input, taken in float32 so that the type of X does not matter. A term depends on
+    its input's name and is 0 for a 0, so a row keeps its hash when the model learns new categories.
+    """
+    if format.encoding:
+        salts = np.array([zlib.crc32(name.encode(errors="replace")) for name in format.encoding.names], np.uint64)
+    else:
+        salts = np.arange(math.prod(format.shape), dtype=np.uint64)
+    factors = derive(salts, 0) | np.uint64(1)
+    if blocks is None:
+        blocks = [block for part in Summary.parts(values) for block in part]
+    sums = []
+    for block in values.scan(blocks) if isinstance(values, Stream) else (values[block] for block in blocks):
+        with np.errstate(over="ignore"):
+            rows = np.add(block.reshape(len(block), -1), 0, dtype=np.float32)  # which also turns -0 into 0
+        if format.embedded:
+            rows[np.isnan(rows)] = np.nan  # of the many patterns of bits that mean it, always the same
+        sums.append(np.einsum("ij,j->i", rows.view(np.uint32), factors))
+    return derive(np.concatenate(sums), 0) >> np.uint64(64 - 8 * _BYTES)
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    known: Keys  # the distinct hashes, sorted
+
+    @classmethod
+    def of(cls, parts: Iterable[Keys]) -> "Digest | None":
+        known = np.unique(np.concatenate(list(parts)))
+        return cls(known) if len(known) <= MOST_SAMPLES else None
+
+    def knows(self, format: InputFormat, values: Values) -> Host:
+        """Return whether each sample is among those of training."""
+        return np.isin(hashes(format, values), self.known)
+
+    def to_array(self) -> Host:
+        return self.known.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].copy()
+
+    @classmethod
+    def from_array(cls, array: Host) -> "Digest":
+        if array.dtype != np.uint8 or array.shape[1:] != (_BYTES,):
+            raise ValueError(f"its digest does not have {_BYTES} bytes for each sample")
+        return cls(np.pad(array, ((0, 0), (0, 8 - _BYTES))).view("<u8").ravel())

@@ -1,0 +1,45 @@
+"""A model's features: what its networks have made of a sample before any node or last layer decides on it."""
+
+import numpy as np
+
+from hdm.engine.batches import micro_batches
+from hdm.engine.layers.step import Work
+from hdm.engine.network import Network
+from hdm.engine.weights import Weights
+from hdm.inputs.samples import Source
+from hdm.models.mlp import MLP
+from hdm.models.tree_model import TreeModel
+from hdm.tree.gates import Exits
+from hdm_kernels.contract import Host, Ops
+
+
+def features(core: TreeModel | MLP, ops: Ops, data: Source) -> Host:
+    """Return (n, features). Where the trees of a forest have features of their own, those stand side by side."""
+    networks = core.networks[:-1] if isinstance(core, MLP) else _trunk(core)
+    parameters = Weights(networks, core.weights.arrays()).on(ops)
+    samples, n_trees = np.arange(len(data)), max([1, *(network.slots for network in networks)])
+
+    def run(part: slice) -> Host:
+        x = batch = data.load(ops, samples[part])
+        n, width = len(batch), 1  # how many rows of x a sample has
+        for network in networks:
+            slots, owners = np.divmod(np.arange(network.slots * n), n)
+            work = Work(slots, owners + n * slots * (width > 1), owners, None, batch)
+            x, width = parameters.forward(network, x, work)[0], network.slots
+        return np.hstack(np.split(ops.to_host(x), width))
+
+    operations = n_trees * sum(network.operations for network in networks)
+    activations = n_trees * sum(network.activations for network in networks)
+    return np.concatenate(ops.map(run, micro_batches(len(data), 1 + operations, 1 + activations, ops.budget)))
+
+
+def _trunk(model: TreeModel) -> list[Network]:
+    """Return the networks that every sample can pass without a decision. Past exits, that is the way to the end."""
+    plan = model.plan
+    has_one_way = isinstance(plan.architecture.gates, Exits) or not plan.tree.depth
+    levels = plan.levels if has_one_way else plan.levels[:1]
+    trunk = [network for network in (plan.stem, *(level.mapping for level in levels)) if network]
+    last = levels[-1].leaf if has_one_way else None if trunk else levels[0].router
+    if last and len(last.layers) > 1:
+        trunk.append(Network(last.name, last.layers[:-1], last.shape, last.slots))
+    return trunk

@@ -1,0 +1,88 @@
+"""Choosing a ladder's rungs and thresholds, from what each rung makes of held-out samples."""
+
+from collections.abc import Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from hdm.models.frontier import Frontier
+from hdm.tree.gates import ALWAYS, NEVER
+from hdm_kernels.contract import Host
+
+THRIFT = 0.05
+"""The default minimises error * cost ** THRIFT. So half the cost is worth 3.5% more errors."""
+
+_CANDIDATES = 48  # thresholds for an exit
+_BLUR = 0.02  # of a confidence; a sample counts on both sides of a threshold this close, which evens out its luck
+_PRICE_OF_A_RUNG = 1.003  # a further rung must lower that product by this factor
+_MARGIN = 2.0  # standard errors of the mean cost
+
+
+class Trial(NamedTuple):
+    """One rung on the held-out samples."""
+
+    cost: float  # multiplications
+    answers: Host  # (n, outputs): probabilities, or scaled values
+    confidence: Host  # (n,)
+
+
+def choose_rungs(trials: Sequence[Trial], targets: Host, weights: Host, budget: float | None) -> tuple[int, ...]:
+    """Return the positions of the rungs that pay."""
+    errors = _errors(trials, targets)
+
+    def merit(chosen: tuple[int, ...]) -> float:
+        _, costs, mean_errors = _settings([trials[k] for k in chosen], errors[list(chosen)], weights)
+        merits = _merits(costs, mean_errors) if budget is None else np.where(costs <= budget, mean_errors, np.inf)
+        return float(merits.min()) * _PRICE_OF_A_RUNG ** len(chosen)
+
+    subsets = [chosen for count in range(len(trials)) for chosen in combinations(range(len(trials)), count + 1)]
+    return min(subsets, key=merit)
+
+
+def find_frontier(trials: Sequence[Trial], targets: Host, weights: Host) -> Frontier:
+    thresholds, costs, errors = _settings(trials, _errors(trials, targets), weights)
+    order = np.lexsort((errors, costs))
+    improves = errors[order] < np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
+    kept = order[improves]
+    return Frontier(thresholds[kept], costs[kept], int(_merits(costs[kept], errors[kept]).argmin()))
+
+
+def _merits(costs: Host, errors: Host) -> Host:
+    return (errors + 1e-9) * costs**THRIFT
+
+
+def _errors(trials: Sequence[Trial], targets: Host) -> Host:
+    """Return (rungs, n): an estimate of each answer's error.
+
+    A few thousand labels leave the rare confident mistakes to chance. So half of the estimate is the error that the
+    best rung expects of the answer, which every sample tells something about.
+    """
+    answers = np.array([trial.answers for trial in trials])
+    if targets.ndim > 1:
+        errors = np.square(answers - targets).mean(axis=2)
+        best = errors.mean(axis=1).argmin()
+        regrets = np.square(answers - answers[best]).mean(axis=2)
+    else:
+        classes = answers.argmax(axis=2)
+        errors = (classes != targets).astype(np.float64)
+        best = errors.mean(axis=1).argmin()
+        regrets = answers[best].max(axis=1) - answers[best][np.arange(len(targets)), classes]
+    return (errors + errors[best] + regrets) / 2
+
+
+def _settings(trials: Sequence[Trial], errors: Host, weights: Host) -> tuple[Host, Host, Host]:
+    """Return the thresholds, the mean cost and the mean error of every combination of candidates."""
+    shares = np.linspace(0, 1, _CANDIDATES)[1:-1] ** 2  # finer where few go on, since those few cost the most
+    candidates = [np.r_[ALWAYS, np.quantile(trial.confidence, shares), NEVER] for trial in trials[:-1]]
+    combined = np.array(list(product(*candidates)))
+    costs, mean_errors = np.empty((2, len(combined)))
+    for number, thresholds in enumerate(combined):
+        cost, error = np.full(len(weights), trials[-1].cost), errors[-1]
+        for trial, early_error, threshold in reversed(list(zip(trials, errors, thresholds, strict=False))):
+            cost = trial.cost + cost * (trial.confidence < threshold)
+            error = error + (early_error - error) * expit((trial.confidence - threshold) / _BLUR)
+        costs[number] = cost.mean() + _MARGIN * cost.std() / len(cost) ** 0.5
+        mean_errors[number] = np.average(error, weights=weights)
+    return combined, costs, mean_errors

@@ -1,0 +1,39 @@
+"""The forest for a table, and its recipe. Both were chosen on validation splits of thirteen public tables."""
+
+import math
+
+from hdm.engine.layers import Dense, Dropout, Layer, ReLU
+from hdm.options.trees import TreeDesign, TreeRecipe
+from hdm.training.tree_presets import Problem
+from hdm.tree.architecture import Architecture
+from hdm.tree.topology import Tree
+
+WIDTHS = (64, 48, 32, 24, 16, 8, 4)
+"""Of the hidden layers: the first, unless a budget asks for less."""
+
+
+def design_for(problem: Problem) -> TreeDesign:
+    return TreeDesign(depth=0, n_trees=4, leaves="linear", dropout=0.0)
+
+
+def architecture_for(design: TreeDesign, width: int) -> Architecture:
+    """Each tree has features of its own, or averaging the trees would gain little."""
+    hidden: list[Layer] = [Dense(width), ReLU(), *([Dropout(design.dropout)] if design.dropout else [])] * 2
+    tree = Tree.full(design.depth, n_trees=design.n_trees)
+    return Architecture(tree, mapping=[hidden, []], leaf=[]) if design.depth else Architecture(tree, leaf=hidden)
+
+
+def recipe_for(problem: Problem) -> TreeRecipe:
+    batch_size = min(512, max(32, 4 * math.isqrt(problem.n_samples)))
+    return TreeRecipe(
+        epochs=16,
+        batch_size=batch_size,
+        optimizer="muon",
+        learning_rate=0.03,
+        momentum=0.9,
+        weight_decay=0.1,
+        schedule="triangle",
+        averaging=0.1,
+        objective="each",
+        tolerance=0.0,
+    )
