@@ -16,6 +16,7 @@ _EXPORTS = {
     "hdm.landmarks.estimators": ["LandmarkCascade", "LandmarkIODA"],
     "hdm.landmarks.metrics": ["landmark_scores"],
     "hdm_data.landmarks": ["read_frames", "read_landmarks"],
+    "hdm.inputs.files": ["read_images", "read_table"],
     "hdm_data.dataset": ["DataError"],
     "hdm.loading": ["load", "load_predictor"],
     "hdm.checks.gradcheck": ["gradcheck"],
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from hdm.errors import ArchitectureError, CollapseWarning, DataWarning, DivergenceError, ModelFileError
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor
     from hdm.estimators.ioda import IODAClassifier, IODARegressor
+    from hdm.inputs.files import read_images, read_table
     from hdm.landmarks.estimators import (
         LandmarkCascade,
         LandmarkIODA,
@@ -74,6 +76,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":  # which needs Matplotlib, and so is not in __all__
+        return importlib.import_module("hdm.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'hdm' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

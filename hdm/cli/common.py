@@ -1,15 +1,21 @@
 """What several commands do: check the flags and the output, and ask about a model."""
 
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from hdm.models.outputs import Classes
 from hdm.training.mpi import world
+from hdm_data import TableOptions
 from hdm_data.files import check_writable, refuse_overwriting
 
-_SWITCHES = ("probabilities", "detect")  # False by default; --no-flip and --mirror off give False too
+TABLE_FLAGS = tuple(field.name for field in fields(TableOptions))
+_SWITCHES = (
+    "probabilities",
+    "detect",
+    "skip_unlabelled",
+)  # False by default; --no-flip and --mirror off give False too
 
 
 def refuse_flags(options: Namespace, names: Iterable[str], subject: str) -> None:
@@ -25,6 +31,18 @@ def check_output(path: str | Path, *inputs: str | Path) -> None:
     refuse_overwriting(path, inputs)
 
 
+def table_options(options: Namespace, spelling: Mapping[str, Any] | None = None) -> TableOptions:
+    """Return the flags for tables. `spelling` is that of a model's training file, which a flag overrides."""
+    given = {name: value for name in TABLE_FLAGS if (value := getattr(options, name, None))}
+    return TableOptions(**{"identifier": options.command == "predict", **(spelling or {}), **given})
+
+
+def reading(options: Namespace) -> dict[str, Any]:
+    """Return the flags that say how to read data for which there is no model yet."""
+    given = {"target": options.target, "image_shape": options.image_shape, "resize": options.resize or "crop"}
+    return given | {"table_options": table_options(options)}
+
+
 def is_first_process(options: Namespace) -> bool:
     """Of several processes that train one model together, the first speaks and saves for all."""
     return not options.distributed or not world().rank
@@ -35,6 +53,8 @@ def pruning(model: Any) -> dict[str, float]:
     return {"prune": model.prune} if hasattr(model, "prune") else {}
 
 
-def gives_labels(model: Any) -> bool:
-    """Whether a sample gets one of `classes_`, and not values or many binary outputs."""
-    return isinstance(model.predictor_.output, Classes)
+def with_settings(model: Any, options: Namespace) -> Any:
+    """Return a loaded estimator with the flags that may change after training."""
+    names = [name for name in ("prune", "budget") if getattr(options, name) is not None]
+    refuse_flags(options, [name for name in names if not hasattr(model, name)], f"a {type(model).__name__}")
+    return model.set_params(**{name: getattr(options, name) for name in names})

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from hdm.cli.common import reading
 from hdm.cli.output import show, table
 from hdm.progress import activity
 from hdm_data import Dataset, convert
@@ -10,14 +11,7 @@ from hdm_data import Dataset, convert
 
 def run(options: Namespace) -> None:
     with activity("Converting", not options.quiet) as progress:
-        sets = convert(
-            options.data,
-            options.out,
-            target=options.target,
-            image_shape=options.image_shape,
-            resize=options.resize or "crop",
-            report=progress.report,
-        )
+        sets = convert(options.data, options.out, **reading(options), report=progress.report)
     counts = {
         split or "all": len(data.samples if isinstance(data, Dataset) else data.photos) for split, data in sets.items()
     }

@@ -4,17 +4,23 @@ import importlib
 import warnings
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hdm.cli.common import is_first_process, refuse_flags
+from hdm.cli.common import TABLE_FLAGS, check_output, is_first_process, refuse_flags, with_settings
 from hdm.landmarks.predictor import LandmarkPredictor
-from hdm.loading import load
+from hdm.loading import load, load_predictor
+from hdm.models.predictor import Predictor
 from hdm_data import hdf5_kind
-from hdm_data.files import check_writable
 from hdm_data.landmarks import holds_landmarks
 
-_FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape", "resize")
+_FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape", "resize", "cv", "validation", *TABLE_FLAGS)
 _FLAGS_OF_LANDMARKS = ("normaliser", "box", "detect", "format")
+
+
+class _Loaded(NamedTuple):
+    """In place of an estimator, for a command that starts sooner without scikit-learn."""
+
+    predictor_: Predictor
 
 
 def run(options: Namespace) -> None:
@@ -23,7 +29,7 @@ def run(options: Namespace) -> None:
         _prepare_to_train(options)
     model = _open_model(options)
     landmarks = isinstance(model.predictor_, LandmarkPredictor) if model else _data_have_landmarks(options)
-    subject = f"a {type(model).__name__}" if model else "landmarks"
+    subject = f"a {model.predictor_.provenance.kind}" if model else "landmarks"
     refuse_flags(options, _FLAGS_OF_ARRAYS if landmarks else _FLAGS_OF_LANDMARKS, subject)
     form = "landmarks" if landmarks else "arrays"
     importlib.import_module(f"hdm.cli.{form}.{options.command}").run(options, model)
@@ -33,21 +39,20 @@ def _prepare_to_train(options: Namespace) -> None:
     if not is_first_process(options):
         options.quiet = True
         warnings.simplefilter("ignore")
-    check_writable(options.out)
+    check_output(options.out)
 
 
 def _open_model(options: Namespace) -> Any:
     if options.command == "train":
-        return None
+        return load(options.start) if options.start else None
     if options.command == "inspect":
         if len(options.data) > 1 or not _is_model(Path(options.data[0])):
             return None
-        refuse_flags(options, ["target", "image_shape", "resize"], "a model")
+        refuse_flags(options, ["target", "image_shape", "resize", *TABLE_FLAGS], "a model")
         return load(options.data[0])
-    model = load(options.model).set_params(n_jobs=options.threads, backend=options.backend)
-    if not hasattr(model, "prune"):
-        refuse_flags(options, ["prune"], f"a {type(model).__name__}")
-    return model if options.prune is None else model.set_params(prune=options.prune)
+    if options.command == "predict" and isinstance(predictor := load_predictor(options.model), Predictor):
+        return _Loaded(predictor)
+    return with_settings(load(options.model), options).set_params(n_jobs=options.threads, backend=options.backend)
 
 
 def _is_model(path: Path) -> bool:

@@ -11,20 +11,25 @@ from hdm.cli.output import show, table
 from hdm_data.files import replacing
 
 _FORMATS = (".png", ".svg", ".pdf")
+JUDGING = ("confusion", "calibration", "residuals", "mistakes", "explanation")
 _PLOTS_BY_FLAGS: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("sample", "tree"): ("tree",),
+    ("sample",): ("tree", "explanation"),
+    ("tree",): ("tree",),
     ("box", "detect"): ("points",),
     ("normaliser",): ("cases", "cdf"),
-    ("prune",): ("tree", "scores", "points", "cases", "cdf"),
+    ("prune",): ("tree", "scores", "points", "cases", "cdf", *JUDGING),
 }
 
 
 def save_plot(options: Namespace, model: Any, kinds: Sequence[str], draw: Callable[[Namespace, Any], Any]) -> None:
-    """`kinds` are the plots that the model has, and `draw` returns the figure of one."""
+    """`kinds` are the plots that the model has, and `draw` returns the figure or the axes of one."""
     if not find_spec("matplotlib"):
         raise ValueError("plots need matplotlib; install it with: pip install matplotlib")
+    import matplotlib
+
     from hdm import plots
 
+    matplotlib.use("agg")  # which opens no window
     out = options.out = Path(options.out or f"{options.kind}.png")
     _check_flags(options)
     check_output(out, options.model, *options.data)
@@ -32,7 +37,7 @@ def save_plot(options: Namespace, model: Any, kinds: Sequence[str], draw: Callab
         raise ValueError(f"{options.model} is a {type(model).__name__}, whose plots are {', '.join(kinds)}")
     with plots.style():
         has_phases = options.kind == "history" and "phase" in model.history_[0]
-        figure = plots.phases(model.history_) if has_phases else draw(options, model)
+        figure = (plots.phases(model.history_) if has_phases else draw(options, model)).figure
         with replacing(out) as file:
             figure.savefig(file, format=out.suffix[1:].lower())
     show(options.json, {"file": str(out)}, table([("saved", out)]))
@@ -44,5 +49,7 @@ def _check_flags(options: Namespace) -> None:
     for flags, kinds in _PLOTS_BY_FLAGS.items():
         if options.kind not in kinds:
             refuse_flags(options, flags, f"hdm plot {options.kind}")
-    if not options.data and (options.kind not in ("tree", "scores", "history") or options.sample is not None):
+    if not options.data and (
+        options.kind not in ("tree", "scores", "history", "importances") or options.sample is not None
+    ):
         raise ValueError(f"this plot needs data: hdm plot {options.kind} MODEL DATA")

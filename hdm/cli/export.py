@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from hdm.cli.arrays.data import open_data
-from hdm.cli.common import check_output, refuse_flags
+from hdm.cli.arrays.scoring import decisions
+from hdm.cli.common import check_output, with_settings
 from hdm.cli.output import Lines, show, table
 from hdm.landmarks.export import export_cascade
 from hdm.landmarks.predictor import LandmarkPredictor
@@ -16,6 +17,7 @@ from hdm.loading import load
 from hdm.models.export import export, lower, program_inputs
 from hdm.models.outputs import Classes, Output, Values
 from hdm.models.predictor import Predictor
+from hdm.options.trees import ONE_PATH
 from hdm.program.assembly import Assembly
 from hdm.program.compiled import CompiledProgram
 from hdm.program.files import files_of, is_c
@@ -32,18 +34,13 @@ def run(options: Namespace) -> None:
     files = files_of(options.out)
     for file in files:
         check_output(file, options.model, *options.data or ())
-    model = load(options.model)
-    if not hasattr(model, "prune"):
-        refuse_flags(options, ["prune"], f"a {type(model).__name__}")
-    elif options.prune is not None:
-        model.set_params(prune=options.prune)
-    predictor, prune = model.predictor_, model._settings().checked_prune()
-
+    model = with_settings(load(options.model), options)
+    predictor, prune = model.predictor_.within(getattr(model, "budget", None)), getattr(model, "prune", ONE_PATH)
     result: dict[str, Any] = {}
     if isinstance(predictor, LandmarkPredictor):
         program = export_cascade(predictor.cascade, predictor.point_names, options.out, options.data, prune)
     elif options.data:
-        training, test = (open_data(options, model, split=split) for split in ("train", "test"))
+        training, test = (open_data(options, predictor, split=split) for split in ("train", "test"))
         with activity("Quantising", not options.quiet):
             exact = _outputs(predictor, lower(predictor, prune), test)  # first, so that bad data leave no file
             _check_labels(test, predictor.output)
@@ -85,16 +82,13 @@ def _check_labels(data: Dataset, output: Output) -> None:
 def _comparison(output: Output, exact: Host, rounded: Host, data: Dataset) -> dict[str, Any]:
     """Compare the outputs of the float32 program with those of the int8 one, and both with any labels."""
 
-    def answers(outputs: Host) -> Host:
-        if isinstance(output, Classes):
-            return output.classes[outputs.argmax(axis=1)][:, None]
-        return outputs if isinstance(output, Values) else outputs > 0.5
-
     def score(true: Host, predicted: Host) -> float:
         return r2_score(true, predicted) if isinstance(output, Values) else np.mean(true == predicted)
 
-    before, after = answers(exact), answers(rounded)
-    result = {"n_samples": len(exact), "score": "r2" if isinstance(output, Values) else "accuracy"}
+    before, after = decisions(output, exact), decisions(output, rounded)
+    if isinstance(output, Classes):
+        before, after = output.classes[before, None], output.classes[after, None]
+    result: dict[str, Any] = {"n_samples": len(exact), "score": "r2" if isinstance(output, Values) else "accuracy"}
     result["agreement"] = score(before, after)
     if data.labels is not None:
         labels = data.labels.reshape(len(exact), -1)

@@ -10,15 +10,26 @@ from hdm.cli.flags import FLAGS
 from hdm.cli.output import Lines, show, table
 
 
-def estimator(kind: type, options: Namespace, task: str) -> Any:
-    """Return a new estimator with the flags that were given."""
+def estimator(kind: type, options: Namespace, task: str, start: Any = None) -> Any:
+    """Return a new estimator with the flags that were given; or `start`, the model of --from, ready to go on."""
     given = {name: value for name in FLAGS if (value := getattr(options, name)) is not None}
-    model = kind(backend=options.backend, n_jobs=options.threads, random_state=options.seed, verbose=not options.quiet)
+    model = kind() if start is None else _going_on(start, kind, options, task)
+    model.set_params(backend=options.backend, n_jobs=options.threads, random_state=options.seed)
+    model.set_params(verbose=not options.quiet)
     refuse_flags(
         options, [name for name in given if name not in model.get_params()], f"{task} with --model {options.model}"
     )
     model.set_params(**given, distributed=options.distributed)
     return model.set_params(checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
+
+
+def _going_on(start: Any, kind: type, options: Namespace, task: str) -> Any:
+    name = type(start).__name__
+    if "warm_start" not in start.get_params():
+        raise ValueError(f"--from {options.start}: training can go on for trees and cascades, and this is a {name}")
+    if not isinstance(start, kind):
+        raise ValueError(f"--from {options.start}: a {name} cannot go on as {task} with --model {options.model}")
+    return start.set_params(warm_start=True)
 
 
 def timed_fit(model: Any, *data: Any, **more: Any) -> float:
@@ -35,6 +46,8 @@ def timed_fit(model: Any, *data: Any, **more: Any) -> float:
 def save_and_report(model: Any, options: Namespace, result: dict[str, Any], rows: Lines) -> None:
     """The checkpoint goes once the model is safe."""
     if is_first_process(options):
+        if options.start:
+            model.set_params(warm_start=False)  # whoever loads the model says whether to go on again
         model.save(options.out)
         model.checkpoint.unlink(missing_ok=True)
         result = {"file": options.out, "backend": model.backend_} | result | {"history": model.history_}

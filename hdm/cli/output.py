@@ -79,5 +79,7 @@ def epochs_in_words(history: list[dict[str, Any]]) -> str:
 
 def settings_in_words(recipe: Mapping[str, Any]) -> str:
     """Leave out what is off or unused, but not the tolerance of 0 that marks an exact run."""
-    used = {name: value for name, value in recipe.items() if name != "momentum" or recipe["optimizer"] == "sgd"}
+    used = {
+        name: value for name, value in recipe.items() if name != "momentum" or recipe["optimizer"] in ("sgd", "muon")
+    }
     return ", ".join(f"{name} {value}" for name, value in used.items() if value or name == "tolerance")

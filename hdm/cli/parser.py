@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from hdm import __version__
 from hdm.cli.flags import FLAGS
-from hdm.options.declaration import parse_positive
+from hdm.options.declaration import parse_count, parse_positive
 
 _DATA = "a table, arrays (IDX, CIFAR, NumPy, HDF5), images by class, or photos with landmarks; files or folders"
 
@@ -45,7 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
             )
         return subparser
 
-    demo = command("demo", "train, prune and score the paper's tree on a sample of MNIST")
+    demo = command("demo", "train and score the paper's tree and our default on a sample of MNIST")
     demo.add_argument("--epochs", type=int, default=8, help="default: 8")
     demo.add_argument("--seed", type=_seed, default=0, help="default: 0")
     demo.add_argument("--out", metavar="MODEL", help="save the model here")
@@ -53,6 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     _train_flags(command("train", "train a model and save it"))
     evaluate = _model_and_data(command("eval", "score a model on labelled data"))
     evaluate.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+    _table_flags(evaluate, labelled=True)
     _normaliser_flag(evaluate)
     predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
     predict.add_argument("--out", metavar="FILE", help="CSV, or JSON if it ends in .json; default: standard output")
@@ -61,6 +62,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--format",
         choices=["csv", "json", "pts"],
         help="for landmarks; default: by the ending of --out. For many .pts files, --out is a folder",
+    )
+    _table_flags(predict, labelled=False).add_argument(
+        "--id", dest="identifier", metavar="COLUMN", help="copy this column to the output; default: one named like id"
     )
     _box_flags(predict)
     inspect = command("inspect", "show what a model or a data set holds, and what is odd about it", computes=False)
@@ -116,6 +120,24 @@ def _reading_flags(parser: argparse.ArgumentParser) -> None:
         choices=["crop", "stretch"],
         help="for image files of other proportions: keep the centre (the default), or keep all and distort it",
     )
+    tables = _table_flags(parser, labelled=True)
+    tables.add_argument("--drop", action="append", metavar="COLUMN", help="leave this column out; may be repeated")
+    tables.add_argument(
+        "--categorical", action="append", metavar="COLUMN", help="take its numbers as categories; may be repeated"
+    )
+
+
+def _table_flags(parser: argparse.ArgumentParser, labelled: bool) -> argparse._ArgumentGroup:
+    """A model keeps the gap words and the date format of its training."""
+    tables = parser.add_argument_group("for tables")
+    tables.add_argument(
+        "--gap-word", dest="gap_words", action="append", metavar="WORD", help="a missing value; may be repeated"
+    )
+    tables.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y; ISO dates are always read")
+    tables.add_argument("--sheet", metavar="NAME", help="of a workbook; default: the first")
+    if labelled:
+        tables.add_argument("--skip-unlabelled", action="store_true", help="leave out the rows without a target")
+    return tables
 
 
 def _train_flags(parser: argparse.ArgumentParser) -> None:
@@ -132,6 +154,11 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
         "--model", choices=["dhm", "ioda"], default="dhm", help="a tree or cascade (the default), or IODA's network"
     )
     parser.add_argument("--seed", type=_seed, default=0, help="default: 0")
+    parser.add_argument(
+        "--from", dest="start", metavar="MODEL", help="go on from this model: more epochs, more data or new classes"
+    )
+    parser.add_argument("--validation", action="append", metavar="DATA", help="a validation set of your own")
+    parser.add_argument("--cv", type=parse_positive, metavar="K", help="also report the score over K folds")
     parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint, if it exists")
     _distributed_flag(parser)
     titles = dict.fromkeys(flag.title for flag in FLAGS.values())
@@ -155,7 +182,14 @@ def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argpars
     parser.add_argument(
         "--prune", type=float, metavar="X", help="0.5 takes one path and 0 takes all; default: the model's"
     )
+    _budget_flag(parser)
     return parser
+
+
+def _budget_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--budget", type=parse_count, metavar="N", help="move the exits to this mean cost in multiplications, as 150k"
+    )
 
 
 def _box_flags(parser: argparse.ArgumentParser) -> None:
@@ -187,6 +221,7 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
         help="for C: one byte a weight, calibrated on the training split of DATA and scored on its test split",
     )
     parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path, as an export must")
+    _budget_flag(parser)
 
 
 def _plot_flags(parser: argparse.ArgumentParser) -> None:
@@ -195,6 +230,14 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
         "scores": "the routers' scores during training, and on DATA before and after pruning",
         "history": "the training curves",
         "pruning": "the score on DATA against its cost, as the threshold moves",
+        "exits": "the share and the cost of each exit, with samples of DATA that leave there",
+        "budget": "the score on DATA against its cost, as the budget moves",
+        "confusion": "which classes of DATA are taken for which",
+        "calibration": "whether the probabilities for DATA can be trusted",
+        "residuals": "the errors of the values for DATA",
+        "mistakes": "the worst predictions for DATA, with their pictures or rows",
+        "importances": "the columns that matter most",
+        "explanation": "each column's or pixel's part in the prediction for one sample of DATA",
         "points": "landmarks on the first photos of DATA",
         "cases": "the best and worst landmarks in DATA",
         "cdf": "the distribution of landmark errors in DATA",
@@ -204,9 +247,7 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
     )
     _model_and_data(parser, "*")
     parser.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file; default: KIND.png")
-    parser.add_argument(
-        "--sample", type=int, metavar="N", help="for tree: mark the path of this sample of DATA, from 0"
-    )
+    parser.add_argument("--sample", type=int, metavar="N", help="for tree and explanation: a sample of DATA, from 0")
     parser.add_argument("--tree", type=int, metavar="N", help="for tree: which tree of a forest, from 0")
     _box_flags(parser)
     _normaliser_flag(parser)

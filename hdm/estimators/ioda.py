@@ -12,10 +12,10 @@ from hdm.estimators.parameters import with_options
 from hdm.inputs.checks import unmasked
 from hdm.inputs.targets import flat
 from hdm.models.outputs import Binary
-from hdm.models.predictor import Predictor
+from hdm.models.predictor import Predictor, Report
 from hdm.options.ioda import IodaChoice, IodaDesign
 from hdm.options.run import RunOptions
-from hdm.options.training import Recipe, Validation
+from hdm.options.training import Recipe, Remembering, Validation
 from hdm.training.run import Run
 from hdm_kernels.contract import Host
 
@@ -23,7 +23,9 @@ from hdm_kernels.contract import Host
 class BaseIODA(ArrayEstimator):
     _classifies: ClassVar[bool]
 
-    def fit(self, X: Any, y: Any, *, unpaired_X: Any = None, unpaired_y: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, unpaired_X: Any = None, unpaired_y: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Train a new model.
 
         Parameters
@@ -36,6 +38,8 @@ class BaseIODA(ArrayEstimator):
             Inputs that have no output. The input autoencoders learn from them too.
         unpaired_y : array like `y`, of any length, default=None
             Outputs that have no input, for the output autoencoders.
+        X_val, y_val : like `X` and `y`, default=None
+            A validation set of your own, in place of `validation_fraction`.
 
         Returns
         -------
@@ -43,11 +47,12 @@ class BaseIODA(ArrayEstimator):
         """
 
         def train(run: Run) -> Predictor:
-            setup = set_up(self, self._classifies, X, y, unpaired_X, unpaired_y, run)
+            setup = set_up(self, self._classifies, X, y, unpaired_X, unpaired_y, run, (X_val, y_val))
             trainer = setup.trainer
             history = trainer.run(setup.training, setup.validation, run)
             provenance = self._provenance(vars(trainer.design) | vars(trainer.recipe), history)
-            return Predictor(provenance, setup.format, setup.scaling, trainer.mlp, setup.output)
+            parts = provenance, setup.format, setup.scaling, trainer.mlp, setup.output
+            return Predictor(*parts, digest=setup.digest, report=Report(setup.held_out_score()))
 
         self._train(train)
         return self
@@ -60,10 +65,14 @@ _ATTRIBUTES = """recipe_ : dict
     n_parameters_ : int
         How many numbers were trained.
     history_ : list of dict
-        The figures of each epoch, with the name of its "phase"."""
+        The figures of each epoch, with the name of its "phase".
+    held_out_score_ : dict or None
+        The score on the validation samples, with its baseline and its 95% interval.
+    baseline_ : ndarray
+        The probabilities or values for a typical sample, from which `explain` starts."""
 
 
-@with_options(IodaChoice, IodaDesign, Recipe, Validation, RunOptions)
+@with_options(IodaChoice, IodaDesign, Recipe, Validation, Remembering, RunOptions)
 class IODARegressor(ValuesEstimator, BaseIODA):
     __doc__ = f"""A dense network for many values that depend on each other, such as the points of a curve.
 
@@ -87,7 +96,7 @@ class IODARegressor(ValuesEstimator, BaseIODA):
     _classifies = False
 
 
-@with_options(IodaChoice, IodaDesign, Recipe, Validation, RunOptions)
+@with_options(IodaChoice, IodaDesign, Recipe, Validation, Remembering, RunOptions)
 class IODAClassifier(ClassifierMixin, BaseIODA):
     __doc__ = f"""A dense network for many answers of yes or no that depend on each other, such as tags or a mask.
 

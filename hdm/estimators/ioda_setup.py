@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.engine.layers import Sigmoid
+from hdm.estimators.judging import digest_of, held_out_score, read_validation
+from hdm.evaluation.scores import Scores
 from hdm.inputs import checks, targets
+from hdm.inputs.digest import Digest
 from hdm.inputs.reading import InputFormat, concatenated
 from hdm.inputs.samples import Samples
 from hdm.inputs.scaling import Scaling, Summary
+from hdm.inputs.stream import in_memory
 from hdm.models.outputs import Binary, Classes, Output, Values
 from hdm.training import ioda_presets
 from hdm.training.ioda import IodaData, IodaTrainer, new_mlp
@@ -26,10 +30,27 @@ class IodaSetup(NamedTuple):
     trainer: IodaTrainer
     training: IodaData
     validation: IodaData | None
+    held: list[Samples]  # the inputs and the outputs of that
+    digest: Digest | None
+
+    def held_out_score(self) -> Scores | None:
+        if not self.validation:
+            return None
+        true, rows = in_memory(self.held[1].values)[:, 0, 0], self.trainer.mlp.predict(self.trainer.ops, self.held[0])
+        return held_out_score(self.output, true.argmax(axis=1) if isinstance(self.output, Classes) else true, rows)
 
 
-def set_up(estimator: Any, classifies: bool, X: Any, y: Any, unpaired_X: Any, unpaired_y: Any, run: Run) -> IodaSetup:
-    """Check the data and the options, and change nothing in the estimator."""
+def set_up(
+    estimator: Any,
+    classifies: bool,
+    X: Any,
+    y: Any,
+    unpaired_X: Any,
+    unpaired_y: Any,
+    run: Run,
+    own: tuple[Any, Any] = (None, None),
+) -> IodaSetup:
+    """Check the data and the options, and change nothing in the estimator. `own` is X_val and y_val."""
     options, name = vars(estimator), type(estimator).__name__
     targets.require_given(estimator, y)
     format, values = InputFormat.learn(X, name)
@@ -38,10 +59,11 @@ def set_up(estimator: Any, classifies: bool, X: Any, y: Any, unpaired_X: Any, un
     if unpaired_X is not None:
         values = concatenated(values, format.read(unpaired_X, name, "unpaired_X"))
     preset = ioda_presets.resolve(options, ioda_presets.auto(n), len(values) > n, len(rows) > n)
-    kept, held = checks.hold_out(n, ioda_presets.held_share(options), np.random.default_rng(run.seed))
+    given = read_validation(estimator, *own, format, output)
+    kept, held = checks.hold_out(n, 0 if given else ioda_presets.held_share(options), np.random.default_rng(run.seed))
 
     summary = run.summarize(values)
-    run.trains_on(values, rows, n, *summary)
+    run.trains_on(values, rows, n, *summary, *given or ())
     scaling = Scaling.onto(summary, 0, 1) if preset.bounded else Scaling.standard(summary)
     format = format.with_range(values, summary)
     output_scaling, activation = Scaling.identity(output.size), "identity"
@@ -59,9 +81,14 @@ def set_up(estimator: Any, classifies: bool, X: Any, y: Any, unpaired_X: Any, un
     training = IodaData(
         *paired, *(every if every.n > len(kept) else pairs for every, pairs in zip(with_unpaired, paired, strict=True))
     )
-    held_pairs = [_lazy_rows(ops, side, held) for side in sides]
-    validation = IodaData(*held_pairs, *held_pairs) if len(held) else None
-    return IodaSetup(format, scaling, output, trainer, training, validation)
+    held_sides = [side[held] for side in sides]
+    if given:
+        true = given[1][:, None] == np.arange(output.size) if isinstance(output, Classes) else given[1]
+        held_sides = [Samples(given[0], scaling), Samples(true.astype(rows.dtype)[:, None, None], output_scaling)]
+    held_pairs = [_lazy_rows(ops, side, np.arange(len(side))) for side in held_sides]
+    validation = IodaData(*held_pairs, *held_pairs) if len(held_sides[0]) else None
+    digest = digest_of(options, format, values if len(kept) == len(values) else values[kept], run)
+    return IodaSetup(format, scaling, output, trainer, training, validation, held_sides, digest)
 
 
 def _lazy_rows(ops: Ops, source: Samples, chosen: Index) -> LazyRows:

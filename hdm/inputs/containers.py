@@ -1,7 +1,9 @@
 """What X comes in: arrays, lists, masked arrays, Pillow images, and arrays on the disk. Each becomes a plain array."""
 
 import math
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -18,10 +20,17 @@ def is_large(X: Any) -> bool:
     return on_disk and math.prod(X.shape) * X.dtype.itemsize > limits.LOADED.value
 
 
-def are_pillow_images(X: Any) -> bool:
+def are_pictures(X: Any) -> bool:
+    """Whether X is a Pillow image or the path of an image file, or a list of those."""
     pillow = sys.modules.get("PIL.Image")
-    is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1)
-    return bool(pillow and is_list and len(X) and all(isinstance(item, pillow.Image) for item in X))
+    kinds = (str, os.PathLike, *([pillow.Image] if pillow else []))
+    is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 1)
+    return bool(len(X) and all(isinstance(item, kinds) for item in X)) if is_list else isinstance(X, kinds)
+
+
+def pictures(X: Any) -> list[Any]:
+    items = X if isinstance(X, list | tuple | np.ndarray) else [X]
+    return [Path(item) if isinstance(item, str | os.PathLike) else item for item in items]
 
 
 def as_array(X: Any, name: str, model: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdm.engine.layers import Shape
 from hdm.inputs.checks import require_finite
-from hdm.inputs.containers import are_pillow_images, as_array, as_frame, is_large
+from hdm.inputs.containers import are_pictures, as_array, as_frame, is_large, pictures
 from hdm.inputs.notes import WarnOnce, warn
 from hdm.inputs.ranges import TrainingRange, notes_on_outliers
 from hdm.inputs.scaling import Summary
@@ -20,7 +20,7 @@ from hdm_data.dataset import Resize, some
 from hdm_data.images import stack_images
 from hdm_data.rows import joined
 from hdm_data.tables.frames import TableRows, as_table, is_table
-from hdm_kernels.contract import Host
+from hdm_kernels.contract import Host, Index
 
 Values: TypeAlias = Host | Stream
 """Unscaled samples as (n, height, width, channels), in a type that kernels take."""
@@ -62,6 +62,11 @@ class InputFormat:
         return self.encoding.used if self.encoding else [Column(str(k), "number") for k in range(self.shape[0])]
 
     @property
+    def input_columns(self) -> Index:
+        """The position of the table's column that each input comes from."""
+        return np.array(self.encoding.sources)[:, 0] if self.encoding else np.arange(self.shape[0])
+
+    @property
     def image_shape(self) -> Shape | None:
         """The shape that pictures are resized to, if the model can take any."""
         return self.shape if self.shape[2:] in ((1,), (3,)) else None
@@ -85,8 +90,8 @@ class InputFormat:
             return format, format._read_table(table, model, "X")
 
         white = _AS_STORED
-        if are_pillow_images(X):
-            stack = stack_images(X)
+        if are_pictures(X):
+            stack = stack_images(pictures(X))
             warn(*stack.notes)
             X = stack.rows
             white = stack.white or white
@@ -133,8 +138,8 @@ class InputFormat:
         )
 
     def _read_array(self, X: Any, model: str, name: str) -> Values:
-        if self.image_shape and are_pillow_images(X):
-            stack = stack_images(X, self.shape, self.white or "bytes", self.resize)
+        if self.image_shape and are_pictures(X):
+            stack = stack_images(pictures(X), self.shape, self.white or "bytes", self.resize)
             for note in stack.notes:
                 self.warn_once(note, ["depth"])
             X = stack.rows

@@ -155,10 +155,7 @@ class Predictor(FittedModel):
 
     def _contributions(self, ops: Ops, rows: Host, prune: float, n_orders: int) -> Host:
         format = self.format
-        if len(format.shape) == 3:
-            groups = explanation.patches(format.shape)
-        else:
-            groups = np.array(format.encoding.sources)[:, 0] if format.encoding else np.arange(format.shape[0])
+        groups = explanation.patches(format.shape) if len(format.shape) == 3 else format.input_columns
         n_groups = groups.max() + 1 if len(format.shape) == 3 else format.n_features
         answers = partial(self._answers, ops, prune=prune)
         return explanation.contributions(answers, rows, self._typical, groups, n_groups, n_orders)

@@ -1,26 +1,28 @@
-"""Pictures of a trained model. Make and save them inside `style()`."""
+"""Pictures of a fitted model. They need Matplotlib.
 
-from contextlib import AbstractContextManager
+A plot of one panel takes the axes to draw on as `ax`, and returns them. `history`, `scores` and `tree` have several
+panels, and return a figure.
+"""
 
-import matplotlib
-
+from hdm.plots.canvas import style
 from hdm.plots.charts import history, phases, pruning, scores
 from hdm.plots.diagram import tree
+from hdm.plots.judging import calibration, confusion, explanation, importances, mistakes, residuals
+from hdm.plots.ladder import budget, exits
 
-__all__ = ["history", "phases", "pruning", "scores", "style", "tree"]
-
-
-def style() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(
-        {
-            "text.parse_math": False,  # a label such as $x$ stays text
-            "text.usetex": False,
-            "savefig.dpi": 130,
-            "font.size": 9,
-            "axes.titlesize": 10,
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "legend.frameon": False,
-            "figure.constrained_layout.use": True,
-        }
-    )
+__all__ = [
+    "budget",
+    "calibration",
+    "confusion",
+    "exits",
+    "explanation",
+    "history",
+    "importances",
+    "mistakes",
+    "phases",
+    "pruning",
+    "residuals",
+    "scores",
+    "style",
+    "tree",
+]

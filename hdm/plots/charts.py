@@ -6,23 +6,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
-from sklearn.base import is_classifier
+from matplotlib.ticker import MaxNLocator
 
 from hdm.models.base import Settings
 from hdm.options.trees import ONE_PATH
+from hdm.plots.canvas import cost_axis, plain_log, score_axis, styled, with_axes
 from hdm_kernels.contract import Host
 
 _THRESHOLDS = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, ONE_PATH)
 
 
-def _score_axis(axes: Axes, model: Any) -> str:
-    if is_classifier(model):
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return "accuracy" if is_classifier(model) else "R²"
-
-
+@styled
 def history(model: Any) -> Figure:
+    """Draw the figures of each epoch."""
     records = model.history_
     panels = {
         "Loss": {"loss": "training", "validation_loss": "validation, one path"},
@@ -37,13 +33,14 @@ def history(model: Any) -> Figure:
             axes.plot(
                 *zip(*((record["epoch"], record[name]) for record in records), strict=True), ".-", label=curves[name]
             )
-        axes.set(title=f"{title} {_score_axis(axes, model)}" if title == "Validation" else title, xlabel="epoch")
+        axes.set(title=f"{title} {score_axis(axes, model)}" if title == "Validation" else title, xlabel="epoch")
         axes.set_ylim(bottom=None if title == "Validation" else min(0, axes.get_ylim()[0]))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.legend()
     return figure
 
 
+@styled
 def phases(records: list[dict[str, Any]]) -> Figure:
     """The losses of each phase of IODA."""
     names = list(dict.fromkeys(record["phase"] for record in records))
@@ -61,53 +58,41 @@ def phases(records: list[dict[str, Any]]) -> Figure:
     return figure
 
 
-def scores(model: Any, samples: Host | None) -> Figure:
+@styled
+def scores(model: Any, samples: Host | None = None) -> Figure:
     """Histograms of the routers' scores: during training and, with samples, before and after pruning."""
     if not model.architecture_.tree.depth:
         raise ValueError("this model has depth 0, so it has no scores to draw")
     rows = [{f"Training, after step {step:,}": counts for step, counts in model.score_histograms_.items()}]
     if samples is not None:
-        ops, data, prune = model.predictor_.query(samples, Settings(model.backend, model.n_jobs, model.prune))
+        predictor = model.predictor_.within(model.budget)
+        ops, data, prune = predictor.query(samples, Settings(model.backend, model.n_jobs, model.prune))
         titles = {0.0: "These samples, before pruning", prune or ONE_PATH: f"After pruning at {prune or ONE_PATH:g}"}
         rows.append(
-            {title: model.predictor_.core.score_histogram(ops, data, threshold) for threshold, title in titles.items()}
+            {title: predictor.core.score_histogram(ops, data, threshold) for threshold, title in titles.items()}
         )
     figure = Figure((3 * max(2, len(rows[0])), 2.6 * len(rows)))
     for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         for axes, (title, counts) in zip(part.subplots(1, len(row), squeeze=False).flat, row.items(), strict=True):
             axes.stairs(counts, np.linspace(0, 1, len(counts) + 1), fill=True, edgecolor="C0", linewidth=1)
             axes.set(title=title, xlabel="score of the first child", ylabel="count", yscale="log", ylim=(0.8, None))
-            _plain_log(axes.yaxis, (1,))
+            plain_log(axes.yaxis, (1,))
     return figure
 
 
-def pruning(model: Any, samples: Host, labels: Host) -> Figure:
+@styled
+def pruning(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """Draw the score against the mean cost, as `prune` goes from one path to all."""
     model, points = copy.copy(model), dict[tuple[float, float], list[float]]()
     for threshold in _THRESHOLDS:
         model.set_params(prune=threshold)
-        points.setdefault((model.multiplications(samples), model.score(samples, labels)), []).append(threshold)
-    figure = Figure((7, 4))
-    axes = figure.subplots()
-    axes.plot(*zip(*points, strict=True), "o-")
+        points.setdefault((model.multiplications(X), model.score(X, y)), []).append(threshold)
+    ax = with_axes(ax, (7, 4))
+    ax.plot(*zip(*points, strict=True), "o-")
     for index, (point, thresholds) in enumerate(points.items()):
         text = f"{thresholds[0]:g}" + f" to {thresholds[-1]:g}" * (len(thresholds) > 1)
-        axes.annotate(text, point, xytext=(3, 7 if index % 2 else -13), textcoords="offset points")
-    axes.set(
-        title="Pruning thresholds, from 0.5 (one path) to 0 (all paths)",
-        xlabel="multiplications for a sample",
-        ylabel=_score_axis(axes, model),
-    )
-    costs = [cost for cost, _ in points]
-    if min(costs) > 0 and max(costs) > 5 * min(costs):
-        axes.set_xscale("log")
-        _plain_log(axes.xaxis, (1, 2, 5))
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.margins(0.1, 0.2)
-    return figure
-
-
-def _plain_log(axis: Any, multiples: tuple[int, ...]) -> None:
-    """Label a logarithmic axis without maths markup, which `style` turns off."""
-    axis.set_major_locator(LogLocator(subs=multiples))
-    axis.set_major_formatter(EngFormatter(sep=""))
-    axis.set_minor_formatter(NullFormatter())
+        ax.annotate(text, point, xytext=(3, 7 if index % 2 else -13), textcoords="offset points")
+    ax.set(title="Pruning thresholds, from 0.5 (one path) to 0 (all paths)", ylabel=score_axis(ax, model))
+    cost_axis(ax, [cost for cost, _ in points])
+    ax.margins(0.1, 0.2)
+    return ax

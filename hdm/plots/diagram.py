@@ -1,6 +1,7 @@
 """The tree itself: where samples go, and what ends up at each leaf."""
 
 import copy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,18 +11,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
+from hdm.inputs.stream import in_memory
 from hdm.options.trees import ONE_PATH
+from hdm.plots.canvas import column_names, images_of, label, show_image, styled
 from hdm.tree.topology import Tree
 from hdm_kernels.contract import Host, Index
 
 _MOST_LEAVES = 32
 _RARE = 0.002
-_LABEL_LENGTH = 10
+_LABEL_LENGTH = 12
+_MOST_SHUFFLED, _SHUFFLED_ROWS = 1000, 300
 _COLOURS = [*(colormaps["tab20"](2 * i) for i in range(10)), *(colormaps["tab20"](2 * i + 1) for i in range(10))]
 
 
-def tree(model: Any, samples: Host | None, labels: Host | None, marked: int | None, root: int) -> Figure:
-    """Draw the busiest leaves, by one path for each of `samples` or, without those, for each training sample."""
+@styled
+def tree(model: Any, samples: Any = None, labels: Any = None, marked: int | None = None, root: int = 0) -> Figure:
+    """Draw the busiest leaves, by one path for each of `samples` or, without those, for each training sample.
+
+    `marked` is a sample whose path is drawn in red, and `root` chooses a tree of a forest.
+    """
+    labels = None if labels is None else np.asarray(labels)
     shape: Tree = model.architecture_.tree
     if not 0 <= root < shape.n_trees:
         raise ValueError(f"there is no tree {root}: the model has {shape.n_trees}, counted from 0")
@@ -43,18 +52,22 @@ def tree(model: Any, samples: Host | None, labels: Host | None, marked: int | No
     for nodes in shape.levels[:0:-1]:
         np.add.at(traffic, shape.parent[nodes], traffic[nodes])
 
-    has_images = samples is not None and samples.ndim > 2
-    figure = Figure((max(6.0, 0.62 * len(paths) + 1), 0.5 * shape.depth + 2.9 + 0.6 * has_images))
-    heights = [0.5 * shape.depth + 0.5, 1.3, *[0.6] * has_images]
+    images = None if samples is None else images_of(model, samples)
+    has_images = images is not None
+    level_height = 0.5 if has_images or samples is None else 0.75  # which leaves room for the names of columns
+    figure = Figure((max(6.0, 0.62 * len(paths) + 1), level_height * shape.depth + 2.9 + 0.6 * has_images))
+    heights = [level_height * shape.depth + 0.5, 1.3, *[0.6] * has_images]
     branches, contents, *pictures = figure.subplots(len(heights), sharex=True, height_ratios=heights)
-    _draw_branches(branches, paths, traffic, [] if marked is None else _path(shape, ends[marked]))
+    drivers = {} if samples is None or has_images else _drivers(model, samples, paths)
+    _draw_branches(branches, paths, traffic, drivers, [] if marked is None else _path(shape, ends[marked]))
     leaves = [path[-1] for path in paths]
     _draw_contents(contents, model, leaves, ends, labels)
-    if samples is not None and has_images:
-        _draw_mean_images(pictures[0], samples, leaves, ends)
+    if images is not None:
+        _draw_mean_images(pictures[0], images, leaves, ends)
     whose = "the training samples" if samples is None else f"{len(samples):,} samples"
     n_leaves = (shape.root[shape.leaves] == root).sum()
     title = f"{len(leaves)} of {n_leaves:,} leaves take {traffic[leaves].sum():.1%} of {whose}"
+    title = f"Tree {root} of a forest of {shape.n_trees}: {title}" if shape.n_trees > 1 else title
     figure.suptitle(title + ("" if marked is None else f"; red is the path of sample {marked}"))
     return figure
 
@@ -66,7 +79,34 @@ def _path(shape: Tree, leaf: int) -> list[int]:
     return path[::-1]
 
 
-def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: list[int]) -> None:
+def _drivers(model: Any, samples: Any, paths: list[list[int]]) -> dict[int, str]:
+    """Name the two columns that each gate depends on most: shuffling them changes its scores the most."""
+    ops, data, _ = model.predictor_.query(samples)
+    core, format, shape = model.predictor_.core, model.predictor_.format, model.architecture_.tree
+    gates = sorted({node for path in paths for node in path[:-1]})
+    if not gates or format.shape[0] > _MOST_SHUFFLED:
+        return {}
+    rows = in_memory(data.values[np.arange(min(len(data), _SHUFFLED_ROWS))])
+
+    def weights(values: Host) -> tuple[Host, Host]:
+        """Return each row's weight at each gate, and the gate's score for its first child."""
+        reached = core.path_weights(ops, replace(data, values=values), 0.0)
+        here, below = reached[:, gates].toarray(), reached[:, shape.first_child[gates]].toarray()
+        return here, below / np.maximum(here, 1e-300)
+
+    (here, scores), changes = weights(rows), []
+    for column in range(format.n_features):
+        shuffled = np.where(format.input_columns == column, np.roll(rows, 1, axis=0), rows)
+        changes.append((here * np.abs(weights(shuffled)[1] - scores)).sum(axis=0))
+    ranked, names = np.argsort(-np.array(changes), axis=0)[:2].T, column_names(model)
+    return {
+        gate: "\n".join(label(names[k], _LABEL_LENGTH) for k in best) for gate, best in zip(gates, ranked, strict=True)
+    }
+
+
+def _draw_branches(
+    axes: Axes, paths: list[list[int]], traffic: Host, drivers: dict[int, str], marked: list[int]
+) -> None:
     columns: dict[int, list[int]] = {}
     for column, path in enumerate(paths):
         for node in path:
@@ -87,7 +127,7 @@ def _draw_branches(axes: Axes, paths: list[list[int]], traffic: Host, marked: li
         axes.text(
             x,
             y,
-            f"{traffic[node]:.0%}" if traffic[node] >= 0.0995 else f"{traffic[node]:.1%}",
+            f"{traffic[node]:.{int(traffic[node] < 0.0995)}%}\n{drivers.get(node, '')}".strip(),
             ha="center",
             va="center",
             fontsize=7,
@@ -138,7 +178,7 @@ def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
         for index in np.argsort(-mix)[: np.count_nonzero(mix > 0.001)]:
             axes.bar(column, mix[index], 0.8, bottom, color=_COLOURS[index % len(_COLOURS)])
             if mix[index] > 0.12:
-                name = "".join(filter(str.isprintable, str(classes[index])))[:_LABEL_LENGTH]
+                name = label(classes[index], _LABEL_LENGTH)
                 axes.text(
                     column, bottom + mix[index] / 2, name, ha="center", va="center", fontsize=9 if len(name) < 5 else 6
                 )
@@ -147,10 +187,7 @@ def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
 
 
 def _draw_mean_images(axes: Axes, samples: Host, leaves: list[int], ends: Index) -> None:
-    low, high = float(samples.min()), float(samples.max())
     for column, leaf in enumerate(leaves):
-        mean = (samples[ends == leaf].mean(axis=0) - low) / (high - low or 1)
         inset = axes.inset_axes((column - 0.45, 0, 0.9, 1), transform=axes.get_xaxis_transform())
-        inset.imshow(mean if mean.shape[2:] in ((), (3,)) else mean.mean(axis=2), cmap="gray", vmin=0, vmax=1)
-        inset.axis("off")
+        show_image(inset, samples[ends == leaf].mean(axis=0), samples)
     axes.axis("off")

@@ -71,8 +71,13 @@ class Plan:
         paths = self._node_costs.copy()
         for nodes in tree.levels[1:]:
             paths[nodes] += paths[tree.parent[nodes]]
+        self._path_costs = self._entry_cost + paths
         self.path_cost = Cost(*(self._entry_cost + tree.n_trees * paths.max(axis=0)).tolist())
         self.full_cost = self.mean_cost(np.ones(tree.n_nodes), 1)
+
+    def cost_to(self, node: int) -> float:
+        """Return the multiplications of the path that ends at this node."""
+        return float(self._path_costs[node, 0])
 
     def mean_cost(self, visits: Host, n_samples: int) -> Cost:
         """Return the mean cost of `n_samples` that visit each node so many times in all."""

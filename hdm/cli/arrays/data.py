@@ -2,36 +2,46 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hdm.cli.arrays.labels import as_numbers, is_text, spelled_like
+from hdm.cli.common import reading, refuse_flags, table_options
 from hdm.cli.output import sides
 from hdm.inputs.containers import is_large
 from hdm.inputs.notes import warn
 from hdm.models.outputs import Classes, Values
+from hdm.models.predictor import Predictor
 from hdm.progress import activity
-from hdm_data import DataError, Dataset, read
+from hdm_data import DataError, Dataset, TableOptions, read
 from hdm_data.discovery import input_files
 from hdm_data.files import refuse_overwriting
 from hdm_data.rows import reshaped
 from hdm_data.tables.frames import in_memory
+from hdm_kernels.contract import Host
 
 
-def _opened(options: Namespace, split: str, **wanted: Any) -> Dataset:
+def _opened(options: Namespace, paths: Sequence[str], split: str, **wanted: Any) -> Dataset:
     if vars(options).get("out"):
-        refuse_overwriting(options.out, input_files(options.data))
+        refuse_overwriting(options.out, input_files(paths))
     with activity("Reading", not options.quiet):
-        data = read(options.data, split, lazy=True, **wanted)
+        data = read(paths, split, lazy=True, **wanted)
         warn(*data.notes)
         if is_large(data.samples):
             return data
         return replace(data, samples=in_memory(data.samples) if data.columns else data.samples[:])
 
 
-def training_data(options: Namespace) -> Dataset:
+def training_data(options: Namespace, start: Any = None) -> Dataset:
+    """`start` is a model to go on from, which decides the form of the data."""
+    if start:
+        refuse_flags(options, ["image_shape", "resize"], "training with --from, since the model fixes it")
+        return open_data(options, start.predictor_, split="train")
     shape = options.image_shape
-    data = _opened(options, "train", target=options.target, image_shape=shape, resize=options.resize or "crop")
+    data = _opened(options, options.data, "train", **reading(options))
     if not shape:
         return data
     given = data.samples.shape[1:]
@@ -42,19 +52,42 @@ def training_data(options: Namespace) -> Dataset:
     return data
 
 
-def open_data(options: Namespace, model: Any, labelled: bool = True) -> Dataset:
-    """Read the test split in the form that the model takes."""
-    format, output = model.predictor_.format, model.predictor_.output
+def read_like(options: Namespace, paths: Sequence[str], training: Dataset, labels: Host) -> Dataset:
+    """Read a validation set in the form of the training data, whose labels are `labels`."""
+    shape = training.samples.shape[1:]
+    is_picture = len(shape) > 1 and shape[2:] in ((), (1,), (3,))
+    data = _opened(
+        options,
+        paths,
+        "validation",
+        target=training.target,
+        features=training.columns or math.prod(shape),
+        image_shape=(*shape, 1)[:3] if is_picture else None,
+        white=training.white or "bytes",
+        resize=options.resize or "crop",
+        labels_as_text=is_text(labels),
+        table_options=TableOptions(**training.spelling, skip_unlabelled=options.skip_unlabelled),
+    )
+    if data.labels is not None and data.labels.ndim == 1 and is_text(labels):
+        data = replace(data, labels=spelled_like(data.labels, np.unique(labels)))
+    return _as_arrays(data, shape) if data.columns and not training.columns else data
+
+
+def open_data(options: Namespace, predictor: Predictor, labelled: bool = True, split: str = "test") -> Dataset:
+    """Read a split in the form that the model takes."""
+    format, output = predictor.format, predictor.output
     chosen_target = vars(options).get("target")
     data = _opened(
         options,
-        "test",
-        target=(chosen_target or model.predictor_.target_name) if labelled else None,
+        options.data,
+        split,
+        target=(chosen_target or predictor.target_name) if labelled else None,
         features=format.columns or math.prod(format.shape),
         image_shape=format.image_shape,
         white=format.white or "bytes",
         resize=format.resize,
         labels_as_text=isinstance(output, Classes) and is_text(output.classes),
+        table_options=table_options(options, format.spelling),
     )
     if chosen_target and not data.columns:
         raise DataError(f"{data.source} is not a table, so it has no column {chosen_target!r}")
@@ -68,7 +101,8 @@ def open_data(options: Namespace, model: Any, labelled: bool = True) -> Dataset:
         data = _as_arrays(data, takes)
     given = data.samples.shape[1:]
     if not data.columns and takes not in (given, (*given, 1)):
-        raise DataError(f"{data.files[0]} has samples of {sides(given)}, and {options.model} takes {sides(takes)}")
+        model = vars(options).get("start") or options.model
+        raise DataError(f"{data.files[0]} has samples of {sides(given)}, and {model} takes {sides(takes)}")
     if not labelled or data.labels is None:
         return data
     if isinstance(output, Classes) and data.labels.ndim == 1:

@@ -7,9 +7,10 @@ import numpy as np
 
 from hdm.cli import networks
 from hdm.cli.arrays import inspect_data
-from hdm.cli.common import gives_labels
+from hdm.cli.common import reading
 from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words, show, show_splits, sides, table
 from hdm.models.mlp import MLP
+from hdm.models.outputs import Classes
 from hdm.progress import activity
 from hdm_data import read_splits
 
@@ -20,8 +21,7 @@ def run(options: Namespace, model: Any) -> None:
         show(options.json, result, table(rows))
         return
     with activity("Reading", not options.quiet):
-        reading = {"target": options.target, "image_shape": options.image_shape, "resize": options.resize or "crop"}
-        sets = read_splits(options.data, **reading, lazy=True)
+        sets = read_splits(options.data, **reading(options), lazy=True)
         splits = [inspect_data.describe(data) for data in sets.values()]
     show_splits(options.json, splits)
 
@@ -30,7 +30,7 @@ def _model(model: Any) -> tuple[dict[str, Any], Lines]:
     core, n_outputs = model.predictor_.core, model.predictor_.output.size
     about_core, core_rows = networks.network(core) if isinstance(core, MLP) else networks.tree(model)
     names = getattr(model, "feature_names_in_", np.array([])).tolist()
-    labelled = gives_labels(model)
+    labelled = isinstance(model.predictor_.output, Classes)
     result = {
         "kind": type(model).__name__,
         "preset": model.preset if getattr(model, "architecture", None) is None else None,
@@ -48,6 +48,7 @@ def _model(model: Any) -> tuple[dict[str, Any], Lines]:
         *([("columns", listed(names))] if names else []),
         ("classes", listed([str(label) for label in model.classes_])) if labelled else ("outputs", str(n_outputs)),
         *core_rows,
+        *(("note", note) for note in model.predictor_.report.notes),
         ("parameters", f"{model.n_parameters_:,}"),
         ("recipe", settings_in_words(model.recipe_)),
         ("training", epochs_in_words(model.history_)),

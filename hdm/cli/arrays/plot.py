@@ -5,9 +5,11 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hdm.cli.arrays.data import open_data
 from hdm.cli.arrays.labels import labels_of
-from hdm.cli.drawing import save_plot
+from hdm.cli.drawing import JUDGING, save_plot
 from hdm.errors import DataWarning
 from hdm.estimators.dhm import BaseDHM
 from hdm.inputs.containers import is_large
@@ -17,14 +19,14 @@ _PLOTTED = 10_000
 
 
 def run(options: Namespace, model: Any) -> None:
-    is_tree = isinstance(model, BaseDHM)
-    save_plot(options, model, ("tree", "scores", "history", "pruning") if is_tree else ("history",), _draw)
+    of_trees = ("tree", "scores", "pruning", "exits", "budget", "importances") if isinstance(model, BaseDHM) else ()
+    save_plot(options, model, ("history", *JUDGING, *of_trees), _draw)
 
 
 def _draw(options: Namespace, model: Any) -> Any:
     from hdm import plots  # which needs Matplotlib
 
-    data = open_data(options, model) if options.data else None
+    data = open_data(options, model.predictor_) if options.data else None
     if data and is_large(data.samples):
         warnings.warn(f"the plot shows the first {_PLOTTED:,} samples", DataWarning, stacklevel=1)
         data = replace(
@@ -32,8 +34,17 @@ def _draw(options: Namespace, model: Any) -> Any:
         )
     samples, labels = (data.samples[:], data.labels) if data else (None, None)
     with activity("Drawing", not options.quiet):
-        if options.kind == "tree":
-            return plots.tree(model, samples, labels, options.sample, options.tree or 0)
-        if options.kind == "pruning" and data:
-            return plots.pruning(model, data.samples[:], labels_of(data))
-        return plots.scores(model, samples) if options.kind == "scores" else plots.history(model)
+        draw = getattr(plots, options.kind)
+        match options.kind:
+            case "history" | "importances":
+                return draw(model)
+            case "tree":
+                return draw(model, samples, labels, options.sample, options.tree or 0)
+            case "scores":
+                return draw(model, samples)
+            case "explanation":
+                return draw(model, samples, options.sample or 0)
+            case "exits":
+                return draw(model, samples, labels)
+        assert data
+        return draw(model, samples, np.array(labels_of(data).tolist()))

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from hdm.cli.arrays.data import open_data
-from hdm.cli.common import check_output, gives_labels
+from hdm.cli.common import check_output, refuse_flags
 from hdm.cli.output import as_json, show, table
+from hdm.models.base import Settings
+from hdm.models.outputs import Classes, Values
+from hdm.models.predictor import Predictor
 from hdm.progress import activity
 from hdm_data.escaping import safe_cell
 from hdm_data.files import replacing
@@ -25,12 +27,22 @@ def run(options: Namespace, model: Any) -> None:
         raise ValueError(f"--out {options.out}: a .pts file holds landmarks, and {options.model} gives none")
     if options.out:
         check_output(options.out, options.model)
-    data = open_data(options, model, labelled=False)
+    predictor: Predictor = model.predictor_
+    saved_options = predictor.provenance.options
+    refuse_flags(options, ["prune", "budget"] * ("prune" not in saved_options), f"a {predictor.provenance.kind}")
+    predictor = predictor if options.budget is None else predictor.within(options.budget)
+    prune = predictor.settings.prune if options.prune is None else options.prune
+    data = open_data(options, predictor, labelled=False)
     with activity("Predicting", not options.quiet):
-        columns = _columns(model, data.samples, options.probabilities)
+        columns = _columns(
+            predictor, Settings(options.backend, options.threads, prune), data.samples, options.probabilities
+        )
     if data.names:
         columns["file"] = np.array(data.names)
 
+    if data.identifiers:
+        name, values = data.identifiers
+        columns = {f"input_{name}" if name in ("sample", "n_samples", *columns) else name: values} | columns
     result = {"n_samples": len(data.samples)}
     if options.out:
         with replacing(options.out) as file:
@@ -43,13 +55,14 @@ def run(options: Namespace, model: Any) -> None:
         sys.stdout.write(_as_csv(columns))
 
 
-def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
-    if probabilities and not is_classifier(model):
+def _columns(predictor: Predictor, settings: Settings, samples: Host, probabilities: bool) -> dict[str, Host]:
+    output = predictor.output
+    if probabilities and isinstance(output, Values):
         raise ValueError("--probabilities applies to classifiers only")
-    if not gives_labels(model):
-        parts = {"prediction": model.predict(samples)}
+    if not isinstance(output, Classes):
+        parts = {"prediction": predictor.predict(samples, settings)}
         if probabilities:
-            parts["probability"] = model.predict_proba(samples).round(6)
+            parts["probability"] = predictor.predict_proba(samples, settings).round(6)
         if parts["prediction"].ndim == 1:
             return parts
         return {
@@ -57,9 +70,9 @@ def _columns(model: Any, samples: Host, probabilities: bool) -> dict[str, Host]:
             for name, part in parts.items()
             for i, column in enumerate(part.reshape(len(part), -1).T)
         }
-    shares = model.predict_proba(samples)
-    columns = {"prediction": model.classes_[shares.argmax(axis=1)], "probability": shares.max(axis=1).round(6)}
-    by_class = {f"probability_{label}": column for label, column in zip(model.classes_, shares.round(6).T, strict=True)}
+    shares = predictor.predict_proba(samples, settings)
+    columns = {"prediction": output.classes[shares.argmax(axis=1)], "probability": shares.max(axis=1).round(6)}
+    by_class = {f"probability_{label}": column for label, column in zip(output.classes, shares.round(6).T, strict=True)}
     return columns | by_class if probabilities else columns
 
 

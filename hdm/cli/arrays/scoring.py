@@ -6,59 +6,76 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.metrics import r2_score
 
 from hdm.cli.arrays.labels import labels_of
 from hdm.cli.common import pruning
 from hdm.cli.output import count
 from hdm.errors import DataWarning
+from hdm.evaluation.scores import Scores, all_scores, main_score
+from hdm.models.outputs import Classes, Output, Values
 from hdm_data import DataError, Dataset
+from hdm_kernels.contract import Host
 
 _COUNTED = 2**24  # values, in the samples whose multiplications are averaged
 
 
 def measure(model: Any, data: Dataset) -> dict[str, Any]:
-    """Return the score, the cost and the time of predicting, at the model's `prune`."""
-    labels = labels_of(data)
+    """Return the scores, the cost and the time of predicting, at the model's `prune` and `budget`."""
+    predictor, samples = model.predictor_, data.samples
+    output, true = predictor.output, _true(predictor.output, data)
+    predict = model.predict if isinstance(output, Values) else model.predict_proba
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
-        multiplications = model.multiplications(data.samples[: 1 + _COUNTED // math.prod(data.samples.shape[1:])])
-        model.predict(data.samples[:8])  # compile first
-    model.predictor_.format.warn_once.forget()
+        multiplications = model.multiplications(samples[: 1 + _COUNTED // math.prod(samples.shape[1:])])
+        predict(samples[:8])  # compile first
+        seen = predictor.digest and predictor.digest.knows(predictor.format, predictor.query(samples)[1].values)
+    predictor.format.warn_once.forget()
     start = time.perf_counter()
-    predicted = model.predict(data.samples)
+    answers = predict(samples).reshape(len(true), -1)
     seconds = time.perf_counter() - start
-    if predicted.size != labels.size:
-        raise DataError(f"{data.files[-1]} has {labels[0].size} targets a sample, and the model {predicted[0].size}")
-    if predicted.ndim > 1:
-        predicted, labels = predicted.reshape(len(labels), -1), labels.reshape(len(labels), -1)
-    if is_classifier(model) and predicted.ndim > 1:
-        score = {"accuracy": (predicted == labels).all(axis=1).mean(), "output_accuracy": np.mean(predicted == labels)}
-    elif is_classifier(model):
-        known = np.isin(labels, model.classes_.astype(object) if labels.dtype == object else model.classes_)
-        if not known.any():
-            raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
-        score = {"accuracy": np.mean(predicted == labels), "unknown_labels": (~known).sum()}
-    else:
-        score = {"r2": r2_score(labels, predicted)}
-    return {
-        "n_samples": len(labels),
-        **score,
-        **pruning(model),
+
+    predicted = decisions(output, answers)
+    scores = all_scores(output, true, predicted, None if isinstance(output, Values) else answers)
+    scores["seen_in_training"] = None if seen is None else int(seen.sum())
+    if seen is not None and 0 < seen.sum() < len(true):
+        scores["unseen"] = main_score(output, true[~seen], predicted[~seen])
+    cost = {
         "multiplications": multiplications,
-        "seconds": seconds,
+        "max_multiplications": predictor.core.most_multiplications(getattr(model, "prune", 0)),
     }
+    return scores | pruning(model) | cost | {"seconds": seconds}
 
 
-def describe(result: dict[str, Any]) -> dict[str, str]:
-    """Return the figures of `measure` in words."""
-    score = {"accuracy": f"{result['accuracy']:.2%}"} if "accuracy" in result else {"R2": f"{result['r2']:.4f}"}
-    if "output_accuracy" in result:
-        score = {
-            "samples with all outputs right": score["accuracy"],
-            "outputs right": f"{result['output_accuracy']:.2%}",
-        }
-    return score | {
+def decisions(output: Output, answers: Host) -> Host:
+    """Return the classes' positions, the answers of yes or no, or the values themselves."""
+    if isinstance(output, Classes):
+        return answers.argmax(axis=1)
+    return answers if isinstance(output, Values) else (answers > 0.5).astype(np.int64)
+
+
+def _true(output: Output, data: Dataset) -> Host:
+    """A label that the model does not know gets the position after the last class."""
+    labels, size = labels_of(data), 1 if isinstance(output, Classes) else output.size
+    if labels[0:1].size != size:
+        raise DataError(f"{data.files[-1]} has {labels[0:1].size} targets a sample, and the model {size}")
+    if not isinstance(output, Classes):
+        return labels.reshape(len(labels), -1)
+    places = {label: place for place, label in enumerate(output.classes.tolist())}
+    true = np.array([places.get(label, len(places)) for label in labels.ravel().tolist()])
+    if true.min() == len(places):
+        raise DataError(f"{data.files[-1]} has none of the model's classes; its first label is {labels[0]}")
+    return true
+
+
+def in_words(scores: Scores) -> tuple[str, str]:
+    """Return the name of the main score; and its value, its interval and its baseline."""
+    if "r2" in scores:
+        return "R2", "{:.4f} (95%: {:.4f} to {:.4f}); the mean scores 0".format(scores["r2"], *scores["interval"])
+    figures = scores["accuracy"], *scores["interval"], scores["baseline"]
+    return "accuracy", "{:.2%} (95%: {:.2%} to {:.2%}); the commonest answer scores {:.2%}".format(*figures)
+
+
+def cost_in_words(result: dict[str, Any]) -> dict[str, str]:
+    return {
         "multiplications": count(result["multiplications"]),
         "time a sample": f"{result['seconds'] / result['n_samples'] * 1e6:.1f} us",
     }

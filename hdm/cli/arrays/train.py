@@ -1,13 +1,20 @@
 """hdm train"""
 
 from argparse import Namespace
+from typing import Any
 
-from hdm.cli.arrays.data import training_data
+import numpy as np
+
+from hdm.cli.arrays.cross_validation import cross_validate
+from hdm.cli.arrays.data import read_like, training_data
 from hdm.cli.arrays.labels import as_classes, as_numbers, is_binary, labels_of
+from hdm.cli.arrays.scoring import in_words
 from hdm.cli.fitting import estimator, save_and_report, timed_fit
 from hdm.cli.output import epochs_in_words
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.ioda import IODAClassifier, IODARegressor
+from hdm_data import Dataset
+from hdm_kernels.contract import Host
 
 _KINDS = {
     ("dhm", "classification"): DHMClassifier,
@@ -17,20 +24,48 @@ _KINDS = {
 }
 
 
-def run(options: Namespace, _: None) -> None:
-    data = training_data(options)
-    task = str(options.task or data.task)
-    labels = as_numbers(data) if task == "regression" else as_classes(labels_of(data))
+def run(options: Namespace, start: Any) -> None:
+    """`start` is the model of --from."""
+    data = training_data(options, start)
+    task = str(options.task or (data.task if start is None else _task_of(start)))
+    labels = _labels(data, task)
     if not options.task and options.model == "ioda" and is_binary(labels):
         task = "classification"
-    model = estimator(_KINDS[options.model, task], options, task)
-    seconds = timed_fit(model, data, labels)
+    model = estimator(_KINDS[options.model, task], options, task, start)
+    validation = {}
+    if options.validation:
+        held = read_like(options, options.validation, data, labels)
+        validation = {"X_val": held, "y_val": _labels(held, task)}
+    scores = {"cross_validation": cross_validate(model, data, labels, options.cv)} if options.cv else {}
+    seconds = timed_fit(model, data, labels, **validation)
     model.predictor_.target_name = data.target
+    scores |= {"held_out": model.held_out_score_} if model.held_out_score_ else {}
 
-    result = {"task": task, "n_samples": len(labels), "seconds": seconds}
+    notes = model.predictor_.report.notes
     rows = [
         ("data", f"{len(labels):,} samples from {data.source}" + (f", target {data.target!r}" if data.target else "")),
         ("model", f"{task}, {type(model).__name__}, preset {model.preset}, {model.n_parameters_:,} parameters"),
+        *(("note", note) for note in notes),
         ("training", f"{seconds:.0f} s, {epochs_in_words(model.history_)}"),
     ]
+    for name, figures in scores.items():
+        score, text = in_words(figures)
+        rows.append((f"held-out {score}" if name == "held_out" else f"{score} over {options.cv} folds", text))
+    result = {"task": task, "n_samples": len(labels), "seconds": seconds, "notes": notes} | scores
     save_and_report(model, options, result, rows)
+
+
+def _task_of(model: Any) -> str:
+    return "classification" if hasattr(model, "classes_") else "regression"
+
+
+def _labels(data: Dataset, task: str) -> Host:
+    if task == "regression":
+        return as_numbers(data)
+    labels = labels_of(data)
+    return as_classes(labels if labels.dtype != object or labels.ndim > 1 else _of_one_type(labels))
+
+
+def _of_one_type(labels: Host) -> Host:
+    """Labels that were spelled like a model's classes come as objects."""
+    return labels if isinstance(labels[0], str) else np.array(labels.tolist())

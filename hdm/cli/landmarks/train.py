@@ -1,6 +1,7 @@
 """hdm train, on photos with landmarks"""
 
 from argparse import Namespace
+from typing import Any
 
 from hdm.cli.fitting import estimator, save_and_report, timed_fit
 from hdm.cli.landmarks.common import open_photos, shapes_of, squares
@@ -9,8 +10,8 @@ from hdm.landmarks.estimators import LandmarkCascade, LandmarkIODA
 from hdm.progress import activity
 
 
-def run(options: Namespace, _: None) -> None:
-    model = estimator(LandmarkIODA if options.model == "ioda" else LandmarkCascade, options, "landmarks")
+def run(options: Namespace, start: Any) -> None:
+    model = estimator(LandmarkIODA if options.model == "ioda" else LandmarkCascade, options, "landmarks", start)
     with activity("Reading labels", not options.quiet):
         data = open_photos(options, "train")
     shapes = shapes_of(data)

@@ -8,12 +8,13 @@ from hdm.training.tree_presets import Problem
 from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
 
+_MANY = 8000  # rows, from which a few trees vary little
 WIDTHS = (64, 48, 32, 24, 16, 8, 4)
 """Of the hidden layers: the first, unless a budget asks for less."""
 
 
 def design_for(problem: Problem) -> TreeDesign:
-    return TreeDesign(depth=0, n_trees=4, leaves="linear", dropout=0.0)
+    return TreeDesign(depth=0, n_trees=8 if problem.n_samples < _MANY else 4, leaves="linear", dropout=0.0)
 
 
 def architecture_for(design: TreeDesign, width: int) -> Architecture:
@@ -29,9 +30,9 @@ def recipe_for(problem: Problem) -> TreeRecipe:
         epochs=16,
         batch_size=batch_size,
         optimizer="muon",
-        learning_rate=0.03,
+        learning_rate=0.06,
         momentum=0.9,
-        weight_decay=0.1,
+        weight_decay=0.2,
         schedule="triangle",
         averaging=0.1,
         objective="each",

@@ -10,14 +10,17 @@ import numpy as np
 from hdm.inputs.embedding import Embedding, Feature, Kind
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
+from hdm.training.tables.survey import survey
 from hdm_data import Column
 from hdm_kernels.contract import Host, Index
 
 FOLDS = 8
 
-_SAMPLED = 2**21  # values, from which quantiles are taken
-_MOST_RAMPS, _ALL_RAMPS = 16, 384  # for a column, and for the table
-_ROWS_A_RAMP = 100
+_MOST_SAMPLED, _SAMPLED = 20_000, 2**21  # the rows, and the values, from which the features are chosen
+_MOST_SURVEYED = 32  # classes
+_MOST_RAMPS, _MEAN_RAMPS, _ALL_RAMPS = 64, 32, 320  # for a column, at most and on average; and for the table
+_ROWS_A_RAMP = 10
+_SPLIT_SHARE = 0.6  # of the ramps follow the survey's splits, and the others the rows
 _RAMP_GAIN = 0.5
 _MOST_ONE_HOT = 64  # categories; a column of more gets statistics, and one-hot features for its commonest
 _COMMON = 0.01  # the share of the rows that makes one of those common
@@ -64,11 +67,27 @@ def extended_embedding(
 
 
 def learn_embedding(data: Labelled, columns: Sequence[Column]) -> Embedding:
+    """Start with plain features. A survey of those then says how many ramps each number gets, and where."""
     n = len(data.values)
-    sample = data.rows(np.linspace(0, n - 1, min(n, max(1000, _SAMPLED // len(columns))), dtype=np.int64))
-    n_numbers = sum(column.kind != "text" for column in columns)
-    ramps = min(_MOST_RAMPS, _ALL_RAMPS // max(1, n_numbers), n // _ROWS_A_RAMP)
+    chosen = np.linspace(0, n - 1, min(n, _MOST_SAMPLED, max(1000, _SAMPLED // len(columns))), dtype=np.int64)
+    sample, targets = data.rows(chosen), data.targets[chosen]
+    plain = with_statistics(_plain_embedding(sample, columns, _outputs(data.targets)), data, columns)
+    inputs = plain.apply(sample, data.folds[chosen])
+    splits = survey(
+        inputs, targets if targets.ndim > 1 else 1.0 * (targets[:, None] == _outputs(targets, _MOST_SURVEYED))
+    )
 
+    numbers = [place for place, feature in enumerate(plain.features) if feature.kind == Kind.CLIPPED]
+    claims = np.bincount(splits.input, splits.worth, len(plain))[numbers] ** 0.5
+    counts = min(_ALL_RAMPS, _MEAN_RAMPS * len(numbers), n // _ROWS_A_RAMP) * claims / (claims.sum() or 1)
+    features = list(plain.features)
+    for place, count in zip(numbers, np.minimum(counts, _MOST_RAMPS).round().astype(int).tolist(), strict=True):
+        own = splits.input == place
+        features += _ramps(features[place], sample, inputs[:, place], splits.threshold[own], splits.worth[own], count)
+    return replace(plain, features=tuple(features))
+
+
+def _plain_embedding(sample: Host, columns: Sequence[Column], outputs: list[int]) -> Embedding:
     features: list[Feature] = []
     typical = np.zeros(len(columns))
     for number, column in enumerate(columns):
@@ -76,26 +95,25 @@ def learn_embedding(data: Labelled, columns: Sequence[Column]) -> Embedding:
         if column.kind == "text":
             counts = np.bincount(known.astype(np.intp), minlength=len(column.categories))
             typical[number] = counts.argmax()
-            features += _of_categories(number, counts, _outputs(data.targets))
+            features += _of_categories(number, counts, outputs)
         elif len(known):
             typical[number] = np.quantile(known, 0.5, method="lower")
-            features += _of_numbers(number, known, ramps)
-            if column.kind == "date":
-                features += _of_calendar(number, known, ramps)
+            features += _of_numbers(number, known)
+            for period in _CALENDAR if column.kind == "date" else ():
+                if np.ptp(known) > period:  # then the dates go round the day, the week or the year more than once
+                    features += _of_numbers(number, known % period, period)
         if 0 < len(known) < len(sample):
             features.append(Feature(number, Kind.GAP))
     nothing = Feature(0, Kind.GAP, gain=0.0)  # where no column varies, a network still needs an input
-    return with_statistics(
-        Embedding(tuple(features or [nothing]), np.zeros((1, 0), np.float32), typical), data, columns
-    )
+    return Embedding(tuple(features or [nothing]), np.zeros((1, 0), np.float32), typical)
 
 
-def _outputs(targets: Host) -> list[int]:
+def _outputs(targets: Host, most: int = _MOST_STATISTICS) -> list[int]:
     """Return the classes or outputs that large categories are described by. Of two classes, one says all."""
     if targets.ndim > 1:
-        return list(range(min(targets.shape[1], _MOST_STATISTICS)))
+        return list(range(min(targets.shape[1], most)))
     commonest = np.argsort(-np.bincount(targets), kind="stable").tolist()
-    return commonest[:1] if len(commonest) == 2 else commonest[:_MOST_STATISTICS]
+    return commonest[:1] if len(commonest) == 2 else commonest[:most]
 
 
 def _of_categories(column: int, counts: Index, outputs: list[int]) -> Iterator[Feature]:
@@ -106,24 +124,31 @@ def _of_categories(column: int, counts: Index, outputs: list[int]) -> Iterator[F
         yield Feature(column, Kind.STATISTIC, scale=0.0, output=output)
 
 
-def _of_numbers(column: int, values: Host, ramps: int, period: float = 0.0) -> Iterator[Feature]:
-    if not Summary.whole(values[:, None]).varies[0]:
+def _of_numbers(column: int, values: Host, period: float = 0.0) -> Iterator[Feature]:
+    if Summary.whole(values[:, None]).varies[0]:
+        halves = values / 2  # whose differences cannot overflow
+        low, lower, median, upper, high = np.quantile(halves, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        yield Feature(column, Kind.CLIPPED, 2 * median, 0.5 / (upper - lower or (high - low) / 2), period=period)
+
+
+def _ramps(
+    clipped: Feature, sample: Host, inputs: Host, thresholds: Host, worth: Host, count: int
+) -> Iterator[Feature]:
+    """Return ramps that lie closest where the column has the most rows, and where the survey split it."""
+    if count < 2:
         return
-    low, lower, median, upper, high = np.quantile(
-        values / 2, [0, 0.25, 0.5, 0.75, 1]
-    ).tolist()  # halves cannot overflow
-    half_spread = upper - lower or (high - low) / 2
-    yield Feature(column, Kind.CLIPPED, 2 * median, 0.5 / half_spread, period=period)
-    edges = np.unique(np.quantile(values / 2, np.linspace(0, 1, ramps + 1), method="nearest")).tolist()
+    values = sample[:, clipped.column]
+    known = ~np.isnan(values)
+    distinct, first, rows = np.unique(
+        values[known] % clipped.period if clipped.period else values[known], return_index=True, return_counts=True
+    )
+    above = np.clip(np.searchsorted(inputs[known][first], thresholds), 1, len(distinct) - 1)
+    split_mass = np.bincount(np.r_[above - 1, above], np.tile(np.sqrt(worth), 2), len(distinct))
+    mass = (1 - _SPLIT_SHARE) * rows / rows.sum() + _SPLIT_SHARE * split_mass / split_mass.sum()
+    edges = np.quantile(distinct / 2, np.linspace(0, 1, count + 1), weights=mass, method="inverted_cdf")
+    edges = np.unique(edges).tolist()
     for start, end in pairwise(edges) if len(edges) > 2 else ():
-        yield Feature(column, Kind.RAMP, start + end, 1 / (end - start), _RAMP_GAIN, period)
-
-
-def _of_calendar(column: int, seconds: Host, ramps: int) -> Iterator[Feature]:
-    """The place within the day, the week and the year, where the dates go round more than once."""
-    for period in _CALENDAR:
-        if np.ptp(seconds) > period:
-            yield from _of_numbers(column, seconds % period, max(7, ramps), period)
+        yield Feature(clipped.column, Kind.RAMP, start + end, 1 / (end - start), _RAMP_GAIN, clipped.period)
 
 
 def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Column]) -> Embedding:

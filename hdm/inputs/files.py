@@ -1,0 +1,89 @@
+"""Reading files from Python, as the commands read them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hdm.inputs.notes import warn
+from hdm_data import DataError, Dataset, TableOptions, read
+from hdm_data.dataset import Resize
+from hdm_data.files import AnyPath
+from hdm_kernels.contract import Host
+
+
+def read_images(
+    path: AnyPath | Sequence[AnyPath],
+    image_shape: Sequence[int] | None = None,
+    *,
+    split: str | None = "train",
+    resize: Resize = "crop",
+) -> tuple[Host, Host | None]:
+    """Read images and their labels: a folder with a subfolder for each class, or IDX, CIFAR, NumPy or HDF5 files.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        Files or folders.
+    image_shape : (height, width) or (height, width, channels), default=None
+        What image files are resized to. By default, to their usual size.
+    split : {"train", "validation", "test"}, default="train"
+        The one to take, where there are several.
+    resize : {"crop", "stretch"}, default="crop"
+        For images of other proportions: keep the centre, or keep all and distort it.
+
+    Returns
+    -------
+    X : ndarray of shape (n, height, width) or (n, height, width, channels)
+    y : ndarray of shape (n,), or None if there are no labels
+
+    Examples
+    --------
+    >>> from hdm_data import mnist_sample
+    >>> X, y = hdm.read_images(mnist_sample.FOLDER, split="test")
+    >>> X.shape[1:]
+    (28, 28)
+    """
+    data = _noted(read(path, split, image_shape=image_shape, resize=resize))
+    if data.columns:
+        raise DataError(f"{data.source} is a table; read it with read_table")
+    return data.samples, data.labels
+
+
+def read_table(
+    path: AnyPath | Sequence[AnyPath], target: str | int | None = None, *, split: str | None = "train", **options: Any
+) -> tuple[Any, Host | None]:
+    """Read a table and its target: CSV and its like, compressed or not; Parquet; or Excel.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        One file, or several with the same columns.
+    target : str or int, default=None
+        The column of labels, by name or position; "" for none. By default it is guessed.
+    split : {"train", "validation", "test"}, default="train"
+        The one to take, where there are several.
+    **options
+        `drop` and `categorical` name columns to leave out, and columns whose numbers are categories. `gap_words` are
+        further spellings of a missing value. `date_format` is as for `strptime`. `skip_unlabelled=True` leaves out the
+        rows without a target. `sheet` names a workbook's sheet.
+
+    Returns
+    -------
+    X : pandas.DataFrame
+    y : ndarray of shape (n,), or None if there is no target
+
+    Examples
+    --------
+    >>> _ = open("shop.csv", "w").write("id,price,sold\\n1,2.5,yes\\n2,none yet,no\\n")
+    >>> X, y = hdm.read_table("shop.csv", "sold", drop="id", gap_words="none yet")
+    >>> X["price"].tolist(), y.tolist()
+    ([2.5, nan], ['yes', 'no'])
+    """
+    data = _noted(read(path, split, target=target, table_options=TableOptions(**options)))
+    if not data.columns:
+        raise DataError(f"{data.source} is not a table; read it with read_images")
+    return data.samples, data.labels
+
+
+def _noted(data: Dataset) -> Dataset:
+    warn(*data.notes)
+    return data
