@@ -1,74 +1,109 @@
 """Central differences in float64."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from hdm_kernels.contract import Host
 
-_STEPS = (1e-5, 1e-4, 1e-6, 1e-3, 1e-7, 3e-6, 3e-7, 3e-8)
-_LONG_STEPS = (1e-2, 1e-1)
+_STEPS = (1e-5, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-1, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
+_DECADES, _MOST_BANDS = 2, 8  # entries are probed together only if their sizes are within so many powers of ten
+_ROUNDING = 4 * np.finfo(float).eps
 
 
-def relative_error(actual: Host, expected: Host) -> float:
-    size = max(np.linalg.norm(actual), np.linalg.norm(expected))
+class Estimate(NamedTuple):
+    """A slope along one direction."""
+
+    found: float
+    expected: float  # by the gradient, along the step as float64 could take it
+    rounding: float  # how far the rounding of the values alone may put it off
+    doubt: float  # the same, and what its step's length may
+
+
+def relative_error(actual: Host, expected: Host, least_size: float = 0.0) -> float:
+    size = max(float(np.linalg.norm(actual)), float(np.linalg.norm(expected)), least_size)
     difference = np.linalg.norm(actual - expected)
     return float(difference / size) if difference else 0.0
-
-
-def slope(value: Callable[[], float], array: Host, direction: Host, step: float) -> float:
-    """Return the central difference of `value` as `array` moves, in place, along `direction`."""
-    start = array.copy()
-    try:
-        array[...] = start + step * direction
-        ahead = value()
-        array[...] = start - step * direction
-        return (ahead - value()) / (2 * step)
-    finally:
-        array[...] = start
 
 
 def difference_error(
     value: Callable[[], float], array: Host, gradient: Host, tolerance: float, rng: np.random.Generator
 ) -> float:
-    """Return the largest gap between `gradient` and the slopes of `value`, relative to the gradient's length.
+    """Return the largest gap between `gradient` and the slopes of `value`, relative to the entries that it concerns.
 
-    The error is relative because a deep node's gradient is tiny, and would pass any absolute limit. A long step may
-    cross the kink of a ReLU or a pool and a short one drowns in rounding, so a probe that disagrees is repeated with
-    other steps; a wrong gradient disagrees with all of them.
+    The error is relative because a deep node's gradient is tiny, and would pass any absolute limit.
     """
-    length, worst = float(np.linalg.norm(gradient)), 0.0
-    rounding = 8 * np.finfo(float).eps * abs(value()) / _STEPS[0]
-    if not np.isfinite(length + rounding):
+    if not np.isfinite(np.linalg.norm(gradient) + value()):
         return np.nan
-    for direction in _probes(gradient, rng):
-        expected, best = float(np.vdot(gradient, direction)), np.inf
-        for attempt, found in enumerate(_estimates(value, array, direction)):
-            size = max(length, abs(found))
-            if size == 0 or (attempt == 0 and size <= rounding):  # both are zero, as far as float64 can tell
-                best = 0.0
-            elif not np.isnan(found):
-                best = min(best, abs(found - expected) / size)
-            if best < tolerance / 10:
-                break
-        worst = max(worst, best)
-    return worst
+    probes = _probes(gradient, rng)
+    return max(_probe_error(value, array, gradient, direction, tolerance) for direction in probes)
 
 
-def _estimates(value: Callable[[], float], array: Host, direction: Host) -> Iterator[float]:
-    """Yield the slope by each step and then, for gradients too small for those, by Richardson's extrapolation."""
-    yield from (slope(value, array, direction, step) for step in _STEPS)
-    for step in _LONG_STEPS:
-        yield (4 * slope(value, array, direction, step / 2) - slope(value, array, direction, step)) / 3
+def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direction: Host, tolerance: float) -> float:
+    """A long step may cross the kink of a ReLU and a short one drowns in rounding; a wrong gradient fails with all.
+
+    If no step agrees, the surest one decides, and what float64 cannot resolve is not counted as an error.
+    """
+    length, best, surest = float(np.linalg.norm(gradient[direction != 0])), np.inf, None
+    for estimate in estimates(value, array, gradient, direction):
+        gap, size = abs(estimate.found - estimate.expected), max(length, abs(estimate.found))
+        if size and estimate.rounding < size:
+            best = min(best, gap / size)
+        if best < tolerance / 10:
+            return best
+        surest = min(surest or estimate, estimate, key=lambda each: each.doubt)
+    if surest is None:
+        return np.inf
+    excess = abs(surest.found - surest.expected) - 4 * min(surest.doubt, 1000 * surest.rounding)
+    return min(best, excess / max(length, abs(surest.found))) if excess > 0 else 0.0
+
+
+def estimates(value: Callable[[], float], array: Host, gradient: Host, direction: Host) -> Iterator[Estimate]:
+    """Yield the slope by steps of many lengths, each refined by Richardson's extrapolation.
+
+    Where the array's values are far from 1, steps in proportion to them follow.
+    """
+    size = float(np.abs(array[direction != 0]).max())
+    for unit in [1.0, size] if size and not 0.01 < size < 10 else [1.0]:
+        for step in (unit * share for share in _STEPS):
+            long, short = (
+                _difference(value, array, gradient, length * direction) / length for length in (step, step / 2)
+            )
+            found, expected, _ = (4 * short - long) / 3
+            is_taken = expected != 0 or not gradient[direction != 0].any() or step > _ROUNDING * size
+            if np.isfinite(found) and is_taken:
+                yield Estimate(found, expected, short[2], short[2] + abs(short[0] - long[0]))
+
+
+def _difference(value: Callable[[], float], array: Host, gradient: Host, step: Host) -> Host:
+    """Move `array` by the step each way, in place. Return half the change, as found and as expected, and its rounding."""
+    start = array.copy()
+    try:
+        with np.errstate(all="ignore"):  # a long step may leave the function's domain
+            array[...] = ahead = start + step
+            value_ahead = value()
+            array[...] = behind = start - step
+            value_behind = value()
+    finally:
+        array[...] = start
+    rounding = _ROUNDING * max(abs(value_ahead), abs(value_behind))
+    return np.array([value_ahead - value_behind, np.vdot(gradient, ahead - behind), rounding]) / 2
 
 
 def _probes(gradient: Host, rng: np.random.Generator) -> Iterator[Host]:
-    """Yield directions of length 1: the gradient's own, and each entry or else random ones that involve all entries."""
-    if gradient.any():
-        yield gradient / np.linalg.norm(gradient)
+    """Yield directions of length 1: each entry, or else random ones within each band of entries of like size.
+
+    So a large entry cannot hide a wrong small one.
+    """
     if gradient.size <= _EVERY_ENTRY:
         yield from np.eye(gradient.size).reshape(gradient.size, *gradient.shape)
-    else:
-        for direction in rng.standard_normal((3, *gradient.shape)):
-            yield direction / np.linalg.norm(direction)
+        return
+    with np.errstate(all="ignore"):
+        below = np.log10(np.abs(gradient).max() / np.abs(gradient))
+    bands = np.nan_to_num(below / _DECADES, nan=_MOST_BANDS).clip(0, _MOST_BANDS).astype(int)
+    for band in np.unique(bands):
+        noise = rng.standard_normal((2 if band == 0 else 1, *gradient.shape))
+        for direction in [*noise, gradient] if band == 0 else noise:
+            yield direction * (bands == band) / np.linalg.norm(direction[bands == band])

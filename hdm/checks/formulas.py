@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from hdm.checks import subjects
-from hdm.checks.differences import difference_error, relative_error, slope
+from hdm.checks.differences import difference_error, estimates, relative_error
 from hdm.checks.report import Comparison
 from hdm.engine.losses import Loss, NegativeLogLikelihood, SquaredError
 from hdm.inputs.samples import Samples
@@ -75,7 +75,7 @@ def worked_examples() -> list[Example]:
     s, leaves, label, target = np.array([[0.4]]), np.array([[0.8, 0.2], [0.3, 0.7]]), np.array([0]), np.ones((1, 1))
 
     def numeric(loss: Loss, table: Host, y: Host) -> float:
-        return slope(_paper_loss(loss, s, table, y), s, np.ones_like(s), 1e-6)
+        return float(next(estimates(_paper_loss(loss, s, table, y), s, s, np.ones_like(s))).found)
 
     return [
         Example(

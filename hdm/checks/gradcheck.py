@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 
 from hdm.backends import choose_ops
 from hdm.checks import formulas, subjects, suite
+from hdm.checks.diagnosis import diagnose
 from hdm.checks.differences import difference_error, relative_error
 from hdm.checks.operations import compare_operations
 from hdm.checks.report import Comparison, GradientReport
@@ -33,10 +34,12 @@ from hdm.training.ioda import Phase
 from hdm.training.ladder.trainer import untrained_ladder
 from hdm.training.run import Run
 from hdm.training.tree_loss import TreeLoss
+from hdm.tree.gates import Exits, Gate
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Host, Ops
 
 _FLOAT32_TOLERANCE = 1e-4
+_ZERO = 1e-13  # of the largest block's gradient
 _SAMPLES = 3
 _POINTS = 6
 _DIFFERENCES = "finite differences"
@@ -54,7 +57,8 @@ def gradcheck(
 ) -> GradientReport:
     """Compare analytic gradients with central differences in float64, block by block.
 
-    For layers and estimators, the float32 back end is also held against the float64 reference, to 1e-4.
+    For layers and estimators, the float32 back end is also held against the float64 reference, to 1e-4. A layer or
+    gate also fails if a sample's output depends on the others in its batch.
 
     Parameters
     ----------
@@ -63,6 +67,7 @@ def gradcheck(
 
         - a function that returns (value, gradient), and the array `X` to call it on;
         - a `Layer` or a list of them, and the shape of one input, as a tuple, or an array of inputs;
+        - a `Gate`, and logits or the shape of one node's; by default (1,), for two children;
         - a `Loss`, with predictions `X` and targets `y`;
         - an estimator and its training data, of which three samples are used: it is checked without bounding, at
           its weights if it is fitted and otherwise at new ones, and is left as it is;
@@ -70,7 +75,7 @@ def gradcheck(
         - any IODA estimator and its data: the objective of every phase is checked, at new weights;
         - nothing, for examples of every built-in layer, loss and architecture, and eqs. 7 and 11.
     tolerance : float
-        The limit on a block's error, relative to the length of its gradient.
+        The limit on a block's error, relative to the entries of its gradient that are compared.
     random_state : int
     verbose : int
         Show progress on standard error.
@@ -81,7 +86,7 @@ def gradcheck(
     -------
     GradientReport
         True if all is well, so `assert hdm.gradcheck(...)` is a test. It has `passed`, `max_error` and `comparisons`,
-        and prints as a table.
+        and prints as a table, which says where and how a gradient is wrong.
 
     Examples
     --------
@@ -96,28 +101,35 @@ def gradcheck(
     name = "layers" if isinstance(subject, list | tuple) else getattr(subject, "__name__", type(subject).__name__)
     cases = suite.cases(rng) if subject is None else [suite.Case(name, subject, X, y)]
     comparisons: list[Comparison] = []
+    causes: dict[Comparison, str] = {}
     with activity("Checking gradients", bool(verbose)) as progress:
         for done, case in enumerate(cases):
             progress.report(done, len(cases))
-            comparisons += _compare(case, ops, tolerance, rng)
+            compared = _compare(case, ops, tolerance, rng)
+            comparisons += compared
+            causes |= {row: cause for row, cause in compared.items() if cause}
         if subject is None:
             comparisons += formulas.compare_formulas(tolerance, rng)
         if subject is None and backend == "cuda":
             comparisons += compare_operations(ops, _title(ops), _FLOAT32_TOLERANCE, random_state)
     if not comparisons:
         raise ValueError(f"this {name} has no parameters that are trained by gradient, so there is nothing to check")
-    return GradientReport(tuple(comparisons))
+    return GradientReport(tuple(comparisons), causes)
 
 
 def _title(ops: Ops) -> str:
     return f"{ops.name} back end"
 
 
-def _compare(case: suite.Case, ops: Ops, tolerance: float, rng: np.random.Generator) -> list[Comparison]:
-    """A block that disagrees is compared again close by: a wrong gradient stays wrong there, and a kink is gone."""
+def _compare(case: suite.Case, ops: Ops, tolerance: float, rng: np.random.Generator) -> dict[Comparison, str]:
+    """Return each comparison, with the cause if it failed.
+
+    A block that disagrees is compared again close by: a wrong gradient stays wrong there, and a kink is gone.
+    """
     found, rows = _subject(case, rng), dict[tuple[str, str], Comparison]()
+    first = found(get_ops("numpy"), 0) if callable(found) else found
     for point in range(_POINTS if callable(found) else 1):
-        arrays, value, gradients = found(get_ops("numpy"), point) if callable(found) else found
+        arrays, value, gradients, _ = found(get_ops("numpy"), point) if point and callable(found) else first
         float32 = found(ops, point).gradients if callable(found) else {}
         for key in list(rows) or [*product([_DIFFERENCES], arrays), *product([_title(ops)], float32)]:
             if key in rows and rows[key].passed:
@@ -126,18 +138,42 @@ def _compare(case: suite.Case, ops: Ops, tolerance: float, rng: np.random.Genera
             if against == _DIFFERENCES:
                 error, limit = difference_error(value, arrays[block], gradients[block], tolerance, rng), tolerance
             else:
-                error, limit = relative_error(float32[block], gradients[block]), _FLOAT32_TOLERANCE
+                error, limit = _float32_error(float32[block], block, gradients), _FLOAT32_TOLERANCE
             if not point or error < limit:
                 rows[key] = Comparison(case.name, block, against, error, limit)
         if all(row.passed for row in rows.values()):
             break
-    return list(rows.values())
+
+    def cause(row: Comparison) -> str:
+        is_explained = not row.passed and row.against == _DIFFERENCES
+        return diagnose(first.value, first.arrays[row.block], first.gradients[row.block], rng) if is_explained else ""
+
+    return {row: cause(row) for row in rows.values()} | _mixing(case, first, tolerance)
+
+
+def _float32_error(actual: Host, block: str, gradients: dict[str, Host]) -> float:
+    """Where the true gradient is zero, float32's rounding is measured against the other blocks."""
+    largest = max(float(np.linalg.norm(gradient)) for gradient in gradients.values())
+    is_zero = np.linalg.norm(gradients[block]) < _ZERO * largest
+    return relative_error(actual, gradients[block], largest if is_zero else 0.0)
+
+
+def _mixing(case: suite.Case, subject: subjects.Subject, tolerance: float) -> dict[Comparison, str]:
+    """Return a mismatch if a sample's output depends on the others in its batch, however right the gradient is."""
+    if subject.outputs is None:
+        return {}
+    together = subject.outputs(slice(None))[:_SAMPLES]
+    alone = np.concatenate([subject.outputs(slice(row, row + 1)) for row in range(len(together))])
+    row = Comparison(case.name, "output", "each sample alone", relative_error(alone, together), tolerance)
+    return {} if row.passed else {row: "it mixes the rows of a batch, so predictions would depend on their batch"}
 
 
 def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | subjects.OnBackEnd:
     _, subject, X, y = case
     if isinstance(subject, type):
         raise TypeError(f"gradcheck takes an instance, and got the class {subject.__name__}")
+    if isinstance(subject, Gate):
+        return subjects.of_gate(subject, _logits(subject, X, rng), rng)
     if X is None or (y is None and isinstance(subject, Loss | Estimator)):
         raise TypeError("gradcheck needs X to check at, and for a loss or an estimator also y")
     if isinstance(subject, BaseDHM):
@@ -156,7 +192,16 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
         return subjects.of_layers(layers, samples[..., None] if samples.ndim == 3 else samples, rng)
     if callable(subject):
         return subjects.of_function(subject, X)
-    raise TypeError(f"gradcheck takes a function, layers, a loss or an estimator; got {subject!r}")
+    raise TypeError(f"gradcheck takes a function, layers, a gate, a loss or an estimator; got {subject!r}")
+
+
+def _logits(gate: Gate, X: Any, rng: np.random.Generator) -> Host:
+    """Drawn logits are of many sizes, since a gate may be flat in most places."""
+    if X is None or isinstance(X, tuple):
+        width = X or ((3,) if isinstance(gate, Exits) else (1,))
+        X = rng.standard_normal((24, *width)) * np.geomspace(0.03, 5, 24)[:, None]
+    logits = np.array(X, np.float64)
+    return logits.reshape(len(logits), -1)
 
 
 def _tree_loss(estimator: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> tuple[TreeLoss, Examples]:
@@ -194,7 +239,7 @@ def _new_run(rng: np.random.Generator, backend: str) -> Run:
 def _stage_loss(
     estimator: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
 ) -> tuple[TreeLoss, Examples]:
-    options = vars(estimator) | {"tolerance": 0, "validation_fraction": 0}
+    options = vars(estimator) | {"tolerance": 0, "validation_fraction": 0, "warm_start": False}
     trainer, data = set_up_cascade(options, _few_faces(images, shapes), _new_run(rng, "numpy"))
     task = trainer.task(len(trainer.plans) - 1, trainer.training_starts(data, 1))
     weights = task.model.weights  # as above: leaves that differ widely

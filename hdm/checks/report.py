@@ -1,6 +1,7 @@
 """The result of a gradient check."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ class GradientReport:
     """What `gradcheck` found. It is true if every comparison passed, and prints as a table."""
 
     comparisons: tuple[Comparison, ...]
+    causes: Mapping[Comparison, str] = field(
+        default_factory=dict, compare=False
+    )  # where and how each mismatch is wrong
 
     @property
     def passed(self) -> bool:
@@ -38,13 +42,16 @@ class GradientReport:
     def __str__(self) -> str:
         rows = [("subject", "gradient of", "against", "error", "limit", "")]
         rows += [
-            (*row[:3], f"{row.error:.1e}", f"{row.tolerance:.0e}", "ok" if row.passed else "MISMATCH")
+            (*row[:3], f"{row.error:.1e}", f"{row.tolerance:.0e}", "ok" if row.passed else self._verdict(row))
             for row in self.comparisons
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
     __repr__ = __str__
+
+    def _verdict(self, row: Comparison) -> str:
+        return f"MISMATCH: {self.causes[row]}" if row in self.causes else "MISMATCH"
 
     def condensed(self) -> "GradientReport":
         """Keep every mismatch, and otherwise the worst block of each subject and kind of comparison."""
@@ -55,4 +62,4 @@ class GradientReport:
             [row for row in rows if not row.passed] or [max(rows, key=lambda row: row.error)]
             for rows in groups.values()
         )
-        return GradientReport(tuple(row for rows in kept for row in rows))
+        return GradientReport(tuple(row for rows in kept for row in rows), self.causes)

@@ -15,6 +15,8 @@ from hdm.training.array_task import Examples
 from hdm.training.ioda import Phase
 from hdm.training.mlp_task import weights_name
 from hdm.training.tree_loss import TreeLoss
+from hdm.tree.gates import Exits, Gate, checked_forward
+from hdm.tree.walk import Walk
 from hdm_kernels.contract import Host, Ops
 
 _NUDGE = 1e-3  # of each parameter's size
@@ -24,6 +26,7 @@ class Subject(NamedTuple):
     arrays: dict[str, Host]  # on the reference back end, `value` sees a change that is made to these in place
     value: Callable[[], float]
     gradients: dict[str, Host]
+    outputs: Callable[[slice], Host] | None = None  # of some of the samples, which must not depend on the others
 
 
 OnBackEnd: TypeAlias = Callable[[Ops, int], Subject]
@@ -54,6 +57,20 @@ def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator
     )
 
 
+def of_gate(gate: Gate, logits: Host, rng: np.random.Generator) -> Subject:
+    """The number is a random weighting of the scores."""
+    arity = 2 if isinstance(gate, Exits) else logits.shape[1] + 1
+    weighting = rng.standard_normal((len(logits), arity))
+
+    def scores(rows: slice) -> Host:
+        return checked_forward(gate, logits[rows], arity)[0]
+
+    gradient = checked_forward(gate, logits, arity)[1](weighting.copy())
+    return Subject(
+        {"logits": logits}, lambda: float(np.vdot(scores(slice(None)), weighting)), {"logits": gradient}, scores
+    )
+
+
 def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) -> OnBackEnd:
     """The number is a random weighting of the outputs of two nodes, which both read all samples."""
     n, network = len(samples), Network("layer", layers, samples.shape[1:], slots=2)
@@ -72,6 +89,7 @@ def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) 
             {"input": x} | parameters.views(parameters.values),
             lambda: float(np.vdot(ops.to_host(parameters.forward(network, x, work)[0]), weighting)),
             {name: ops.to_host(gradient) for name, gradient in ({"input": dx} | grads).items()},
+            lambda rows: ops.to_host(parameters.forward(network, x[rows], Work.of_one_node(x[rows], None))[0]),
         )
 
     return on
@@ -90,6 +108,7 @@ def of_machine(loss: TreeLoss, examples: Examples, rng: np.random.Generator, pru
             parameters.views(parameters.values),
             lambda: loss(parameters, x, examples.targets, examples.weights, keys, prune=prune)["loss"],
             {name: ops.to_host(gradient) for name, gradient in grads.items()},
+            lambda rows: loss.model.blend_of(loss.model.reached(Walk(loss.model.plan, parameters, x[rows]))),
         )
 
     return on

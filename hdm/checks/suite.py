@@ -4,7 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdm.engine.layers import Conv, Dense, Dropout, MaxPool, ReLU, Sigmoid, Tanh, TernaryConv
+from hdm.engine.layers import (
+    AveragePool,
+    Conv,
+    Dense,
+    DepthwiseConv,
+    Dropout,
+    GroupNorm,
+    MaxPool,
+    ReLU,
+    Residual,
+    Sigmoid,
+    Tanh,
+    TernaryConv,
+)
 from hdm.engine.losses import NegativeLogLikelihood, SquaredError
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.ioda import IODAClassifier, IODARegressor
@@ -12,6 +25,7 @@ from hdm.landmarks.estimators import LandmarkCascade
 from hdm.landmarks.loss import PointDistance
 from hdm.training.tree_presets import PRESETS
 from hdm.tree.architecture import Architecture
+from hdm.tree.gates import Exits
 from hdm.tree.topology import Tree
 
 
@@ -34,6 +48,10 @@ def cases(rng: np.random.Generator) -> list[Case]:
         "max-pool, overlapping": [MaxPool(3, stride=2, padding=1)],
         "conv + pool + ReLU, fused": [Conv(6, 3), MaxPool(), ReLU()],
         "ternary conv": [TernaryConv(5, 3)],
+        "depthwise conv": [DepthwiseConv(3, padding="same")],
+        "average pool": [AveragePool(2), AveragePool()],
+        "group norm": [Conv(4, 1), GroupNorm(2)],
+        "residual block": [Residual([Conv(3, 3, padding="same"), Tanh()])],
         "ReLU": [ReLU()],
         "sigmoid": [Sigmoid()],
         "tanh": [Tanh()],
@@ -41,6 +59,7 @@ def cases(rng: np.random.Generator) -> list[Case]:
     }
     ragged = Architecture(Tree.nested([[], [[], [], []], [[[], []]]], [[], []]), mapping=[Dense(4), Tanh()], leaf=[])
     classifiers: dict[str, dict[str, Any]] = {
+        "default for tables": {"n_trees": 2, "depth": 1},
         "forest": {"preset": "separated", "depth": 2, "n_trees": 2},
         "unbalanced forest, 1-3 children": {"architecture": ragged},
         "gradient-trained leaves": {"preset": "connected", "depth": 2, "leaf_update": "gradient"},
@@ -66,6 +85,8 @@ def cases(rng: np.random.Generator) -> list[Case]:
     return [
         *(Case(name, model, rows, values > 0 if "binary" in name else values) for name, model in iodas.items()),
         *(Case(name, chain, (7, 8, 3)) for name, chain in layers.items()),
+        Case("exits", Exits(0.5), None),
+        Case("default for images", DHMClassifier(), images[:, :8, :8], labels),
         Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
         Case("squared error", SquaredError(), rows[:, :2], values),
         Case("point distance", PointDistance(), rows[:, :2], values),

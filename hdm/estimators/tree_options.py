@@ -59,7 +59,7 @@ def resolve_forest(options: Options, problem: Problem, n_outputs: int) -> tuple[
     shaping, budget = given(options, TreeDesign), options["budget"]
     design = replace(forest.design_for(problem), **shaping)
     counts = [design.n_trees] if "n_trees" in shaping else range(design.n_trees, 0, -1)
-    for width in forest.WIDTHS:
+    for width in forest.widths_for(n_outputs):
         for n_trees in counts:
             plan = Plan(forest.architecture_for(replace(design, n_trees=n_trees), width), problem.shape, n_outputs)
             if budget is None or plan.path_cost.multiplications <= budget:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, cast
 
@@ -28,15 +29,15 @@ from hdm_data.tables.frames import is_table
 from hdm_kernels.contract import Host, Index
 
 _DESIGN = ("preset", "architecture", *(field.name for group in (TreeDesign, Decoding) for field in fields(group)))
-_GENTLER = 0.3  # the share of the first fit's learning rate; at the whole, a model forgets what the new data lack
+GENTLER = 0.3  # the share of the first fit's learning rate; at the whole, a model forgets what the new data lack
 _LEAST_BATCH = 16
 _STARTED_WARM = "warm_start"  # in a recipe whose learning rate is that share already
 
 
-def starting_point(options: Options) -> Predictor | None:
-    """Return the model that this fit goes on from, if any."""
+def starting_point(options: Options, design: Sequence[str] = _DESIGN) -> Any:
+    """Return the model that this fit goes on from, if any. The options in `design` must be as they were."""
     start = options.get("predictor_") if overridden(WarmStart(), options).warm_start else None
-    for name in _DESIGN if start else ():
+    for name in design if start else ():
         then, now = cast(Predictor, start).provenance.options.get(name), options.get(name)
         refuse(encode(then) != encode(now), f"a warm start keeps the model's design, and {name} was {then!r}")
     return start
@@ -81,7 +82,7 @@ def recipe_after(start: Predictor, options: Options, problem: Problem) -> TreeRe
     last = start.provenance.recipe
     recipe = TreeRecipe(**{field.name: last[field.name] for field in fields(TreeRecipe) if field.name in last})
     batch_size = min(recipe.batch_size, max(_LEAST_BATCH, math.isqrt(problem.n_samples)))
-    rate = recipe.learning_rate * (batch_size / recipe.batch_size) ** 0.5 * (1 if last.get(_STARTED_WARM) else _GENTLER)
+    rate = recipe.learning_rate * (batch_size / recipe.batch_size) ** 0.5 * (1 if last.get(_STARTED_WARM) else GENTLER)
     recipe = replace(recipe, batch_size=batch_size, learning_rate=rate, patience=None)
     recipe = replace(recipe, **given(options, TreeRecipe))
     plan = _tree(start).plan

@@ -1,5 +1,6 @@
 """Training a cascade, stage by stage. Each stage is a model in the one loop, fed with scenes in place of arrays."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hdm.landmarks.cascade import Stage
+from hdm.landmarks.cascade import Cascade, Stage
 from hdm.landmarks.options import Augmentation, CascadeDesign
 from hdm.landmarks.presets import CascadePreset, Place
 from hdm.landmarks.training import SceneTask, ShapeData, ShapeTrainer, Starts, uniform
@@ -58,6 +59,7 @@ class CascadeTrainer(ShapeTrainer):
         self.preset, self.design = preset, design
         self.code = code  # the layer sizes of each stage's decoder, if it has one
         self.recipe = replace(recipe, leaf_update="gradient") if code else recipe
+        self.earlier: Cascade | None = None
         self.plans = []
         for done in np.linspace(0, 1, design.stages).tolist():
             architecture = preset.architecture(design, Place(done, self.points, 2 * self.cascade.canvas.reach))
@@ -67,6 +69,11 @@ class CascadeTrainer(ShapeTrainer):
             self.plans.append(plan)
         cost = sum(training_cost(plan, recipe) for plan in self.plans)
         self.ops = run.training_ops(len(shapes) * design.starts * recipe.epochs, cost)
+
+    def go_on_from(self, earlier: Cascade) -> None:
+        """Start each stage from a fitted one's weights, with its view of the photos."""
+        self.earlier = earlier
+        self.cascade = replace(earlier, stages=[], confidence_network=None)
 
     def settings(self) -> dict[str, Any]:
         return vars(self.design) | {"decoder_layer_sizes": self.code} | super().settings() | vars(self.recipe)
@@ -99,8 +106,11 @@ class CascadeTrainer(ShapeTrainer):
 
     def task(self, number: int, starts: Starts) -> _StageTask:
         """Return a new stage, ready to train."""
-        stage = self.new_stage(self.plans[number], max(1e-6, starts.error() / math.sqrt(2)))
-        if sizes := self.code:
+        if self.earlier:
+            stage = copy.deepcopy(self.earlier.stages[number])
+        else:
+            stage = self.new_stage(self.plans[number], max(1e-6, starts.error() / math.sqrt(2)))
+        if not self.earlier and (sizes := self.code):
             assert isinstance(stage.model, TreeModel)
             views, true, shapes = starts.select(self.rng.permutation(len(starts.true))[:_DECODER_SAMPLES])
             moves = _moves(stage, true, shapes, self.cascade.scenes(views, shapes, stage.level)[1])

@@ -11,7 +11,7 @@ from hdm.landmarks.setup import Given, Options, set_up_cascade, set_up_ioda
 from hdm.landmarks.training import ShapeData, ShapeTrainer
 from hdm.options.ioda import IodaChoice, IodaDesign
 from hdm.options.run import RunOptions
-from hdm.options.training import Recipe, Validation
+from hdm.options.training import Recipe, Validation, WarmStart
 from hdm.options.trees import Decoding, Pruning, TreeRecipe
 from hdm.training.run import Run
 from hdm_kernels.contract import Host
@@ -28,7 +28,7 @@ class LandmarkEstimator(Estimator[LandmarkPredictor]):
         def train(run: Run) -> LandmarkPredictor:
             trainer, data = set_up(vars(self), given, run)
             history = trainer.fit(data)
-            names = None if given.point_names is None else tuple(map(str, given.point_names))
+            names = trainer.point_names
             return LandmarkPredictor(self._provenance(trainer.settings(), history), trainer.cascade, names)
 
         self._train(train)
@@ -132,6 +132,7 @@ _EXAMPLE = """>>> corners = np.random.default_rng(0).integers(6, 12, (20, 2))
     Augmentation,
     Mirroring,
     Validation,
+    WarmStart,
     RunOptions,
 )
 class LandmarkCascade(LandmarkEstimator):
@@ -165,7 +166,7 @@ class LandmarkCascade(LandmarkEstimator):
         groups: Any = None,
         point_names: Sequence[str] | None = None,
     ) -> Self:
-        """Train a new model.
+        """Train a new model or, with `warm_start`, the fitted one.
 
         Parameters
         ----------

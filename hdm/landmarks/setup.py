@@ -1,20 +1,23 @@
 """From a landmark estimator's options and data to a trainer, and the cropped photos that it learns from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from hdm.errors import check_real
+from hdm.estimators.warm_start import GENTLER, starting_point
 from hdm.landmarks import inputs
 from hdm.landmarks.cascade_training import CascadeTrainer
 from hdm.landmarks.ioda_training import LandmarkIodaTrainer
 from hdm.landmarks.options import Augmentation, CascadeChoice
+from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.landmarks.presets import CASCADE_PRESETS, ioda_auto
 from hdm.landmarks.scratch import scratch
 from hdm.landmarks.shapes import implied_frames
 from hdm.landmarks.training import ShapeData, ShapeTrainer
-from hdm.options.declaration import overridden
+from hdm.options.declaration import overridden, refuse
 from hdm.options.trees import Decoding, Pruning
 from hdm.training import ioda_presets
 from hdm.training.run import Run
@@ -23,6 +26,7 @@ from hdm_kernels.contract import Host
 Options: TypeAlias = Mapping[str, Any]
 Trainer = TypeVar("Trainer", bound=ShapeTrainer)
 
+_DESIGN = ("preset", "stages", "depth", "n_trees", "decoder_layer_sizes")  # which a warm start keeps
 _CHUNK = 256  # photos that a process crops at a time
 
 
@@ -40,6 +44,10 @@ class Given(NamedTuple):
 
 
 def set_up_cascade(options: Options, given: Given, run: Run) -> tuple[CascadeTrainer, ShapeData]:
+    start: LandmarkPredictor | None = starting_point(options, _DESIGN)
+    if start:
+        given = _in_order_of(start, given)
+
     def plan(true: Host) -> CascadeTrainer:
         preset = CASCADE_PRESETS[overridden(CascadeChoice(), options).preset]
         overridden(Pruning(), options)
@@ -47,9 +55,28 @@ def set_up_cascade(options: Options, given: Given, run: Run) -> tuple[CascadeTra
         design = overridden(preset.design(len(true)), options)
         recipe = overridden(preset.recipe, options)
         code = overridden(Decoding(), options).decoder_layer_sizes
-        return CascadeTrainer(run, preset, design, code, overridden(preset.augmentation, options), recipe, true, mirror)
+        if start and options["learning_rate"] is None:
+            recipe = replace(recipe, learning_rate=GENTLER * recipe.learning_rate)
+        trainer = CascadeTrainer(
+            run, preset, design, code, overridden(preset.augmentation, options), recipe, true, mirror
+        )
+        if start:
+            trainer.go_on_from(start.cascade)
+        return trainer
 
     return _set_up(plan, options["validation_fraction"] or 0, given, run)
+
+
+def _in_order_of(start: LandmarkPredictor, given: Given) -> Given:
+    """Return the data with a fitted model's points, in its order; or refuse them."""
+    ours, theirs = start.point_names, None if given.point_names is None else list(map(str, given.point_names))
+    count = inputs.read_shapes("shapes", given.shapes, inputs.count_images(given.images)).shape[1]
+    refuse(count != start.n_points, f"the shapes have {count} points, and the model has {start.n_points}")
+    if ours is None or theirs is None or len(theirs) != count:
+        return given._replace(point_names=theirs or ours)
+    if absent := [name for name in ours if name not in theirs]:
+        raise ValueError(f"the shapes have no point named {absent[0]}, which the model has")
+    return given._replace(shapes=np.asarray(given.shapes)[:, [theirs.index(name) for name in ours]], point_names=ours)
 
 
 def set_up_ioda(options: Options, given: Given, run: Run) -> tuple[LandmarkIodaTrainer, ShapeData]:
@@ -84,6 +111,7 @@ def _set_up(plan: Callable[[Host], Trainer], held_share: float, given: Given, ru
         raise ValueError(f"point {unseen.argmax()} is missing from every training shape")
 
     trainer = plan(true[~held])
+    trainer.point_names = None if given.point_names is None else tuple(map(str, given.point_names))
     unpaired_shapes = true[:0] if given.unpaired_shapes is None else _in_their_boxes(given.unpaired_shapes, trainer)
     readers = [inputs.PhotoReader(given.images, frames)]
     if given.unpaired_images is not None:

@@ -95,6 +95,7 @@ class ShapeTrainer:
     """Plans a model for `shapes`, each in its own box. A subclass refuses a bad plan before any photo is read."""
 
     ops: Ops
+    point_names: tuple[str, ...] | None = None
 
     def __init__(
         self,

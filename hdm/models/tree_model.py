@@ -17,7 +17,7 @@ from hdm.options.trees import ONE_PATH
 from hdm.tree.gates import Exits
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.plan import Cost, Plan
-from hdm.tree.walk import Walk
+from hdm.tree.walk import Pairs, Walk
 from hdm_kernels.contract import Host, Index, Ops
 
 Result = TypeVar("Result")
@@ -86,14 +86,21 @@ class TreeModel:
         prediction = leaf_predictions(leaf, walk.outputs, self.table, self.probabilities)
         return Reached(walk.n_samples * self.plan.tree.n_trees, walk.case, leaf, np.exp(walk.log_weight), prediction)
 
-    def map_walks(self, ops: Ops, data: Source, prune: float, read: Callable[[Walk], Result]) -> list[Result]:
+    def map_walks(
+        self,
+        ops: Ops,
+        data: Source,
+        prune: float,
+        read: Callable[[Walk], Result],
+        keep: Callable[[Pairs], Index] | None = None,
+    ) -> list[Result]:
         """Walk through `data` in micro-batches, and return what `read` makes of each walk."""
         parameters = self.weights.on(ops)
         samples = np.arange(len(data))
         cost = self.most_cost(prune)
 
         def run(part: slice) -> Result:
-            return read(Walk(self.plan, parameters, data.load(ops, samples[part]), prune))
+            return read(Walk(self.plan, parameters, data.load(ops, samples[part]), prune, keep))
 
         return ops.map(run, micro_batches(len(data), cost.operations, cost.activations, ops.budget))
 
@@ -106,10 +113,15 @@ class TreeModel:
         """Return what `predict` does, before any decoder."""
         return np.concatenate(self.map_walks(ops, data, prune, lambda walk: self.blend_of(self.reached(walk))))
 
-    def by_tree(self, ops: Ops, data: Source, prune: float) -> Host:
-        """Return (n, trees, outputs): each tree's own prediction."""
-        blends = self.map_walks(ops, data, prune, lambda walk: self.reached(walk).blend())
-        return np.concatenate(blends).reshape(len(data), self.plan.tree.n_trees, -1)
+    def of_one_tree(self, ops: Ops, data: Source, tree: int) -> Host:
+        """Return (n, outputs): the prediction of one tree of a forest, by one path."""
+        n_trees = self.plan.tree.n_trees
+
+        def keep(pairs: Pairs) -> Index:
+            return np.flatnonzero(pairs.case % n_trees == tree)
+
+        blends = self.map_walks(ops, data, ONE_PATH, lambda walk: self.reached(walk).blend()[tree::n_trees], keep)
+        return np.concatenate(blends)
 
     def blend_of(self, reached: Reached) -> Host:
         return reached.blend().reshape(-1, self.plan.tree.n_trees, self.plan.n_outputs).mean(axis=1)

@@ -30,7 +30,8 @@ def findings_of(predict: Callable[[Examples], Host], held: Examples) -> Findings
     if difficulty > 0.9:  # it has learned too little to judge by
         return Findings(difficulty)
     mirrored = predicted(images[:, :, ::-1])
-    turned = predicted(ndimage.rotate(images, TURN, (1, 2), reshape=False, order=1, mode="nearest"))
+    # Half of the largest angle is the mean one.
+    turned = predicted(ndimage.rotate(images, TURN / 2, (1, 2), reshape=False, order=1, mode="nearest"))
     may_turn = targets.ndim == 1 and _is_harmless(plain, turned, targets)
     return Findings(difficulty, _is_harmless(plain, mirrored, targets), may_turn)
 

@@ -11,8 +11,8 @@ from hdm.models.frontier import Frontier
 from hdm.tree.gates import ALWAYS, NEVER
 from hdm_kernels.contract import Host
 
-THRIFT = 0.05
-"""The default minimises error * cost ** THRIFT. So half the cost is worth 3.5% more errors."""
+THRIFT = 0.15
+"""The default minimises error * cost ** THRIFT. So half the cost is worth 11% more errors."""
 
 _CANDIDATES = 48  # thresholds for an exit
 _BLUR = 0.02  # of a confidence; a sample counts on both sides of a threshold this close, which evens out its luck

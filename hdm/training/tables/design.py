@@ -9,8 +9,12 @@ from hdm.tree.architecture import Architecture
 from hdm.tree.topology import Tree
 
 _MANY = 8000  # rows, from which a few trees vary little
-WIDTHS = (64, 48, 32, 24, 16, 8, 4)
-"""Of the hidden layers: the first, unless a budget asks for less."""
+_WIDTHS = (192, 128, 96, 64, 48, 32, 24, 16, 8, 4)
+
+
+def widths_for(n_outputs: int) -> list[int]:
+    """Return the width of the hidden layers, and then narrower ones for a budget to fall back on."""
+    return [width for width in _WIDTHS if width <= max(64, 8 * n_outputs)]
 
 
 def design_for(problem: Problem) -> TreeDesign:
@@ -27,7 +31,7 @@ def architecture_for(design: TreeDesign, width: int) -> Architecture:
 def recipe_for(problem: Problem) -> TreeRecipe:
     batch_size = min(512, max(32, 4 * math.isqrt(problem.n_samples)))
     return TreeRecipe(
-        epochs=16,
+        epochs=min(16, max(6, 1_600_000 // problem.n_samples)),
         batch_size=batch_size,
         optimizer="muon",
         learning_rate=0.06,

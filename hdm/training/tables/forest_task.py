@@ -6,7 +6,6 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from hdm.options.trees import ONE_PATH
 from hdm.training.array_task import ArrayTask, Examples
 from hdm.training.checkpoint import State
 from hdm.training.loop import Record, Totals
@@ -50,7 +49,7 @@ class ForestTask(ArrayTask):
 
     def _held_predictions(self) -> list[Host]:
         """Return what each tree predicts for the rows that it holds out."""
-        return [self.model.by_tree(self.ops, held.data, ONE_PATH)[:, tree] for tree, held in enumerate(self.held)]
+        return [self.model.of_one_tree(self.ops, held.data, tree) for tree, held in enumerate(self.held)]
 
     def after_epoch(self, totals: Totals) -> Record:
         if self.held:
