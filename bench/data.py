@@ -8,7 +8,7 @@ import pandas as pd
 
 import hdm
 from hdm.cli.landmarks.common import boxes_of, shapes_of
-from hdm_data import read
+from hdm_data import read, splits
 from hdm_data.landmarks import read_landmarks
 from hdm_kernels.contract import Host
 
@@ -40,6 +40,16 @@ def images(folder: Path, split: str) -> tuple[Host, Host]:
     if data.split != split or data.labels is None:
         raise SystemExit(f"{folder} has no labelled {split} split")
     return data.samples, data.labels
+
+
+def train_and_test(data: Path) -> tuple[tuple[Host, Host], tuple[Host, Host]]:
+    """A set of images that has no test split is read at 64x64, and tested on a seeded fifth."""
+    if "test" in splits([data]):
+        return images(data, "train"), images(data, "test")
+    X, y = hdm.read_images(data, (64, 64))
+    assert y is not None
+    test, train = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) // 5])
+    return (X[train], y[train]), (X[test], y[test])
 
 
 def letter(folder: Path) -> tuple[Any, ...]:

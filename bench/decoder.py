@@ -20,7 +20,7 @@ _DIGITS = 10_000
 def halves(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
     train, test = (images(folder, split)[0][:_DIGITS] for split in ("train", "test"))
     inner = slice(14, 24), slice(6, 22)  # the margin is nearly always blank, and every output counts equally
-    model = hdm.DHMRegressor(epochs=10, **options).fit(train[:, :14], train[:, *inner].reshape(_DIGITS, -1))
+    model = hdm.DHMRegressor("basic", epochs=10, **options).fit(train[:, :14], train[:, *inner].reshape(_DIGITS, -1))
     score = r2_score(test[:, *inner].reshape(_DIGITS, -1), model.predict(test[:, :14]), multioutput="variance_weighted")
     return {"figures": [score], "parameters": model.n_parameters_}
 

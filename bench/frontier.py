@@ -1,79 +1,91 @@
-"""Accuracy against time on MNIST, as WORK/frontier.png: python -m bench.frontier MNIST WORK
+"""The tree beside single networks, as WORK/frontier.png: python -m bench.frontier WORK SET...
 
-It draws the models that bench.default and bench.mnist have left in WORK, and trains two smaller ones.
+The tree is seed 0 of bench.default, at several budgets. The single networks are its own rungs, and for each of
+--budgets the best network that depth=0 finds within it.
 """
 
 import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import PercentFormatter
 
 import hdm
-from bench import default
+from bench import default, hardware
 from bench.command import command_line
+from bench.data import train_and_test
 from bench.markdown import header, row
 from bench.timing import interleaved
-from hdm import Architecture, Conv, Dense, MaxPool, ReLU, Tree, plots
-from hdm_data import read
+from hdm.plots.canvas import plain_log, style
+from hdm.training.ladder.joining import rungs_of
+from hdm_kernels.contract import Host
 
-THRESHOLDS = 0.5, 0.01, 0.0
-SMALLER = {
-    "half as wide": [Conv(8, 3), MaxPool(), ReLU(), Conv(8, 3), MaxPool(), ReLU()],
-    "one convolution": [Conv(8, 5, stride=2), MaxPool(), ReLU()],
-}
+_SETTINGS = 7  # of the tree's budget
 
 
-def models(folder: Path, work: Path, threads: int) -> dict[str, hdm.DHMClassifier]:
-    paths = {name: default.model_path(work, "mnist", name, 0) for name in [*default.OURS, *SMALLER]}
-    for name, stem in SMALLER.items():
-        if not paths[name].exists():
-            architecture = Architecture(Tree.full(2), stem=stem, leaf=[Dense(32), ReLU()])
-            default.train(
-                folder, paths[name], {"architecture": architecture, "epochs": 12, "n_jobs": threads, "random_state": 0}
-            )
-    paths |= {f'"{path.stem.removeprefix("paper_")}"': path for path in sorted(work.glob("paper_*.h5"))}
-    return {name: hdm.load(path).set_params(n_jobs=threads) for name, path in paths.items() if path.exists()}
+def single_networks(tree: Any, work: Path, data: Path, budgets: list[float]) -> list[Any]:
+    networks = []
+    for rung in rungs_of(tree.predictor_.core):
+        networks.append(copy.copy(tree))
+        networks[-1].predictor_ = replace(tree.predictor_, core=rung, frontier=None)
+    for budget in budgets:
+        if not (path := default.model_path(work, data, f"single{budget:.0f}")).exists():
+            default.train(data, path, {"depth": 0, "budget": budget, "random_state": 0, "n_jobs": tree.n_jobs})
+        networks.append(hdm.load(path).set_params(n_jobs=tree.n_jobs))
+    return networks
 
 
-def report(folder: Path, work: Path, threads: int) -> None:
-    test, peer = read([folder], "test"), default.model_path(work, "mnist", "LeNet-5", 0)
-    settings, _ = default.lenet_settings(peer, test.samples, threads)
-    calls = {("LeNet-5, ONNX Runtime", 1.0): settings[np.argmin(interleaved(settings, 3, rest=0.1))]}
-    for name, model in models(folder, work, threads).items():
-        for prune in THRESHOLDS if name.endswith('"') else THRESHOLDS[:1]:
-            calls[name, prune] = partial(copy.copy(model).set_params(prune=prune).predict, test.samples)
-    curves: dict[str, list[tuple[float, float]]] = {}
-    header("Model", "Threshold", "Accuracy", "An image in a batch")
-    for ((name, prune), call), taken in zip(calls.items(), interleaved(list(calls.values()), 5, rest=0.1), strict=True):
-        curves.setdefault(name, []).append(
-            point := (taken / len(test.samples) * 1e6, float(np.mean(call() == test.labels)))
-        )
-        row(name, prune if prune < 1 else "", f"{point[1]:.2%}", f"{point[0]:.1f} us")
-    draw(curves, work / "frontier.png", threads)
+def curve(models: list[Any], X: Host, y: Host) -> Host:
+    """Return a row for each model, from the cheapest: its multiplications, its microseconds and its accuracy."""
+    times = interleaved([partial(model.predict, X) for model in models], 2)
+    pairs = zip(models, times, strict=True)
+    return np.array(
+        sorted((model.multiplications(X), taken / len(X) * 1e6, model.score(X, y)) for model, taken in pairs)
+    )
 
 
-def draw(curves: dict[str, list[tuple[float, float]]], path: Path, threads: int) -> None:
-    with plots.style():
-        axes = (figure := Figure((7, 3.3))).subplots()
-        for name, points in curves.items():
-            style = "ks" if "LeNet" in name else "o-" if len(points) > 1 else "o"
-            axes.plot(*np.transpose(points), style, label=name)
-        axes.set(
-            xscale="log", xlabel=f"microseconds an image, in a batch on {threads} threads", ylabel="accuracy on MNIST"
-        )
-        axes.set_title("Lines go from one path to all paths")
-        axes.set_xticks(
-            [tick for tick in (2, 5, 10, 20, 50, 100, 200, 500) if axes.get_xlim()[0] <= tick <= axes.get_xlim()[1]]
-        )
-        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-        axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
-        figure.legend(loc="outside right center")
-        figure.savefig(path)
+def cost_at(points: Host, accuracy: float) -> Host:
+    """Return both costs at which a curve first reaches an accuracy, between its points on logarithmic axes."""
+    best = np.maximum.accumulate(points[:, 2])
+    reached = min(int(np.searchsorted(best, accuracy)), len(points) - 1)
+    pair = points[[max(0, reached - 1), reached]]
+    return np.exp(
+        [np.interp(np.log(1 - accuracy), np.log(1 - pair[::-1, 2]), np.log(cost[::-1])) for cost in pair.T[:2]]
+    )
+
+
+def main() -> None:
+    parser = command_line(__doc__, "work")
+    parser.add_argument("sets", type=Path, nargs="+")
+    parser.add_argument("--budgets", type=float, nargs="*", default=[], help="for the first set")
+    options = parser.parse_args()
+    print(hardware.describe(options.threads))
+    header("Set", "The default's accuracy", "Its cost", "A single network's, at that accuracy", "Saving")
+    with style():
+        figure = Figure((8, 2.7 * len(options.sets)))
+        for data, panels in zip(options.sets, figure.subplots(len(options.sets), 2, squeeze=False), strict=True):
+            tree = hdm.load(default.model_path(options.work, data, 0)).set_params(n_jobs=options.threads)
+            budgets = np.geomspace(*tree.predictor_.frontier.costs[[0, -1]], _SETTINGS)
+            singles = single_networks(tree, options.work, data, options.budgets * (data == options.sets[0]))
+            trees = [copy.copy(tree).set_params(budget=budget) for budget in budgets]
+            (own,), of_trees, of_singles = (curve(some, *train_and_test(data)[1]) for some in ([tree], trees, singles))
+            rival = cost_at(of_singles, own[2])
+            costs = (f"{multiplications / 1e6:.2f}M, {time:.0f} us" for multiplications, time in (own[:2], rival))
+            row(data.stem, f"{own[2]:.2%}", *costs, "{:.1f}x, {:.1f}x".format(*rival / own[:2]))
+            for column, (axes, unit) in enumerate(zip(panels, ("multiplications", "microseconds"), strict=True)):
+                axes.plot(of_trees[:, column], of_trees[:, 2], "o-", label="the tree, as its budget moves")
+                axes.plot(of_singles[:, column], of_singles[:, 2], "s--", label="single networks")
+                axes.plot(own[column], own[2], "k*", markersize=12, label="the default")
+                axes.set(xscale="log", xlabel=f"{unit} for an image", ylabel=f"accuracy on {data.stem}")
+                plain_log(axes.xaxis, (1, 2, 5))
+                axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
+        figure.axes[0].legend()
+        figure.savefig(options.work / "frontier.png")
 
 
 if __name__ == "__main__":
-    parser = command_line(__doc__, "folder", "work")
-    report(**vars(parser.parse_args()))
+    main()

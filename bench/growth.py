@@ -1,9 +1,5 @@
 """How cost grows with samples, depth and threads, and how long a start takes: python -m bench.growth MNIST"""
 
-import os
-import subprocess
-import sys
-import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -20,9 +16,9 @@ from hdm_kernels.contract import Host
 
 
 def samples(images: Host, labels: Host, threads: int) -> None:
-    model = hdm.DHMClassifier(epochs=1, n_jobs=threads, random_state=0)
+    model = hdm.DHMClassifier("basic", epochs=1, n_jobs=threads, random_state=0)
     model.fit(images[:1000], labels[:1000])
-    header('An epoch of "auto"', "Time", "A sample")
+    header('An epoch of "basic"', "Time", "A sample")
     for copies in 1, 10:
         taken = seconds(model.fit, np.tile(images, (copies, 1, 1)), np.tile(labels, copies))
         row(f"{copies * len(images):,} samples", f"{taken:.1f} s", f"{taken / copies / len(images) * 1e6:.0f} us")
@@ -46,27 +42,15 @@ def depth(images: Host, labels: Host, threads: int) -> None:
 def threads(images: Host, labels: Host) -> None:
     header("Two threads against one", "Training", "Prediction")
     for name, options, n in (
-        ('"auto"', {}, 20_000),
+        ('"basic"', {}, 20_000),
         ('"separated", exact', {"preset": "separated", "tolerance": 0}, 1000),
     ):
-        models = [hdm.DHMClassifier(epochs=1, n_jobs=own, random_state=0).set_params(**options) for own in (1, 2)]
+        models = [
+            hdm.DHMClassifier("basic", epochs=1, n_jobs=own, random_state=0).set_params(**options) for own in (1, 2)
+        ]
         fits = interleaved([partial(model.fit, images[:n], labels[:n]) for model in models], 3)
         predictions = interleaved([partial(model.predict, images[:10_000]) for model in models], 5)
         row(name, *(f"{one / two:.2f}x" for one, two in (fits, predictions)))
-
-
-def start(images: Host, labels: Host) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        hdm.DHMClassifier(epochs=1).fit(images[:1000], labels[:1000]).save(f"{folder}/model.h5")
-        np.save(f"{folder}/images.npy", images[:100])
-        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
-        run = partial(subprocess.run, env=environment, check=True, capture_output=True)
-        predict = partial(run, [sys.executable, "-m", "hdm", "predict", f"{folder}/model.h5", f"{folder}/images.npy"])
-        header("A new process", "Time")
-        row("`hdm predict`, with an empty kernel cache", f"{seconds(predict):.1f} s")
-        warm, usage = interleaved([predict, partial(run, [sys.executable, "-m", "hdm", "--help"])], 3)
-        row("`hdm predict`, with the kernels cached", f"{warm:.1f} s")
-        row("`hdm --help`", f"{usage:.2f} s")
 
 
 def report(folder: Path, count: int) -> None:
@@ -76,7 +60,6 @@ def report(folder: Path, count: int) -> None:
         samples(data.samples, data.labels, count)
         depth(data.samples, data.labels, count)
         threads(data.samples, data.labels)
-        start(data.samples, data.labels)
 
 
 if __name__ == "__main__":

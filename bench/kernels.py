@@ -21,7 +21,7 @@ from hdm_kernels.geometry import Block, Window
 PRESETS = {  # (side, input channels, kernel, output channels)
     '"separated"': [(28, 1, 5, 6), (12, 6, 5, 8)],
     '"ndf"': [(28, 1, 5, 32), (12, 32, 5, 48)],
-    '"auto", the second by Winograd\'s method': [(30, 1, 3, 16), (14, 16, 3, 16)],
+    '"basic", the second by Winograd\'s method': [(30, 1, 3, 16), (14, 16, 3, 16)],
 }
 SIDES, CHANNELS, KERNELS = (8, 32, 224), ((1, 1), (1, 8), (3, 16), (8, 8), (16, 32), (64, 64)), (1, 3, 5, 7)
 _WORK, _FLOATS = 2e8, 1e6  # the most multiplications and outputs in a batch

@@ -17,7 +17,16 @@ EPOCHS, BATCH, RATE, SHIFT = 30, 128, 4e-3, 2
 
 
 def scaled(images: Host) -> Host:
-    return images[:, None] * np.float32(1 / 255)
+    """Return bytes as floats, with the channels first."""
+    return (images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)) * np.float32(1 / 255)
+
+
+def write_onnx(network: Any, shape: tuple[int, ...], path: Path) -> None:
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):
+        names = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
+        torch.onnx.export(network.eval(), (torch.zeros(1, *shape),), path, opset_version=17, dynamo=False, **names)
 
 
 def train(folder: Path, path: Path, threads: int, seed: int) -> dict[str, float]:
@@ -61,9 +70,7 @@ def train(folder: Path, path: Path, threads: int, seed: int) -> dict[str, float]
             optimizer.step()
             schedule.step()
     taken = time.perf_counter() - start
-    with warnings.catch_warnings(action="ignore"):
-        names = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
-        torch.onnx.export(network.eval(), (torch.zeros(1, 1, 28, 28),), path, opset_version=17, dynamo=False, **names)
+    write_onnx(network, (1, 28, 28), path)
     return {"seconds": taken}
 
 

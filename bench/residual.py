@@ -193,7 +193,7 @@ def own_loop(width: int, threads: int, rounds: int) -> tuple[float, float]:
     """Return the seconds of a sample in `fit` and in a loop of one's own, each from the start of a new model."""
     (X, y), architecture = random_batch(16 * BATCH), architecture_of(residual_layers(width))
     settings = {"random_state": 0, "backend": "cpu", "n_jobs": threads}
-    estimator = hdm.DHMClassifier(architecture, epochs=1, batch_size=BATCH, optimizer="adam", **settings)
+    estimator = hdm.DHMClassifier(architecture=architecture, epochs=1, batch_size=BATCH, optimizer="adam", **settings)
 
     def loop() -> None:
         machine = hdm.Machine(architecture, SHAPE, CLASSES, **settings)

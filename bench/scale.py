@@ -45,7 +45,7 @@ def write_large(folder: Path, path: Path) -> None:
 def epoch(folder: Path, path: Path, threads: int, streamed: bool) -> dict[str, float]:
     data, test = read([path], lazy=streamed), read([folder], "test")
     assert data.labels is not None
-    model = hdm.DHMClassifier(epochs=1, n_jobs=threads, random_state=0)
+    model = hdm.DHMClassifier("basic", epochs=1, n_jobs=threads, random_state=0)
     model.fit(data.samples[:3000], np.arange(3000) % 10)
     if streamed:
         resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
@@ -67,7 +67,7 @@ def streaming(folder: Path, work: Path, threads: int, rounds: int) -> None:
     if not (path := work / "large.h5").exists():
         write_large(folder, path)
     header(
-        f'An epoch of "auto" on {path.stat().st_size / 1e9:.1f} GB, sorted by class', "Time", "Accuracy", "Peak memory"
+        f'An epoch of "basic" on {path.stat().st_size / 1e9:.1f} GB, sorted by class', "Time", "Accuracy", "Peak memory"
     )
     pairs = [[alone(epoch, folder, path, threads, streamed) for streamed in (False, True)] for _ in range(rounds)]
     runs = _medians(pairs)

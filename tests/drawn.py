@@ -1,6 +1,7 @@
 """Hypothesis strategies for trees, and small synthetic data sets."""
 
 import struct
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,10 @@ ON_IMAGES = [
     [hdm.Conv(2, 3, padding="same"), hdm.Tanh()],
     [hdm.TernaryConv(3, 3, padding=1), hdm.ReLU(), hdm.Conv(2, 1)],
     [hdm.MaxPool(3, 1, 1), hdm.Conv(3, (1, 3), padding=(0, 1))],
+    [hdm.Conv(4, 1), hdm.Residual([hdm.DepthwiseConv(3, padding="same"), hdm.GroupNorm(2), hdm.Tanh()])],
+    [hdm.AveragePool(3, 1, 1), hdm.Conv(2, 1)],
 ]
-FINAL = [*ON_ROWS, *ON_IMAGES, [hdm.Conv(3, 2), hdm.MaxPool(), hdm.ReLU()]]
+FINAL = [*ON_ROWS, *ON_IMAGES, [hdm.Conv(3, 2), hdm.MaxPool(), hdm.ReLU()], [hdm.Conv(3, 1), hdm.AveragePool()]]
 
 
 class Setup(NamedTuple):
@@ -55,6 +58,10 @@ def setups(draw, classifies=None, table=None):
         gates=draw(st.sampled_from(["dense", "dense", "picked"])),
     )
     shape, n = (4, 5, 2) if image else (4,), draw(st.integers(1, 4))
+    if leaves == "network" and draw(st.booleans()):
+        exits = hdm.Exits([0.1, 0.5], confidence="gap" if classifies else "learned")
+        again = [hdm.Input(shape), *architecture.leaf]
+        architecture = replace(architecture, tree=hdm.Tree.nested([[], [[], []]]), leaf=again, gates=exits)
     machine = TreeModel.draw(Plan(architecture, shape, 3, leaves == "gradient"), classifies, rng)
     if leaves == "table":
         machine.table = rng.dirichlet(np.ones(3), len(machine.table))

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,10 @@ _ON_IMAGES = st.one_of(
     st.builds(hdm.TernaryConv, _widths, _sides, padding=_paddings),
     st.builds(hdm.MaxPool, _sides),
     st.builds(hdm.MaxPool, st.integers(2, 3), st.integers(1, 2), st.integers(0, 1)),
+    st.builds(hdm.AveragePool, st.none() | _sides),
+    st.builds(hdm.DepthwiseConv, _sides, st.integers(1, 2), _paddings),
+    st.just(hdm.GroupNorm(1)),
+    st.just(hdm.Residual([hdm.DepthwiseConv(3, padding="same"), hdm.ReLU()])),
     _activations,
 )
 
@@ -135,6 +140,7 @@ def cases(draw):
     else:
         shape = (draw(st.sampled_from([1, 5, 40, 300])),)
         X = rng.normal(1e9, 1, (24, *shape))
+    again = hdm.Input(shape)
     stem, shape = _layers(draw, shape)
     mapping, mapped = _layers(draw, shape)
     router, _ = _layers(draw, mapped)
@@ -146,10 +152,15 @@ def cases(draw):
         leaf=draw(st.sampled_from([None, [], [hdm.Dense(20), hdm.ReLU()]])),
         gates=draw(st.sampled_from(["dense", "dense", "picked"])),
     )
+    classifies = draw(st.booleans())
+    if draw(st.integers(0, 3)) == 3:
+        exits = hdm.Exits([0.02, 0.5], confidence=draw(st.sampled_from(["learned", "gap"][: 1 + classifies])))
+        tree, leaf = hdm.Tree.nested([[], [[], []]]), [again, hdm.Dense(5)]
+        architecture = replace(architecture, tree=tree, leaf=leaf, gates=exits)
     options = {"architecture": architecture, "shift": 0}
     if architecture.leaf is None:
         options["leaf_update"] = draw(st.sampled_from(["running", "gradient"]))
-    if draw(st.booleans()):
+    if classifies:
         model = fitted(hdm.DHMClassifier(**options), X, np.arange(len(X)) % draw(st.integers(2, 5)))
     else:
         model = fitted(hdm.DHMRegressor(**options), X, rng.normal(3, 2, (len(X), draw(st.integers(1, 3)))))

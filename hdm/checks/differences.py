@@ -78,7 +78,7 @@ def estimates(value: Callable[[], float], array: Host, gradient: Host, direction
 
 
 def _difference(value: Callable[[], float], array: Host, gradient: Host, step: Host) -> Host:
-    """Move `array` by the step each way, in place. Return half the change, as found and as expected, and its rounding."""
+    """Move `array` by the step each way, in place. Return half the change, found and expected, and its rounding."""
     start = array.copy()
     try:
         with np.errstate(all="ignore"):  # a long step may leave the function's domain

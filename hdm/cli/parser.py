@@ -246,6 +246,7 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
         "kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items())
     )
     _model_and_data(parser, "*")
+    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
     parser.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file; default: KIND.png")
     parser.add_argument("--sample", type=int, metavar="N", help="for tree and explanation: a sample of DATA, from 0")
     parser.add_argument("--tree", type=int, metavar="N", help="for tree: which tree of a forest, from 0")

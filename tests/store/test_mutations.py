@@ -72,11 +72,13 @@ def test_a_changed_model_is_refused_or_runs(examples, tmp_path):
                     model.predict(expected["photos"], initial=expected["initial"], return_confidence=True)
                 else:
                     model.predict(expected["X"])
+                ran.append(name)
             except ValueError as error:  # our own, about inputs that no longer fit
                 places_of_errors.add(Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent.name)
 
-    places_of_errors = set()
+    places_of_errors, ran = set(), []
     check()
+    assert examples / 10 < len(ran) < examples * 0.9  # a change to the history is harmless, and one to a shape is not
     assert places_of_errors <= {"inputs", "landmarks", "models", "hdm", "tables", "utils"}
 
 
