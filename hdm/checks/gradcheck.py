@@ -114,7 +114,7 @@ def gradcheck(
             comparisons += compare_operations(ops, _title(ops), _FLOAT32_TOLERANCE, random_state)
     if not comparisons:
         raise ValueError(f"this {name} has no parameters that are trained by gradient, so there is nothing to check")
-    return GradientReport(tuple(comparisons), causes)
+    return GradientReport(tuple(comparisons), tuple(causes.items()))
 
 
 def _title(ops: Ops) -> str:

@@ -24,9 +24,7 @@ class GradientReport:
     """What `gradcheck` found. It is true if every comparison passed, and prints as a table."""
 
     comparisons: tuple[Comparison, ...]
-    causes: Mapping[Comparison, str] = field(
-        default_factory=dict, compare=False
-    )  # where and how each mismatch is wrong
+    causes: tuple[tuple[Comparison, str], ...] = ()  # where and how each mismatch is wrong
 
     @property
     def passed(self) -> bool:
@@ -51,7 +49,7 @@ class GradientReport:
     __repr__ = __str__
 
     def _verdict(self, row: Comparison) -> str:
-        return f"MISMATCH: {self.causes[row]}" if row in self.causes else "MISMATCH"
+        return ": ".join(["MISMATCH", *(cause for failed, cause in self.causes if failed == row)])
 
     def condensed(self) -> "GradientReport":
         """Keep every mismatch, and otherwise the worst block of each subject and kind of comparison."""
