@@ -69,7 +69,7 @@ def main() -> None:
         figure = Figure((8, 2.7 * len(options.sets)))
         for data, panels in zip(options.sets, figure.subplots(len(options.sets), 2, squeeze=False), strict=True):
             tree = hdm.load(default.model_path(options.work, data, 0)).set_params(n_jobs=options.threads)
-            budgets = np.geomspace(*tree.predictor_.frontier.costs[[0, -1]], _SETTINGS)
+            budgets = tree.predictor_.frontier.budgets(_SETTINGS)
             singles = single_networks(tree, options.work, data, options.budgets * (data == options.sets[0]))
             trees = [copy.copy(tree).set_params(budget=budget) for budget in budgets]
             (own,), of_trees, of_singles = (curve(some, *train_and_test(data)[1]) for some in ([tree], trees, singles))

@@ -6,6 +6,7 @@ The images are random, of CIFAR's size. torch.compile needs a C++ compiler.
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -60,7 +61,7 @@ def random_batch(n: int, seed: int = 0) -> tuple[Host, Host]:
     return rng.standard_normal((n, *SHAPE), np.float32), rng.integers(CLASSES, size=n)
 
 
-def our_gradient(machine: hdm.Machine, X: Host, y: Host, input_gradient: bool = False) -> tuple[Host, Host | None]:
+def our_gradient(machine: hdm.Machine, X: Host, y: Host, input_gradient: bool = False) -> tuple[Host, Any]:
     """Add the gradient of the mean cross-entropy, and return the logits and the input's gradient."""
     logits, backward = machine.forward(X)
     d_logits = (softmax(logits, axis=1) - np.eye(CLASSES)[y]) / len(X)
@@ -98,7 +99,7 @@ def their_muon(peer: nn.Module) -> Callable[[], None]:
     return step
 
 
-OPTIMIZERS = {
+OPTIMIZERS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "Adam": (
         lambda machine: hdm.Adam(machine, _RATE, _DECAY),
         lambda peer: torch.optim.AdamW(peer.parameters(), _RATE, weight_decay=_DECAY).step,
@@ -135,11 +136,11 @@ def step_difference(layers: Sequence[hdm.Layer], name: str) -> float:
             ours[...] = theirs.reshape(ours.shape)
         optimizer.step()
         their_step()
-    ours, theirs = (
+    our_moves, their_moves = (
         [np.ravel(now) - before.ravel() for now, before in zip(arrays, start, strict=True)]
         for arrays in (machine.weights.values(), arrays_of(peer))
     )
-    return difference(ours, theirs)
+    return difference(our_moves, their_moves)
 
 
 def agreement() -> None:
@@ -180,7 +181,7 @@ def speed(widths: Sequence[int], threads: int, rounds: int) -> None:
         adam, muon = (
             partial(our_step, machine, kind(machine, 1e-3), *random_batch(BATCH)) for kind in (hdm.Adam, hdm.Muon)
         )
-        steps = [adam, muon, *(their_form(peer, *form) for form in forms.values())]
+        steps: list[Callable[[], object]] = [adam, muon, *(their_form(peer, *form) for form in forms.values())]
         for step in steps:  # a compiled form settles in its second call
             step()
         own, with_muon, *others = 1e6 / BATCH * np.array(interleaved(steps, rounds, rest=0.02 * (threads > 1)))
@@ -192,7 +193,7 @@ def speed(widths: Sequence[int], threads: int, rounds: int) -> None:
 def own_loop(width: int, threads: int, rounds: int) -> tuple[float, float]:
     """Return the seconds of a sample in `fit` and in a loop of one's own, each from the start of a new model."""
     (X, y), architecture = random_batch(16 * BATCH), architecture_of(residual_layers(width))
-    settings = {"random_state": 0, "backend": "cpu", "n_jobs": threads}
+    settings: dict[str, Any] = {"random_state": 0, "backend": "cpu", "n_jobs": threads}
     estimator = hdm.DHMClassifier(architecture=architecture, epochs=1, batch_size=BATCH, optimizer="adam", **settings)
 
     def loop() -> None:

@@ -140,7 +140,7 @@ def int8(options: Any, temporary: Path) -> None:
 def start(options: Any, temporary: Path) -> None:
     """Time `hdm predict` on a hundred digits in a new process."""
     np.save(temporary / "digits.npy", train_and_test(options.mnist)[1][0][:100])
-    command = [
+    command: list[Any] = [
         sys.executable,
         "-m",
         "hdm",

@@ -59,7 +59,7 @@ def measure(model: Any, table: Table) -> Result:
 
 def ours(table: Table, threads: int, **options: Any) -> Result:
     kind = hdm.DHMClassifier if table.classifies else hdm.DHMRegressor
-    return measure(kind(n_jobs=threads, **{"random_state": 0} | options), table)
+    return measure(kind(n_jobs=threads, random_state=0).set_params(**options), table)
 
 
 def _with_categories(table: Table) -> tuple[Table, list[str]]:

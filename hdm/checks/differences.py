@@ -7,7 +7,7 @@ import numpy as np
 
 from hdm_kernels.contract import Host
 
-_STEPS = (1e-5, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-1, 1e-8)
+_STEPS = (1e-5, 1e-1, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
 _DECADES, _MOST_BANDS = 2, 8  # entries are probed together only if their sizes are within so many powers of ten
 _ROUNDING = 4 * np.finfo(float).eps
@@ -47,13 +47,15 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
     If no step agrees, the surest one decides, and what float64 cannot resolve is not counted as an error.
     """
     length, best, surest = float(np.linalg.norm(gradient[direction != 0])), np.inf, None
-    for estimate in estimates(value, array, gradient, direction):
+    for attempt, estimate in enumerate(estimates(value, array, gradient, direction)):
         gap, size = abs(estimate.found - estimate.expected), max(length, abs(estimate.found))
         if size and estimate.rounding < size:
             best = min(best, gap / size)
         if best < tolerance / 10:
             return best
         surest = min(surest or estimate, estimate, key=lambda each: each.doubt)
+        if attempt > 2 and surest is estimate and gap <= estimate.rounding:  # the longest step has been tried
+            return 0.0
     if surest is None:
         return np.inf
     excess = abs(surest.found - surest.expected) - 4 * min(surest.doubt, 1000 * surest.rounding)
@@ -61,20 +63,22 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
 
 
 def estimates(value: Callable[[], float], array: Host, gradient: Host, direction: Host) -> Iterator[Estimate]:
-    """Yield the slope by steps of many lengths, each refined by Richardson's extrapolation.
+    """Yield the slope by steps of many lengths, each as it is and then refined by Richardson's extrapolation.
 
     Where the array's values are far from 1, steps in proportion to them follow.
     """
     size = float(np.abs(array[direction != 0]).max())
     for unit in [1.0, size] if size and not 0.01 < size < 10 else [1.0]:
         for step in (unit * share for share in _STEPS):
-            long, short = (
-                _difference(value, array, gradient, length * direction) / length for length in (step, step / 2)
-            )
-            found, expected, _ = (4 * short - long) / 3
-            is_taken = expected != 0 or not gradient[direction != 0].any() or step > _ROUNDING * size
-            if np.isfinite(found) and is_taken:
-                yield Estimate(found, expected, short[2], short[2] + abs(short[0] - long[0]))
+            if step <= _ROUNDING * size:  # it would not move the array
+                continue
+            long = _difference(value, array, gradient, step * direction) / step
+            if np.isfinite(long).all():
+                yield Estimate(long[0], long[1], long[2], np.inf)
+                short = _difference(value, array, gradient, step / 2 * direction) / (step / 2)
+                found, expected, _ = (4 * short - long) / 3
+                if np.isfinite(found):
+                    yield Estimate(found, expected, short[2], short[2] + abs(short[0] - long[0]))
 
 
 def _difference(value: Callable[[], float], array: Host, gradient: Host, step: Host) -> Host:

@@ -85,7 +85,7 @@ def cases(rng: np.random.Generator) -> list[Case]:
     return [
         *(Case(name, model, rows, values > 0 if "binary" in name else values) for name, model in iodas.items()),
         *(Case(name, chain, (7, 8, 3)) for name, chain in layers.items()),
-        Case("exits", Exits(0.5), None),
+        Case("exits", Exits([0.5]), None),
         Case("default for images", DHMClassifier(), images[:, :8, :8], labels),
         Case("negative log-likelihood", NegativeLogLikelihood(), rng.dirichlet(np.full(3, 5), 3), labels),
         Case("squared error", SquaredError(), rows[:, :2], values),

@@ -23,11 +23,11 @@ def estimator(kind: type, options: Namespace, task: str, start: Any = None) -> A
     return model.set_params(checkpoint=Path(f"{options.out}.checkpoint"), resume=options.resume)
 
 
-def _going_on(start: Any, kind: type, options: Namespace, task: str) -> Any:
+def _going_on(start: Any, kind: type[Any], options: Namespace, task: str) -> Any:
     name = type(start).__name__
     if "warm_start" not in start.get_params():
         raise ValueError(f"--from {options.start}: training can go on for trees and cascades, and this is a {name}")
-    if not isinstance(start, kind):
+    if type(start) is not kind:
         raise ValueError(f"--from {options.start}: a {name} cannot go on as {task} with --model {options.model}")
     return start.set_params(warm_start=True)
 

@@ -220,6 +220,7 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="for C: one byte a weight, calibrated on the training split of DATA and scored on its test split",
     )
+    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
     parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path, as an export must")
     _budget_flag(parser)
 

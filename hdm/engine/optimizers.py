@@ -49,6 +49,7 @@ class Optimizer:
     """
 
     n_moments: ClassVar[int] = 0
+    takes_momentum: ClassVar[bool] = False  # as an argument
 
     def __init__(self, model: Trainable, learning_rate: Rate = 1e-3, weight_decay: float = 0.0) -> None:
         if not hasattr(model, "_stepping"):
@@ -157,6 +158,7 @@ class SGD(_CompiledOptimizer):
     """
 
     n_moments = 1
+    takes_momentum = True
 
     def __init__(
         self, model: Trainable, learning_rate: Rate = 0.01, weight_decay: float = 0.0, momentum: float = 0.0
@@ -192,6 +194,7 @@ class Muon(_CompiledOptimizer):
     """
 
     n_moments = 3  # Adam's two, and the running mean
+    takes_momentum = True
 
     def __init__(
         self,

@@ -20,7 +20,6 @@ _OF_FULL_TREES = (
     *("architecture", "loss", "leaves", "density", "decoder_layer_sizes"),
     *("objective", "leaf_update", "tolerance", "final_tolerance", "balance"),
 )
-_OF_THE_OPTIMIZER = ("optimizer", "learning_rate", "momentum", "weight_decay")
 
 
 def check_groups(options: Options) -> None:
@@ -30,8 +29,13 @@ def check_groups(options: Options) -> None:
 
 
 def suits_auto(options: Options) -> bool:
-    """Whether the preset is "auto", with no option that only a full tree has. Otherwise "auto" means "basic"."""
-    return options["preset"] == "auto" and all(options.get(name) is None for name in _OF_FULL_TREES)
+    """Whether the preset is "auto", with no option that only "basic" has. Otherwise "auto" means that.
+
+    "auto" trains by Muon, whose rates are far above Adam's. So a learning rate alone is taken as one for "basic".
+    """
+    optimizer = options["optimizer"] or ("muon" if options["learning_rate"] is None else "adam")
+    is_full_tree = any(options.get(name) is not None for name in _OF_FULL_TREES)
+    return options["preset"] == "auto" and optimizer == "muon" and not is_full_tree
 
 
 def suits_a_ladder(options: Options) -> bool:
@@ -43,15 +47,8 @@ def loss_of(options: Options, classifies: bool, smoothing: float = 0.0) -> Loss:
 
 
 def adjusted(recipe: TreeRecipe, options: Options, problem: Problem) -> TreeRecipe:
-    """Return a recipe of "auto" with the given options.
-
-    Muon's rates are far above Adam's. So a learning rate alone is taken as one for Adam, which "basic" uses.
-    """
-    training = given(options, TreeRecipe)
-    if training.get("optimizer", "adam" if "learning_rate" in training else "muon") != "muon":
-        basic = PRESETS["basic"].defaults(problem)[1]
-        recipe = replace(recipe, **{name: getattr(basic, name) for name in _OF_THE_OPTIMIZER})
-    return checked(replace(recipe, **training), options, problem)
+    """Return a recipe of "auto" with the given options."""
+    return checked(replace(recipe, **given(options, TreeRecipe)), options, problem)
 
 
 def resolve_forest(options: Options, problem: Problem, n_outputs: int) -> tuple[Plan, TreeRecipe]:
@@ -72,8 +69,8 @@ def resolve(options: Options, problem: Problem, n_outputs: int) -> tuple[Plan, T
     """Return a full tree, with every option that is None filled in from the preset."""
     refuse(
         options.get("budget") is not None,
-        "budget applies to preset='auto' only, and not beside options that choose a full tree, such as leaves or "
-        "(for images) a depth above 0",
+        "budget applies to preset='auto' only, and not beside options that choose 'basic': leaves, for example, or "
+        "a learning_rate without optimizer='muon', or for images a depth above 0",
     )
     choice = overridden(TreeChoice(), options)
     if choice.preset == "auto":

@@ -61,7 +61,7 @@ def read_table(
         The column of labels, by name or position; "" for none. By default it is guessed.
     split : {"train", "validation", "test"}, default="train"
         The one to take, where there are several.
-    **options
+    **options : optional
         `drop` and `categorical` name columns to leave out, and columns whose numbers are categories. `gap_words` are
         further spellings of a missing value. `date_format` is as for `strptime`. `skip_unlabelled=True` leaves out the
         rows without a target. `sheet` names a workbook's sheet.

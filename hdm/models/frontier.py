@@ -25,6 +25,10 @@ class Frontier:
         setting = self.default if budget is None else np.flatnonzero(self.costs <= budget)[-1]
         return tuple(self.thresholds[setting].tolist())
 
+    def budgets(self, count: int) -> list[float]:
+        """Return budgets that span all the settings, in equal ratios."""
+        return np.geomspace(self.costs[0], self.costs[-1], count).tolist()
+
     def to_array(self) -> Host:
         return np.column_stack([np.arange(len(self.costs)) == self.default, self.costs, self.thresholds])
 

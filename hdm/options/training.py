@@ -2,10 +2,19 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from hdm.engine.optimizers import OPTIMIZERS, Optimizer
 from hdm.engine.schedules import SCHEDULES
 from hdm.options.declaration import SWITCH, Group, choice_or_code, option, real, refuse, whole
+
+if TYPE_CHECKING:
+    from hdm.engine.optimizers import Optimizer
+
+
+def _is_optimizer(value: object) -> bool:
+    from hdm.engine.optimizers import Optimizer  # which brings NumPy
+
+    return isinstance(value, type) and issubclass(value, Optimizer)
 
 
 @dataclass(frozen=True)
@@ -27,9 +36,9 @@ class Recipe(Group):
         'short warm-up; "step" drops to a tenth at half of the run, and again at three quarters. In Python, also a '
         "function from the share of the run that is done to a factor on the rate.",
     )
-    optimizer: str | type[Optimizer] = option(
+    optimizer: "str | type[Optimizer]" = option(
         "adam",
-        choice_or_code(OPTIMIZERS, "class", lambda value: isinstance(value, type) and issubclass(value, Optimizer)),
+        choice_or_code(("adam", "sgd", "muon"), "class", _is_optimizer),
         'The rule that turns gradients into steps. "muon" needs the fewest, at a learning rate near 0.02. In Python, '
         "also a subclass of `Optimizer`.",
     )
@@ -49,12 +58,14 @@ class Recipe(Group):
     )
 
     @property
-    def optimizer_class(self) -> type[Optimizer]:
+    def optimizer_class(self) -> "type[Optimizer]":
+        from hdm.engine.optimizers import OPTIMIZERS
+
         return OPTIMIZERS[self.optimizer] if isinstance(self.optimizer, str) else self.optimizer
 
     @property
     def has_momentum(self) -> bool:
-        return self.optimizer_class in (OPTIMIZERS["sgd"], OPTIMIZERS["muon"])
+        return self.optimizer_class.takes_momentum
 
     def refuse_idle_momentum(self, given: Collection[str]) -> None:
         refuse("momentum" in given and not self.has_momentum, "momentum applies to optimizer='sgd' and 'muon' only")

@@ -26,8 +26,8 @@ class TreeChoice(Group):
         "auto",
         choice(("auto", "basic", "separated", "connected", "sparse", "ndf")),
         'A ready-made model and the way to train it. "auto" is our best for the data. "basic" is a full tree over '
-        'shared features; "auto" becomes it when given an option that only such a tree has. The others are the '
-        "papers'.",
+        'shared features; "auto" becomes it when given an option that only such a tree has, or a learning rate '
+        "without Muon. The others are the papers'.",
     )
     architecture: "Architecture | None" = option(
         None,

@@ -14,7 +14,8 @@ from sklearn.base import is_classifier
 from hdm.inputs.stream import in_memory
 from hdm_kernels.contract import Host
 
-Arguments, Drawn = ParamSpec("Arguments"), TypeVar("Drawn")
+Arguments = ParamSpec("Arguments")
+Drawn = TypeVar("Drawn")
 
 
 def style() -> AbstractContextManager[None]:

@@ -50,7 +50,7 @@ def budget(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     frontier = model.predictor_.frontier
     if frontier is None:
         raise ValueError("this model has no exits that a budget could move")
-    trials = [copy.copy(model).set_params(budget=cap) for cap in np.geomspace(*frontier.costs[[0, -1]], _BUDGETS)]
+    trials = [copy.copy(model).set_params(budget=cap) for cap in frontier.budgets(_BUDGETS)]
     *points, present = [(trial.multiplications(X), trial.score(X, y)) for trial in (*trials, model)]
     ax, points = with_axes(ax, (6.5, 4)), sorted({*points, present})
     ax.plot(*zip(*points, strict=True), "o-", label="other budgets")

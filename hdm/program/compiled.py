@@ -66,7 +66,7 @@ class CompiledProgram:
 def _address(array: Host) -> int:
     """`from_buffer` takes a third of the time of `array.ctypes`, but only an array that can be written."""
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except TypeError:
         if not array.flags.c_contiguous:
             raise ValueError("a program takes contiguous arrays") from None

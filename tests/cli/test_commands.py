@@ -45,7 +45,7 @@ def test_regression_is_guessed_from_the_labels(run, data):
 
 
 def test_the_flags_offer_every_choice():
-    choices = {"preset": PRESETS | CASCADE_PRESETS, "leaves": LEAVES, "activation": ACTIVATIONS}
+    choices = {"preset": {"auto": None} | PRESETS | CASCADE_PRESETS, "leaves": LEAVES, "activation": ACTIVATIONS}
     for name, values in choices.items():
         assert FLAGS[name].settings["choices"] == list(values)
 

@@ -41,8 +41,8 @@ def cascade(folder, tmp_path_factory):
 def test_every_option_has_a_flag():
     kinds = hdm.DHMClassifier, hdm.DHMRegressor, hdm.IODARegressor, hdm.LandmarkCascade, hdm.LandmarkIODA
     options = {name for kind in kinds for name in kind().get_params()}
-    others = {*OF_THE_COMPUTER, "random_state", "architecture", "loss"}
-    assert {name for flags in FLAGS.values() for name in flags} == options - others
+    others = {*OF_THE_COMPUTER, "random_state", "architecture", "loss", "warm_start"}
+    assert set(FLAGS) == options - others
 
 
 def test_eval_gives_the_unit_the_normaliser_and_the_baseline(run, folder, cascade):

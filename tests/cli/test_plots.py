@@ -32,7 +32,7 @@ def test_the_tree_shows_the_traffic_and_the_path(model):
 
 def test_the_pruning_curve_runs_from_all_paths_to_one(model):
     model, (X, y) = hdm.load(model), bars(60)
-    curve = plots.pruning(model, X, y).axes[0].lines[0].get_xydata()
+    curve = plots.pruning(model, X, y).lines[0].get_xydata()
     ends = [[own.multiplications(X), own.score(X, y)] for own in (copy.copy(model).set_params(prune=0), model)]
     assert curve[[0, -1]].tolist() == ends
 

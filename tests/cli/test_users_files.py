@@ -132,10 +132,12 @@ def test_ioda_on_converted_photos(run):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_says_how_to_go_on(run, data, number, monkeypatch):
     def stop(optimizer, *arguments, step=Optimizer.step):
-        if optimizer.steps == 20:
+        steps.append(optimizer)
+        if len(steps) == 60:  # the probe takes 36
             os.kill(os.getpid(), number)
         step(optimizer, *arguments)
 
+    steps = []
     flags = "train", data, "--epochs", 3, "--resume", "--out"
     assert "starts afresh" in run(*flags, "whole.h5").err
     monkeypatch.setattr(Optimizer, "step", stop)

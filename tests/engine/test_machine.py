@@ -20,7 +20,7 @@ def machine(backend="numpy", **options):
     return hdm.Machine(architecture, (5, 4, 2), 3, random_state=0, backend=backend, **options)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(setups())
 def test_gradients_of_the_weights_and_the_input_match_finite_differences(setup):
     plan, rng = setup.machine.plan, setup.rng

@@ -77,6 +77,7 @@ def test_a_ternary_kernel_has_its_density_and_is_stored_sparsely(density):
 def test_schedules():
     halfway = {name: (schedule(0), schedule(0.5)) for name, schedule in SCHEDULES.items()}
     assert halfway.pop("one_cycle") == pytest.approx((0.04, 0.587), abs=1e-3) and SCHEDULES["one_cycle"](0.1) == 1
+    assert halfway.pop("triangle") == pytest.approx((0.01, 0.526), abs=1e-3)
     assert halfway == {"constant": (1, 1), "cosine": (1, 0.5), "linear": (1, 0.5), "step": (1, 0.1)}
 
 

@@ -18,10 +18,14 @@ def fruit(colours, n=300):
 
 @pytest.mark.parametrize(
     "options",
-    [{"n_trees": 2}, {"preset": "basic", "n_trees": 1}, {"preset": "separated", "depth": 3, "batch_size": 20}],
+    [
+        {"n_trees": 2},
+        {"preset": "basic", "n_trees": 1},
+        {"preset": "separated", "depth": 3, "batch_size": 20, "learning_rate": 0.02},
+    ],
 )
 def test_a_new_category_and_a_new_class_are_learned(options):
-    options = {"epochs": 10, "learning_rate": 0.02, "random_state": 0, "warm_start": True} | options
+    options = {"epochs": 10, "random_state": 0, "warm_start": True} | options
     model = hdm.DHMClassifier(**options).fit(*fruit(["red", "yellow"]))
     X, y = fruit(["red", "yellow", "green"])
     assert model.fit(X, y).score(X, y) == 1 and model.classes_.tolist() == ["apple", "cherry", "lemon"]

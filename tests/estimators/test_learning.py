@@ -115,7 +115,7 @@ def test_pruning_really_skips_the_work(separated, monkeypatch, prune, nodes):
         CpuOps, "conv", lambda ops, packed, x, rows, *rest: pairs.append(len(rows)) or conv(ops, packed, x, rows, *rest)
     )
     monkeypatch.setattr(separated, "prune", prune)
-    separated.predict(bars(10)[0])
+    separated.apply(bars(10)[0])
     assert sum(pairs) == 10 * nodes * 3
 
 
@@ -197,7 +197,9 @@ def test_a_collapsed_tree_gets_a_warning_and_a_sound_one_does_not():
 @pytest.mark.filterwarnings("ignore::hdm.CollapseWarning")
 def test_auto_shifts_images_for_classes_and_not_for_values():
     X, y = bars(30, side=28)
-    assert [kind(epochs=1).fit(X, y).recipe_["shift"] for kind in (hdm.DHMClassifier, hdm.DHMRegressor)] == [2, 0]
+    for preset, shift in ("auto", 3), ("basic", 2):
+        models = [kind(preset, epochs=1).fit(X, y) for kind in (hdm.DHMClassifier, hdm.DHMRegressor)]
+        assert [model.recipe_["shift"] for model in models] == [shift, 0]
 
 
 def test_outputs_of_any_shape_are_scored():

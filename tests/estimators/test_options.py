@@ -66,6 +66,7 @@ CHANGES = {
     "class_weight": {0: 5},
     "random_state": 1,
 }
+TESTED_ELSEWHERE = "budget", "digest", "warm_start"
 NEEDS = {
     "density": {"preset": "sparse"},
     "final_tolerance": {"tolerance": 0.4, "batch_size": 2},
@@ -80,7 +81,7 @@ def fitted(**options):
 
 
 def test_no_option_is_left_out():
-    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, *OF_THE_COMPUTER}
+    assert set(hdm.DHMClassifier().get_params()) == {*CHANGES, *OF_THE_COMPUTER, *TESTED_ELSEWHERE}
     assert set(hdm.DHMClassifier().get_params()) - set(hdm.DHMRegressor().get_params()) == {"class_weight"}
 
 

@@ -48,7 +48,8 @@ def test_parts_are_those_that_were_planted_and_add_up(model):
     X, _ = planted(20, seed=2)
     parts = model.explain(X)
     np.testing.assert_allclose(model.baseline_ + parts.sum(axis=1), model.predict(X), atol=1e-4)
-    assert np.abs(parts[:, 1] - 2 * X["rating"].isna()).mean() < 0.2
+    is_gap = X["rating"].isna()
+    assert parts[is_gap, 1].mean() - parts[~is_gap, 1].mean() == pytest.approx(2, abs=0.2)
 
 
 @pytest.mark.parametrize("kind", [hdm.DHMClassifier("basic", n_trees=1), hdm.IODAClassifier(hidden_layer_sizes=(4,))])

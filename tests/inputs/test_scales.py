@@ -3,6 +3,8 @@
 import pickle
 from dataclasses import replace
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,9 @@ def test_outliers_are_named(kind, rows):
     dirty = ROWS.copy()
     dirty[list(rows), 2] = -9999
     with pytest.warns(hdm.DataWarning, match="-9999 in column 'c', which is mostly -2"):
-        fitted(pd.DataFrame(dirty, columns=list("abc")), kind=kind)
+        fitted(
+            pd.DataFrame(dirty, columns=list("abc")), kind=partial(kind, learning_rate=0.01)
+        )  # by Adam, so not embedded
     with pytest.warns(hdm.DataWarning, match="-9999 in y"):
         fitted(ROWS, dirty[:, 2], kind)
 

@@ -81,11 +81,12 @@ CHANGES = {
     "input_weight": 0.2,
     "output_weight": 0.2,
     "fade": False,
+    "averaging": 0.8,
 }
 
 
 def test_every_option_is_tried():
-    assert {*BASE.get_params()} - {*CHANGES} == {*OF_THE_COMPUTER}
+    assert {*BASE.get_params()} - {*CHANGES} == {*OF_THE_COMPUTER, "digest"}
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -133,12 +133,13 @@ def test_iodas_classes(folder, check):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
-def test_an_image_model_takes_the_type_that_it_was_trained_on(folder, dtype):
+def test_an_image_model_takes_bytes_or_floats_as_in_training(folder, dtype):
     images, labels = bars(12, side=8)
     images = images[..., None].astype(dtype)
     fitted(hdm.DHMClassifier(depth=1), images, labels).save(folder / "model.h5")
     model = hdm.load(folder / "model.h5").set_params(backend="numpy")
-    assert_onnx_matches(folder, model, images, reference(model, images))
+    given = images if dtype is np.uint8 else images.astype(np.float32)
+    assert_onnx_matches(folder, model, given, reference(model, images))
 
 
 @pytest.mark.parametrize("check", [assert_c_matches, assert_onnx_matches])

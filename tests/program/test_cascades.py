@@ -24,7 +24,8 @@ int main(void)
     while (fread(size, sizeof size, 1, stdin) && fread(box, sizeof box, 1, stdin)) {
         size_t bytes = (size_t)(size[0] * size[1] * size[2]);
         uint8_t *photo = malloc(bytes);
-        if (!fread(photo, bytes, 1, stdin) || model_predict(photo, size, box, output, scratch)) return 1;
+        if (!fread(photo, bytes, 1, stdin)) return 1;
+        if ((model_predict(photo, size, box, output, scratch) < 0) != (output[0] != output[0])) return 2;
         fwrite(output, sizeof output, 1, stdout);
         free(photo);
     }

@@ -39,7 +39,9 @@ def test_int8_on_a_table_of_values(capsys, labelled):
     table = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.array(list("wxyz"))[labels])
     fitted(hdm.DHMRegressor(depth=1, n_trees=1), table, values[:, 0]).save("model.h5")
     (table.assign(price=values[:, 0]) if labelled else table).to_csv("table.csv", index=False)
-    assert main(["export", "model.h5", "--out", "model.c", "--int8", "table.csv"]) == 0
+    assert (
+        main(["export", "model.h5", "--out", "model.c", "--int8", "table.csv", *["--target", "price"] * labelled]) == 0
+    )
     lines = dict(map(str.strip, line.split("  ", 1)) for line in capsys.readouterr().out.splitlines())
     assert float(lines["R2 of int8, against float32"]) > 0.99
     assert ("R2 in int8" in lines) == labelled
@@ -47,7 +49,7 @@ def test_int8_on_a_table_of_values(capsys, labelled):
 
 def test_a_model_that_blends_paths_needs_the_flag(capsys):
     X, labels, _ = blobs(20)
-    fitted(hdm.DHMClassifier(n_trees=1, prune=0.0), X, labels).save("model.h5")
+    fitted(hdm.DHMClassifier(n_trees=1, depth=1, prune=0.0), X, labels).save("model.h5")
     assert main(["export", "model.h5", "--out", "model.c"]) == 2
     assert "prune is 0" in capsys.readouterr().err and not Path("model.c").exists()
     assert main(["export", "model.h5", "--out", "model.c", "--prune", "0.5"]) == 0

@@ -51,7 +51,7 @@ def test_the_c_has_no_mutable_globals_and_needs_only_libm(tmp_path, digits):
     digits[0].export(tmp_path / "digits.c")
     output_of(tool("gcc"), *WARNINGS, "-c", "-fno-pic", "-fno-stack-protector", "digits.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in output_of(tool("nm"), tmp_path / "digits.o").splitlines()]
-    assert {name for kind, name in symbols if kind not in "tr"} == {"digits_predict", "digits_classes", "expf", "tanhf"}
+    assert {name for kind, name in symbols if kind not in "tr"} == {"digits_predict", "digits_classes", "expf"}
     assert {kind for kind, _ in symbols} <= set("TtRrU")
 
 
@@ -78,7 +78,8 @@ def test_two_models_link_into_one_program_and_their_names_stay_text(tmp_path):
     predicted, column, *texts, _ = output_of(tmp_path / "main").split("|")
     assert predicted == first.predict(pd.DataFrame([[sorted(ODD_TEXTS)[1], 7.0]], columns=table.columns))[0]
     assert column == ODD_TEXTS[1]
-    assert texts[::2] == texts[1::2] == sorted(ODD_TEXTS)
+    assert texts[::2] == sorted(ODD_TEXTS)
+    assert texts[1::2] == [text.replace("\n", " ") for text in sorted(ODD_TEXTS)]  # as a table's cells are read
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -172,4 +173,4 @@ def test_a_header_that_cannot_be_written_leaves_the_earlier_source(tmp_path, dig
 def test_a_model_that_blends_paths_is_refused(tmp_path):
     X, labels, _ = blobs(20)
     with pytest.raises(ValueError, match=r"takes one path, and prune is 0\.1"):
-        fitted(hdm.DHMClassifier(n_trees=1, prune=0.1), X, labels).export(tmp_path / "model.c")
+        fitted(hdm.DHMClassifier(n_trees=1, depth=1, prune=0.1), X, labels).export(tmp_path / "model.c")

@@ -81,7 +81,7 @@ def test_a_sorted_file_trains_and_predicts(kind, form, tmp_path):
     with h5py.File(tmp_path / "X.h5", "w") as file:
         X = file.create_dataset("X", data=IMAGES[order]) if form == "hdf5" else np.load(tmp_path / "X.npy", "r")
         model = kind(epochs=6, validation_fraction=0.1, random_state=0).fit(X, LABELS[order])
-        np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(IMAGES[order]))
+        np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X[:]))
     assert model.score(*bars(200, seed=1)) > 0.95
 
 
@@ -103,7 +103,7 @@ def test_memory_does_not_follow_the_data():
 def test_the_joint_form_reads_each_row_once_an_epoch():
     reads = []
     rows = numbered(2000, reads).source
-    hdm.IODARegressor(hidden_layer_sizes=(2,), joint=True, epochs=1).fit(rows, np.arange(2000))
+    hdm.IODARegressor(hidden_layer_sizes=(2,), joint=True, epochs=1, digest=False).fit(rows, np.arange(2000))
     assert 4000 <= len(reads) < 4100  # the scaling takes one pass
 
 

@@ -32,7 +32,7 @@ def joined(rungs: Sequence[TreeModel], thresholds: Sequence[float], confidences:
     gates = Exits(thresholds, confidence="gap" if rungs[0].probabilities else "learned")
     plan = Plan(Architecture(Tree.nested(nodes), router=layers[:-1], leaf=layers[-1], gates=gates), shape, n_outputs)
 
-    arrays = {}
+    arrays: dict[str, Host] = {}
     for depth, (rung, network) in enumerate(zip(rungs, plan.networks, strict=True)):
         arrays |= dict(zip(network.trained, rung.weights.arrays().values(), strict=True))
         if depth < len(confidences):
