@@ -19,6 +19,7 @@ from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import alone, interleaved, seconds
 from bench.torch_steps import PLAIN, Form, time_steps, tune_gpu
+from hdm.inputs.scaling import Scaling
 from hdm.models.tree_model import TreeModel
 from hdm_kernels import get_ops
 from hdm_kernels.contract import Host
@@ -85,7 +86,7 @@ def time_prediction(setup: Setup, model: hdm.DHMClassifier) -> None:
     """Both sides start from bytes on the host, and end with classes there. PyTorch always takes all paths."""
     images, labels = setup.test
     machine = cast(TreeModel, model.predictor_.core)
-    offset, scale = (part.item() for part in model.predictor_.scaling[:2])
+    offset, scale = (part.item() for part in cast(Scaling, model.predictor_.scaling))
 
     def peers_time(form: Form) -> float:
         peer = form.build(machine, setup.device)

@@ -14,7 +14,7 @@ from drawn import blobs
 
 def documented_parameters(docstring):
     section = re.search(r"^Parameters\n-+\n(.*?)(?=\n\w[\w ]*\n-+\n|\Z)", docstring, re.DOTALL | re.MULTILINE)
-    heads = re.findall(r"^\*?(\w[\w, ]*?)(?: :.*)?$", section[1] if section else "", re.MULTILINE)
+    heads = re.findall(r"^\**(\w[\w, ]*?)(?: :.*)?$", section[1] if section else "", re.MULTILINE)
     return {name for head in heads for name in head.split(", ")}
 
 

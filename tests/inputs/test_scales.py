@@ -2,7 +2,6 @@
 
 import pickle
 from dataclasses import replace
-
 from functools import partial
 
 import numpy as np
