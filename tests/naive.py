@@ -56,6 +56,22 @@ def layer_output(layer, arrays, x):
                 -np.inf,
                 lambda window: window.max(axis=(0, 1)),
             )
+        case hdm.AveragePool(size=None):
+            return x.mean(axis=(0, 1), keepdims=True)
+        case hdm.AveragePool():
+            return slide(x, layer.size, layer.stride, layer.padding, 0, lambda window: window.mean(axis=(0, 1)))
+        case hdm.DepthwiseConv():
+            kernel = arrays["weights"]
+            return arrays["bias"] + slide(
+                x, layer.size, layer.stride, layer.padding, 0, lambda window: (kernel * window).sum(axis=(0, 1))
+            )
+        case hdm.GroupNorm():
+            groups = [
+                (group - group.mean()) / np.sqrt(group.var() + 1e-5) for group in np.split(x, layer.groups, axis=-1)
+            ]
+            return arrays["gain"] * np.concatenate(groups, axis=-1) + arrays["bias"]
+        case hdm.Residual():
+            return x + chain_output(layer.layers, arrays, x, None)
         case Constant():
             return arrays["value"]
     return {hdm.ReLU: np.maximum(x, 0), hdm.Tanh: np.tanh(x), hdm.Sigmoid: 1 / (1 + np.exp(-x)), hdm.Dropout: x}[
@@ -63,15 +79,27 @@ def layer_output(layer, arrays, x):
     ]
 
 
-def network_output(network, blocks, slot, x):
-    for position, layer in enumerate(network.layers if network else ()):
-        prefix = f"{network.name}.{position}."
-        x = layer_output(
-            layer,
-            {name.removeprefix(prefix): block[slot] for name, block in blocks.items() if name.startswith(prefix)},
-            x,
-        )
+def under(prefix, arrays):
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def chain_output(layers, arrays, x, sample):
+    for position, layer in enumerate(layers):
+        x = sample if isinstance(layer, hdm.Input) else layer_output(layer, under(f"{position}.", arrays), x)
     return x
+
+
+def network_output(network, blocks, slot, x, sample=None):
+    if not network:
+        return x
+    arrays = {name: block[slot] for name, block in under(f"{network.name}.", blocks).items()}
+    return chain_output(network.layers, arrays, x, sample)
+
+
+def exit_logit(gates, level, outputs):
+    second, first = np.sort(softmax(outputs))[-2:]
+    confidence = first - second if gates.confidence == "gap" else 1 / (1 + math.exp(-outputs[-1]))
+    return (confidence - gates.thresholds[level]) / gates.softness
 
 
 def softmax(logits):
@@ -95,20 +123,24 @@ def run(machine, x, threshold):
     plan, blocks, weights = machine.plan, machine.weights.arrays(), {}
     arity, levels = plan.tree.arity.tolist(), plan.tree.level.tolist()
 
-    def visit(node, x, weight):
+    sample, gates = x, plan.architecture.gates
+
+    def visit(node, x, weight, answer=None):
         weights[node], level = weight, plan.levels[levels[node]]
         slot = sum(levels[other] == levels[node] and bool(arity[other]) == bool(arity[node]) for other in range(node))
         if not arity[node]:
             if machine.table is not None:
                 return weight * machine.table[arity[:node].count(0)]
-            output = network_output(level.leaf, blocks, slot, x)
+            slot -= isinstance(gates, hdm.Exits)  # an exit, which comes first, has no weights
+            output = network_output(level.leaf, blocks, slot, x, sample) if answer is None else answer
             return weight * (softmax(output) if machine.probabilities else output)
         x = network_output(level.mapping, blocks, slot, x)
-        scores = algorithm_1(
-            softmax([*network_output(level.router, blocks, slot, x)[: arity[node] - 1], 0.0]), threshold
-        )
+        logits, answers = network_output(level.router, blocks, slot, x), [None] * arity[node]
+        if isinstance(gates, hdm.Exits):
+            logits, answers[0] = [exit_logit(gates, levels[node], logits)], logits[: plan.n_outputs]
+        scores = algorithm_1(softmax([*logits[: arity[node] - 1], 0.0]), threshold)
         first = plan.tree.n_trees + sum(arity[:node])
-        return sum(visit(first + j, x, weight * score) for j, score in enumerate(scores) if score > 0)
+        return sum(visit(first + j, x, weight * score, answers[j]) for j, score in enumerate(scores) if score > 0)
 
     x = network_output(plan.stem, blocks, 0, x)
     return np.mean([visit(root, x, 1.0) for root in range(plan.tree.n_trees)], axis=0), weights

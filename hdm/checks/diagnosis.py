@@ -7,7 +7,7 @@ import numpy as np
 from hdm.checks.differences import estimates, relative_error
 from hdm_kernels.contract import Host
 
-_MOST_ENTRIES = 64
+_MOST_ENTRIES = 48
 _ALIKE = 1e-3
 
 

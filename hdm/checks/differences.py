@@ -37,8 +37,12 @@ def difference_error(
     """
     if not np.isfinite(np.linalg.norm(gradient) + value()):
         return np.nan
-    probes = _probes(gradient, rng)
-    return max(_probe_error(value, array, gradient, direction, tolerance) for direction in probes)
+    worst = 0.0
+    for direction in _probes(gradient, rng):
+        worst = max(worst, _probe_error(value, array, gradient, direction, tolerance))
+        if worst >= tolerance:  # which settles it, and a probe that fails is slow
+            break
+    return worst
 
 
 def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direction: Host, tolerance: float) -> float:

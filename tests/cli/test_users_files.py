@@ -133,7 +133,7 @@ def test_ioda_on_converted_photos(run):
 def test_a_stopped_run_says_how_to_go_on(run, data, number, monkeypatch):
     def stop(optimizer, *arguments, step=Optimizer.step):
         steps.append(optimizer)
-        if len(steps) == 60:  # the probe takes 36
+        if len(steps) == 185:  # the probe takes 168
             os.kill(os.getpid(), number)
         step(optimizer, *arguments)
 

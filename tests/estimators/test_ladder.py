@@ -81,6 +81,11 @@ def test_images_are_mirrored_only_where_that_keeps_every_class(mirrored_class):
     assert hdm.DHMClassifier(depth=0, budget=3e4, epochs=5, random_state=0).fit(X, y).recipe_["flip"] != mirrored_class
 
 
+def test_a_few_digits_and_a_short_run_do_not_pass_for_mirrorable(digits):
+    X, y = digits[0]
+    assert not hdm.DHMClassifier(budget=1e5, epochs=1, random_state=0).fit(X[:300], y[:300]).recipe_["flip"]
+
+
 def test_depth_0_takes_the_dearest_network_within_the_budget():
     X, y = bars(30)
     costs = [hdm.DHMClassifier(depth=0, budget=cap, epochs=1).fit(X, y).multiplications(X) for cap in (2e4, 4e5)]

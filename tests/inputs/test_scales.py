@@ -2,7 +2,6 @@
 
 import pickle
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +15,11 @@ ROWS = np.random.default_rng(0).normal(size=(200, 3))
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 6, 6), np.uint8)
 
 
-def fitted(X, y=None, kind=hdm.DHMRegressor):
+def fitted(X, y=None, kind=hdm.DHMRegressor, **options):
     small = {"depth": 1, "n_trees": 1} if kind is hdm.DHMRegressor else {"hidden_layer_sizes": (4,)}
-    return kind(epochs=1, backend="numpy", random_state=0, **small).fit(X, ROWS[: len(X), 1] if y is None else y)
+    return kind(epochs=1, backend="numpy", random_state=0, **small | options).fit(
+        X, ROWS[: len(X), 1] if y is None else y
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,9 +53,7 @@ def test_outliers_are_named(kind, rows):
     dirty = ROWS.copy()
     dirty[list(rows), 2] = -9999
     with pytest.warns(hdm.DataWarning, match="-9999 in column 'c', which is mostly -2"):
-        fitted(
-            pd.DataFrame(dirty, columns=list("abc")), kind=partial(kind, learning_rate=0.01)
-        )  # by Adam, so not embedded
+        fitted(pd.DataFrame(dirty, columns=list("abc")), kind=kind, learning_rate=0.01)  # by Adam, so not embedded
     with pytest.warns(hdm.DataWarning, match="-9999 in y"):
         fitted(ROWS, dirty[:, 2], kind)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import hdm
 from drawn import bars
-from hdm.inputs import scaling, stream
+from hdm.inputs import ranges, scaling, stream
 from hdm.inputs.stream import Stream
 from hdm.training.mpi import Communicator
 from hdm_data import Rows
@@ -26,6 +26,7 @@ def everything_is_large():
         patch.setattr(stream, "_RUN", (1024, 1024))
         patch.setattr(stream, "_WINDOW", 64 * 1024)
         patch.setattr(scaling, "_CHUNK", 2**14)
+        patch.setattr(ranges, "_SAMPLED_VALUES", 2**14)
         yield
 
 

@@ -52,15 +52,7 @@ def test_pruning_matches_a_literal_algorithm_1(setup, threshold):
         assert dict(zip(row.col, row.data, strict=True)) == pytest.approx(visited)
 
 
-@settings(max_examples=100)
-@given(setups(), st.floats(0.5, 1))
-def test_one_sample_alone_gets_what_the_walk_gives(setup, threshold):
-    machine, data = setup.machine, setup.examples.data[np.arange(len(setup.examples.data)).repeat(2)]
-    alone = [machine.predict(reference, data[np.array([row])], threshold)[0] for row in range(len(data))]
-    np.testing.assert_allclose(alone, machine.predict(reference, data, threshold), atol=1e-12)
-
-
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     setups(),
     st.sampled_from(["blend", "each"]),

@@ -16,6 +16,7 @@ from hdm_kernels.contract import Host
 
 _CLASS_LOSS, _OVERALL_LOSS = 0.1, 0.03  # of the true class's probability, or of the variance of values
 _STANDARD_ERRORS = 2.5
+_LOST_SHARE = 0.15  # of what the network has learned; where samples are few, chance would excuse any loss
 
 
 def findings_of(predict: Callable[[Examples], Host], held: Examples) -> Findings:
@@ -49,10 +50,13 @@ def _is_harmless(plain: Host, changed: Host, targets: Host) -> bool:
     if targets.ndim > 1:
         errors = [np.square(answers - targets).mean(axis=1) for answers in (plain, changed)]
         losses, classes = errors[1] - errors[0], np.zeros(len(targets), np.int64)
+        learned = targets.var(axis=0).mean() - errors[0].mean()
     else:
         losses, classes = (plain - changed)[np.arange(len(targets)), targets], targets
+        learned = (plain - plain.mean(axis=0))[np.arange(len(targets)), targets].mean()
     counts = np.maximum(np.bincount(classes), 1)
     means = np.bincount(classes, losses) / counts
     chance = _STANDARD_ERRORS * np.std(losses - means[classes])
     keeps_each = (means < _CLASS_LOSS + chance / np.sqrt(counts)).all()
-    return bool(keeps_each and losses.mean() < _OVERALL_LOSS + chance / np.sqrt(len(losses)))
+    most = min(_OVERALL_LOSS + chance / np.sqrt(len(losses)), _LOST_SHARE * learned)
+    return bool(keeps_each and losses.mean() < most)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from scipy.special import expit
@@ -32,6 +32,7 @@ from hdm_kernels.contract import Host, Ops
 _LEAST_HELD, _HELD_SHARE, _MOST_HELD = 500, 0.05, 10_000  # samples that set the thresholds
 _LEAST_FOR_EXITS = 10 * _LEAST_HELD
 _LEAST_PROBED, _MOST_PROBED, _PROBE_SEES = 50, 2000, 150_000  # samples
+_PROBE_STEPS = 200  # which it takes even where the user asks for few epochs
 _FIRST_RUNG_SHARE = 0.75  # of a budget, at most, so that some is left for the hard samples
 _CONFIDENCE_SAMPLES = 10_000
 
@@ -121,7 +122,8 @@ class LadderTrainer:
         if n > _PROBE_SEES:
             training = training.select(np.linspace(0, len(training.data) - 1, _PROBE_SEES, dtype=np.int64))
         recipe = design.recipe_for(design.PROBE, self.problem, Findings())
-        epochs = min(20, self.adjusted(recipe).epochs, max(1, round(_PROBE_SEES / n)))
+        needed = max(self.adjusted(recipe).epochs, ceil(_PROBE_STEPS * recipe.batch_size / n))
+        epochs = min(20, needed, max(1, round(_PROBE_SEES / n)))
         model = TreeModel.draw(self._plan(design.PROBE), self.problem.classifies, self.rng)
         ops = self.run.ops(3 * epochs * n * model.plan.path_cost.multiplications)
         with self.run.activity("Probing the images"), self.run.without_callback():
