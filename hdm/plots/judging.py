@@ -160,5 +160,5 @@ def explanation(model: Any, X: Any, sample: int = 0, ax: Axes | None = None) -> 
         drawn = ax.imshow(heat, cmap="bwr", vmin=-reach, vmax=reach, alpha=0.65)
         ax.figure.colorbar(drawn, ax=ax, label="a pixel's part in the prediction")
     subject = f"probability of {label(model.classes_[output])}" if is_class else "prediction"
-    ax.set_title(f"Sample {sample}: {subject} {answer[output]:.4g}, from a baseline of {baseline[output]:.4g}")
+    ax.set_title(f"Sample {sample}: the {subject} is {answer[output]:.4g},\nfrom a baseline of {baseline[output]:.4g}")
     return ax

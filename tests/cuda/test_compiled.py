@@ -150,11 +150,11 @@ class TestTheDiskCache:
 OPTIONS = {"backend": "cuda", "epochs": 1, "random_state": 0}
 
 
-@pytest.mark.parametrize("preset", ["auto", "separated", "connected", "sparse", "ndf"])
+@pytest.mark.parametrize("preset", ["auto", "basic", "separated", "connected", "sparse", "ndf"])
 def test_the_tree_presets_use_only_those_kernels(kernels, ops, preset):
     digits, classes = bars(500, side=28)
     for X in digits, np.zeros((500, 32, 32, 3), np.float32), blobs(500)[0]:
-        hdm.DHMClassifier(preset, tolerance=0, **OPTIONS).fit(X, classes).predict(X[:1])
+        hdm.DHMClassifier(preset, tolerance=None if preset == "auto" else 0, **OPTIONS).fit(X, classes).predict(X[:1])
     assert_launchable(ops, kernels)
 
 

@@ -20,6 +20,8 @@ pytestmark = [
 IMAGES, CLASSES = bars(6, side=7)
 ROWS, _, VALUES = blobs(6)
 BLOCK = [Conv(2, 2), MaxPool(), ReLU()]
+SEPARABLE = hdm.Residual([hdm.DepthwiseConv(3, padding="same"), hdm.GroupNorm(1), hdm.Tanh()])
+MODERN = [Conv(2, 3, stride=2), SEPARABLE, hdm.AveragePool(2)]
 STEPS = {"epochs": 2, "batch_size": 4, "learning_rate": 0.05, "random_state": 0}
 
 
@@ -48,6 +50,8 @@ TREES = {
     "connected": classifier(mapping=[BLOCK, [Conv(2, 3, padding="same"), ReLU(), MaxPool(2, 1)]], leaf=[]),
     "sparse": classifier(Tree.full(1), router=[TernaryConv(3, 2, stride=2), ReLU(), Conv(2, 1), MaxPool(), ReLU()]),
     "ndf": classifier(Tree.full(2, n_trees=2), stem=[*BLOCK, Dense(6)], gates="picked"),
+    "modern": classifier(Tree.full(0), {"optimizer": "muon", "averaging": 0.5, "rotation": 20}, stem=MODERN, leaf=[]),
+    "exits": classifier(Tree.full(1), router=BLOCK, leaf=[hdm.Input((7, 7, 1)), *BLOCK], gates=hdm.Exits(0.1)),
     "bounded": classifier(Tree([3, 0, 2, 0, 0, 0]), {"tolerance": 0.05, "leaf_update": "gradient"}),
 }
 
@@ -60,6 +64,11 @@ def test_a_classifier(kind):
 def test_a_regressor_on_a_table_with_timestamps():
     architecture = hdm.Architecture(Tree.full(1), mapping=[Dense(5), hdm.Tanh()], leaf=[])
     model = hdm.DHMRegressor("separated", architecture=architecture, optimizer="sgd", **STEPS)
+    assert_same_training(model, ROWS, VALUES / VALUES.std(axis=0), "predict")
+
+
+def test_the_default_for_tables():
+    model = hdm.DHMRegressor(n_trees=2, budget=100, optimizer="muon", **STEPS)
     assert_same_training(model, ROWS, VALUES / VALUES.std(axis=0), "predict")
 
 

@@ -41,4 +41,5 @@ def recipe_for(problem: Problem) -> TreeRecipe:
         averaging=0.1,
         objective="each",
         tolerance=0.0,
+        balance=0.1,  # without which members of any depth collapse onto one leaf
     )
