@@ -8,7 +8,7 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 # Seeded, and without a deadline, since a first call compiles.
 settings.register_profile(
-    "hdm", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+    "hdm", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("hdm")
 

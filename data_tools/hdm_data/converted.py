@@ -16,6 +16,7 @@ from hdm_data.rows import Array, Rows, loaded
 from hdm_data.tables.cells import Names, narrowed
 from hdm_data.tables.encoding import columns_from_json
 from hdm_data.tables.frames import TableRows, as_table, is_table
+from hdm_data.tables.options import TableOptions
 from hdm_data.tables.roles import Features, Target
 
 VERSION = 2
@@ -98,6 +99,7 @@ def contents_of(data: Dataset) -> Contents:
         "notes": data.notes,
         "white": data.white,
         "resize": data.resize,
+        "spelling": dict(data.spelling),
     }
     return Contents(description, {"samples": samples, "labels": labels})
 
@@ -124,6 +126,7 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
         if white is not None and not 0 < white < math.inf:
             raise ValueError("its white is not a positive number")
         resize = group.description.get("resize", "stretch" if names else None)  # format 1 stretched all images
+        spelling = TableOptions(**group.description.get("spelling", {})).spelling
         if resize not in (None, *RESIZES):
             raise ValueError("its images were resized in an unknown way")
     if columns is not None:
@@ -135,7 +138,9 @@ def read_split(path: Path, name: str, target: Target, features: Features) -> Dat
         if isinstance(features, Sequence):
             wanted = [column.name for column in features if column.kind != "unused"]
             Names([column.name for column in columns]).require(path, wanted)
-    return Dataset(samples, labels, (path,), None, "hdm", columns, stored, names, notes, white, resize)
+    return Dataset(
+        samples, labels, (path,), None, "hdm", columns, stored, names, notes, white, resize, spelling=spelling
+    )
 
 
 def _labels(group: Group, count: int) -> NDArray[Any] | None:

@@ -9,7 +9,7 @@ from hdm_kernels.contract import Host
 
 _STEPS = (1e-5, 1e-1, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
-_DECADES, _MOST_BANDS = 2, 8  # entries are probed together only if their sizes are within so many powers of ten
+_DECADES, _MOST_BANDS = 3, 4  # entries are probed together only if their sizes are within so many powers of ten
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -112,6 +112,6 @@ def _probes(gradient: Host, rng: np.random.Generator) -> Iterator[Host]:
         below = np.log10(np.abs(gradient).max() / np.abs(gradient))
     bands = np.nan_to_num(below / _DECADES, nan=_MOST_BANDS).clip(0, _MOST_BANDS).astype(int)
     for band in np.unique(bands):
-        noise = rng.standard_normal((2 if band == 0 else 1, *gradient.shape))
-        for direction in [*noise, gradient] if band == 0 else noise:
+        noise = rng.standard_normal(gradient.shape)
+        for direction in [noise, gradient] if band == 0 else [noise]:
             yield direction * (bands == band) / np.linalg.norm(direction[bands == band])

@@ -29,7 +29,9 @@ def _going_on(start: Any, kind: type[Any], options: Namespace, task: str) -> Any
         raise ValueError(f"--from {options.start}: training can go on for trees and cascades, and this is a {name}")
     if type(start) is not kind:
         raise ValueError(f"--from {options.start}: a {name} cannot go on as {task} with --model {options.model}")
-    return start.set_params(warm_start=True)
+    if options.validation:
+        start.set_params(validation_fraction=None)
+    return start.set_params(warm_start=True, learning_rate=None)  # so a share of the last one, unless a flag gives it
 
 
 def timed_fit(model: Any, *data: Any, **more: Any) -> float:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm.engine.layers import Sigmoid
-from hdm.estimators.judging import digest_of, held_out_score, read_validation
+from hdm.estimators.judging import digest_of, held_out_score, read_validation, warn_of_overlap
 from hdm.evaluation.scores import Scores
 from hdm.inputs import checks, targets
 from hdm.inputs.digest import Digest
@@ -88,6 +88,7 @@ def set_up(
     held_pairs = [_lazy_rows(ops, side, np.arange(len(side))) for side in held_sides]
     validation = IodaData(*held_pairs, *held_pairs) if len(held_sides[0]) else None
     digest = digest_of(options, format, values if len(kept) == len(values) else values[kept], run)
+    warn_of_overlap(digest, format, given)
     return IodaSetup(format, scaling, output, trainer, training, validation, held_sides, digest)
 
 

@@ -10,7 +10,7 @@ from hdm.evaluation.scores import Scores, main_score
 from hdm.inputs import targets
 from hdm.inputs.checks import require_length
 from hdm.inputs.digest import MOST_SAMPLES, Digest, hashes
-from hdm.inputs.notes import WarnOnce
+from hdm.inputs.notes import WarnOnce, warn
 from hdm.inputs.reading import InputFormat, Values
 from hdm.inputs.scaling import Summary
 from hdm.models import outputs
@@ -39,6 +39,11 @@ def read_validation(
         refuse(isinstance(output, outputs.Binary) and not np.isin(true, (0, 1)).all(), "y_val must be 0 or 1")
     require_length("y_val", true, len(values), "X_val")
     return values, true
+
+
+def warn_of_overlap(digest: Digest | None, format: InputFormat, validation: tuple[Values, Host] | None) -> None:
+    if digest and validation and (seen := digest.knows(format, validation[0])).mean() > 0.1:
+        warn(f"{seen.sum():,} of the {len(seen):,} validation samples are also training samples, which flatters them")
 
 
 def held_out_score(output: outputs.Output, true: Host, rows: Host) -> Scores:

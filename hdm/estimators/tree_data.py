@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hdm.estimators import warm_start
-from hdm.estimators.judging import digest_of, read_validation
+from hdm.estimators.judging import digest_of, read_validation, warn_of_overlap
 from hdm.estimators.tree_options import suits_auto
 from hdm.inputs import checks, targets
 from hdm.inputs.digest import Digest
@@ -23,6 +23,8 @@ from hdm.training.run import Run
 from hdm.training.tables.features import Labelled, deal_folds, extended_embedding, learn_embedding
 from hdm.training.tree_presets import Problem
 from hdm_kernels.contract import Host, Index
+
+_FEW_SEEN = 0.02  # of the samples
 
 
 class Given(NamedTuple):
@@ -41,6 +43,7 @@ class TreeData(NamedTuple):
     training: Examples
     validation: Examples | None
     digest: Digest | None
+    is_new: bool  # whether a warm start has seen next to none of the samples, so that any of them can judge it
 
     @property
     def scaling(self) -> Scaling | Embedding:
@@ -73,9 +76,15 @@ def read_data(
     kept, held = _split(weights, encoded if classifies else None, share, rng)
 
     training_values = values if len(kept) == len(values) else values[kept]
+    seen = start.digest.knows(format, values).sum() if start and start.digest else 0
+    is_new = not start or bool(start.digest and seen <= _FEW_SEEN * len(values))
     if format.embedded:
         table = Labelled(training_values, encoded[kept], deal_folds(encoded[kept], rng))
-        embedding = _embedding(table, format, start)
+        if start and isinstance(start.scaling, Embedding):
+            renews = bool(start.digest and 2 * seen >= len(start.digest.known))
+            embedding = extended_embedding(start.scaling, table, format.used_columns, renews)
+        else:
+            embedding = learn_embedding(table, format.used_columns)
         samples, summary = (
             Samples(training_values, embedding, table.folds),
             run.summarize(embedding.filled(table.values)),
@@ -95,13 +104,8 @@ def read_data(
         true = output.scaling.apply(own[1]) if isinstance(output, Values) else own[1]
         validation = Examples(Samples(own[0], samples.scaling), true, np.ones(len(true)))
     digest = digest_of(options, format, training_values, run, *([start.digest] if start else []))
-    return TreeData(format, output, Examples(samples, encoded[kept], relative[kept]), validation, digest)
-
-
-def _embedding(table: Labelled, format: InputFormat, start: Predictor | None) -> Embedding:
-    if start and isinstance(start.scaling, Embedding):
-        return extended_embedding(start.scaling, table, start.format.used_columns, format.used_columns)
-    return learn_embedding(table, format.used_columns)
+    warn_of_overlap(digest, format, own)
+    return TreeData(format, output, Examples(samples, encoded[kept], relative[kept]), validation, digest, is_new)
 
 
 def _scaling(summary: Summary, format: InputFormat, start: Predictor | None) -> Scaling:

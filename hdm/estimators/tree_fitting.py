@@ -40,6 +40,10 @@ def fit_tree(estimator: Any, classifies: bool, given: Given, provenance: Provena
     data = read_data(estimator, classifies, given, rng, run, start)
     outcome = _go_on(start, options, data, rng, run) if start else _train_new(options, data, rng, run)
 
+    if outcome.held_out and not data.is_new and given.X_val is None:
+        note = "there is no held-out score, since the model may have been trained on these samples before"
+        outcome = outcome._replace(held_out=None, notes=(*outcome.notes, note))
+
     model, samples = outcome.model, data.training.data
     some = samples[rng.permutation(len(samples))[:_LEAF_USE_SAMPLES]]
     ops = run.ops(len(some) * model.most_multiplications(ONE_PATH))
@@ -87,7 +91,7 @@ def _go_on(start: Predictor, options: Options, data: TreeData, rng: np.random.Ge
     model = warm_start.model_after(start, data.format, data.scaling, data.output)
     recipe = tree_options.checked(warm_start.recipe_after(start, options, data.problem), options, data.problem)
     if start.frontier:
-        return _ladder_trainer(options, data, rng, run).go_on(model, start.frontier, recipe)
+        return _ladder_trainer(options, data, rng, run).go_on(model, start.frontier, recipe, data.is_new)
     return _train(model, recipe, options, data, run)
 
 

@@ -46,7 +46,9 @@ def starting_point(options: Options, design: Sequence[str] = _DESIGN) -> Any:
 def read_samples(start: Predictor, X: Any, model: str) -> tuple[InputFormat, Values]:
     """Return the model's format, with any new categories, and the samples in it."""
     format = replace(start.format, warn_once=WarnOnce())
-    if is_table(X := X.samples if isinstance(X, Dataset) else X):
+    if isinstance(X, Dataset):
+        X, format = X.samples, replace(format, spelling={**format.spelling, **X.spelling})
+    if is_table(X):
         format.refuse_other_columns(X)
         if format.encoding and _input_weights(_tree(start).plan):
             encoding = format.encoding.extended(X)

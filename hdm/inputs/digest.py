@@ -36,10 +36,19 @@ def hashes(format: InputFormat, values: Values, blocks: Sequence[slice] | None =
     for block in values.scan(blocks) if isinstance(values, Stream) else (values[block] for block in blocks):
         with np.errstate(over="ignore"):
             rows = np.add(block.reshape(len(block), -1), 0, dtype=np.float32)  # which also turns -0 into 0
+            if block.dtype == np.float64 and len(format.shape) == 1:
+                _add_lost_digits(rows, block.reshape(rows.shape))
         if format.embedded:
             rows[np.isnan(rows)] = np.nan  # of the many patterns of bits that mean it, always the same
         sums.append(np.einsum("ij,j->i", rows.view(np.uint32), factors))
     return derive(np.concatenate(sums), 0) >> np.uint64(64 - 8 * _BYTES)
+
+
+def _add_lost_digits(rounded: Host, exact: Host) -> None:
+    """Timestamps and other large numbers differ by more than float32 keeps. Mix the rest into its mantissa."""
+    is_large = np.isfinite(rounded) & (np.abs(exact) > 2**24)
+    lost = np.floor((exact[is_large] - rounded[is_large]) % 2**31).astype(np.uint32)
+    rounded.view(np.uint32)[is_large] ^= (lost * np.uint32(2654435761)) & np.uint32(2**23 - 1)
 
 
 @dataclass(frozen=True, eq=False)

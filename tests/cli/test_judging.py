@@ -76,6 +76,8 @@ def test_training_goes_on_from_a_model_with_a_validation_set(run):
     assert hdm.load("n.h5").classes_.tolist() == ["moved", "no", "yes"] and len(result["history"]) == 8
     assert result["held_out"]["accuracy"] == run("eval", "n.h5", "held.csv", "--json")["accuracy"]
     assert run("eval", "n.h5", "old.csv", "--json")["seen_in_training"] == 100
+    for flags in ("--cv", 2), ("--drop", "age"), ("--categorical", "age"):
+        assert flags[0] in run("train", "new.csv", "--from", "m.h5", *flags, "--out", "n.h5", status=2)
     table.drop(columns="age").to_csv("other.csv", index=False)
     assert "age" in run("train", "other.csv", "--from", "m.h5", "--out", "n.h5", status=2)
 
@@ -102,6 +104,9 @@ def test_tables_as_analysts_have_them(run, name):
     )
     assert "left" in run("train", name, *flags, "--out", "m.h5", status=2)
     assert run("train", name, *flags, "--skip-unlabelled", "--out", "m.h5", "--json", *QUICK)["n_samples"] == 59
+    run("convert", name, *flags, "--skip-unlabelled", "--out", "data.h5")
+    run("train", "data.h5", "--out", "n.h5", *QUICK)
+    assert run("predict", "n.h5", name) == run("predict", "m.h5", name)
     columns = hdm.load("m.h5").predictor_.format.columns
     assert [(column.name, column.kind) for column in columns] == [("age", "number"), ("zip", "text"), ("since", "date")]
     assert run("predict", "m.h5", name, "--json")["id"] == table["id"].tolist()  # with the spelling of training

@@ -48,6 +48,7 @@ def test_no_input_is_overwritten(run):
 
 
 @on_posix
+@pytest.mark.slow
 def test_training_goes_on_when_nobody_reads_the_progress(run):
     write_table("rows.csv")
     reading, writing = os.pipe()

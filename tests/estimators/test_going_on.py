@@ -86,3 +86,31 @@ def test_a_validation_set_of_ones_own_is_scored(model):
     assert score["n_samples"] == 41 and "validation_loss" in model.history_[-1]
     with pytest.raises(ValueError, match="go together"):
         model.fit(X, y, X_val=X_val)
+
+
+def test_a_few_more_rows_do_not_undo_what_is_known_of_many_categories():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(150, size=3000)
+    X, y = pd.DataFrame({"shop": [f"s{number}" for number in shop]}), rng.normal(size=150)[shop]
+    model = hdm.DHMRegressor(n_trees=2, epochs=3, warm_start=True, random_state=0).fit(X[:2500], y[:2500])
+    assert model.fit(X[2500:2650], y[2500:2650]).score(X[2650:], y[2650:]) > 0.97 and model.held_out_score_
+
+
+def test_a_column_that_starts_to_vary_is_learned():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = hdm.DHMRegressor(n_trees=2, warm_start=True, random_state=0).fit(X * [1, 0], X[:, 0])
+    assert model.set_params(epochs=40).fit(X, X[:, 1]).score(X, X[:, 1]) > 0.9
+
+
+def test_samples_that_were_trained_on_do_not_pass_for_held_out():
+    X, y, _ = blobs(200)
+    model = hdm.DHMClassifier(n_trees=2, epochs=1, warm_start=True).fit(X, y)
+    assert model.held_out_score_ and model.fit(X, y).held_out_score_ is None
+    with pytest.warns(hdm.DataWarning, match="50 of the 50 validation samples"):
+        model.fit(X, y, X_val=X[:50], y_val=y[:50])
+
+
+def test_the_digest_tells_timestamps_a_second_apart():
+    X = 1.7e9 + np.arange(600.0)[:, None]
+    predictor = hdm.DHMRegressor(n_trees=1, epochs=1).fit(X[::2], np.arange(300)).predictor_
+    assert predictor.digest.knows(predictor.format, predictor.query(X)[1].values).tolist() == [True, False] * 300

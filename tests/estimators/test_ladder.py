@@ -125,6 +125,7 @@ def test_thresholds_send_on_just_the_samples_that_need_it():
     assert choose_rungs([small, small._replace(cost=10)], targets, weights, None) == (0,)
 
 
+@pytest.mark.slow
 def test_values_get_exits_too(digits):
     (X, y), (new, truth) = digits
     model = hdm.DHMRegressor(epochs=2, budget=1.2e6, random_state=0).fit(X[:5000], y[:5000])

@@ -24,6 +24,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [hdm.DHMClassifier, hdm.DHMRegressor])
 def test_a_pipeline_in_a_parallel_grid_search_and_a_pickle(kind):
     X, labels, values = blobs(300)

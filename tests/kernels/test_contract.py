@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from hdm_kernels import get_ops
 from hdm_kernels.cpu import CpuOps, conv
 from hdm_kernels.cpu.conv_winograd import Winograd
+from hdm_kernels.cpu.processor import vector_unit
 from hdm_kernels.geometry import Block, Window
 from tests.cuda.devices import SIMULATED, cuda_ops, needs_simulator
 
@@ -32,7 +33,7 @@ UNITS = {"neon": (4, 32), "avx2": (8, 16), "avx512": (16, 32)}
     scope="module",
     params=[
         pytest.param(None, id="host"),
-        *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS),
+        *(pytest.param(UNITS[name], id=name, marks=pytest.mark.slow) for name in UNITS if UNITS[name] != vector_unit()),
         pytest.param("cuda", marks=pytest.mark.cuda),
     ],
 )

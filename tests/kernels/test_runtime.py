@@ -52,6 +52,7 @@ def test_memory_is_reused_between_tasks_and_not_within_one():
     assert (np.shares_memory(first, again), np.shares_memory(first, second), first.ctypes.data % 64) == (True, False, 0)
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_and_notices_an_edited_helper(tmp_path):
     (tmp_path / "main.py").write_text(
         "from hdm_kernels.jit import kernel, on_compile\nfrom helper import value\n"

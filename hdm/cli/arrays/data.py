@@ -39,6 +39,15 @@ def training_data(options: Namespace, start: Any = None) -> Dataset:
     """`start` is a model to go on from, which decides the form of the data."""
     if start:
         refuse_flags(options, ["image_shape", "resize"], "training with --from, since the model fixes it")
+        refuse_flags(options, ["cv"], "training with --from, since the model may have seen every fold")
+        kinds = {column.name: column.kind for column in start.predictor_.format.columns or ()}
+        for flag, agreeing in ("drop", "unused"), ("categorical", "text"):
+            if others := [
+                name for name in getattr(options, flag) or () if kinds.get(name, "unused") not in ("unused", agreeing)
+            ]:
+                raise ValueError(
+                    f"--{flag} {others[0]}: {options.start} reads that column otherwise, and keeps its columns"
+                )
         return open_data(options, start.predictor_, split="train")
     shape = options.image_shape
     data = _opened(options, options.data, "train", **reading(options))

@@ -68,14 +68,14 @@ class LadderTrainer:
             return self._outcome(rungs[0], recipes[0], self._train_all(rungs, recipes)[0], self.validation)
         return self._join(rungs, recipes, self._train_all(rungs, recipes), held)
 
-    def go_on(self, ladder: TreeModel, frontier: Frontier, recipe: TreeRecipe) -> Outcome:
-        """Train each rung of a fitted ladder further."""
-        rungs, held = rungs_of(ladder), self._hold_out()
+    def go_on(self, ladder: TreeModel, frontier: Frontier, recipe: TreeRecipe, is_new: bool) -> Outcome:
+        """Train each rung of a fitted ladder further. Only samples that are new to it can set its thresholds."""
+        rungs, held = rungs_of(ladder), self._hold_out() if is_new else None
         recipes = [recipe] * len(rungs)
         histories = self._train_all(rungs, recipes)
         if held:
             return self._join(rungs, recipes, histories, held)
-        self._note("the new samples are too few to set the exits' thresholds, so those stay as they were")
+        self._note("the exits' thresholds stay as they were, since too few samples are new")
         model = joined(rungs, frontier.within(self.budget), confidences_of(ladder))
         return self._outcome(model, recipe, histories[-1], self.validation, frontier)
 

@@ -54,22 +54,29 @@ def deal_folds(targets: Host, rng: np.random.Generator) -> Index:
     return np.argsort(order) % FOLDS
 
 
-def extended_embedding(
-    embedding: Embedding, data: Labelled, before: Sequence[Column], columns: Sequence[Column]
-) -> Embedding:
-    """Return the embedding for new rows. The features of new categories come after all the others."""
-    features = list(embedding.features)
-    large = {feature.column for feature in features if feature.kind == Kind.STATISTIC}
-    for number, (then, now) in enumerate(zip(before, columns, strict=True)):
-        new = range(len(then.categories), 0 if number in large else min(len(now.categories), 2 * _MOST_ONE_HOT))
-        features += [Feature(number, Kind.CATEGORY, category) for category in new]
-    return with_statistics(replace(embedding, features=tuple(features)), data, columns)
+def extended_embedding(embedding: Embedding, data: Labelled, columns: Sequence[Column], renews: bool) -> Embedding:
+    """Return the embedding for new rows. Features for new categories, gaps and varying columns follow the others.
+
+    Known categories keep their statistics, unless `renews` says that these rows include most of the earlier ones.
+    """
+
+    def meaning(feature: Feature) -> tuple[float, ...]:
+        return feature.column, feature.kind, feature.period, feature.offset * (feature.kind == Kind.CATEGORY)
+
+    known = set(map(meaning, embedding.features))
+    plain = _plain_embedding(data.rows(_sampled(data, columns)), columns, _outputs(data.targets))
+    new = [feature for feature in plain.features if meaning(feature) not in known]
+    return with_statistics(replace(embedding, features=(*embedding.features, *new)), data, columns, renews)
+
+
+def _sampled(data: Labelled, columns: Sequence[Column]) -> Index:
+    n = len(data.values)
+    return np.linspace(0, n - 1, min(n, _MOST_SAMPLED, max(1000, _SAMPLED // len(columns))), dtype=np.int64)
 
 
 def learn_embedding(data: Labelled, columns: Sequence[Column]) -> Embedding:
     """Start with plain features. A survey of those then says how many ramps each number gets, and where."""
-    n = len(data.values)
-    chosen = np.linspace(0, n - 1, min(n, _MOST_SAMPLED, max(1000, _SAMPLED // len(columns))), dtype=np.int64)
+    n, chosen = len(data.values), _sampled(data, columns)
     sample, targets = data.rows(chosen), data.targets[chosen]
     plain = with_statistics(_plain_embedding(sample, columns, _outputs(data.targets)), data, columns)
     inputs = plain.apply(sample, data.folds[chosen])
@@ -151,15 +158,15 @@ def _ramps(
         yield Feature(clipped.column, Kind.RAMP, start + end, 1 / (end - start), _RAMP_GAIN, clipped.period)
 
 
-def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Column]) -> Embedding:
-    """Return the embedding with the statistics of these rows. A category that they lack keeps any that it had."""
+def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Column], renews: bool = True) -> Embedding:
+    """Return the embedding with these rows' statistics. A category keeps any that it had, unless they renew it."""
     features, tables, start = list(embedding.features), [np.zeros((1 + FOLDS, 0))], 0
     for place, feature in enumerate(features):
         if feature.kind == Kind.STATISTIC:
             size = len(columns[feature.column].categories)
             table, is_present = _statistic(data, feature, size)
-            absent = np.flatnonzero(~is_present[: int(feature.scale)])
-            table[:, absent] = embedding.statistics[0, int(feature.offset) + absent]
+            kept = np.flatnonzero(~(is_present & renews)[: int(feature.scale)])
+            table[:, kept] = embedding.statistics[0, int(feature.offset) + kept]
             features[place] = feature._replace(offset=start, scale=size)
             tables.append(table)
             start += size
