@@ -10,6 +10,7 @@ from hdm_kernels.contract import Host
 _STEPS = (1e-5, 1e-1, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
 _DECADES, _MOST_BANDS = 3, 4  # entries are probed together only if their sizes are within so many powers of ten
+_RESOLVED = 1e-7  # a relative gap this small is reported, even if it is all rounding
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -59,11 +60,13 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
             return best
         surest = min(surest or estimate, estimate, key=lambda each: each.doubt)
         if attempt > 2 and surest is estimate and gap <= estimate.rounding:  # the longest step has been tried
-            return 0.0
+            break
     if surest is None:
         return np.inf
     excess = abs(surest.found - surest.expected) - 4 * min(surest.doubt, 1000 * surest.rounding)
-    return min(best, excess / max(length, abs(surest.found))) if excess > 0 else 0.0
+    if excess > 0:
+        return min(best, excess / max(length, abs(surest.found)))
+    return best if best < _RESOLVED else 0.0
 
 
 def estimates(value: Callable[[], float], array: Host, gradient: Host, direction: Host) -> Iterator[Estimate]:
@@ -113,5 +116,5 @@ def _probes(gradient: Host, rng: np.random.Generator) -> Iterator[Host]:
     bands = np.nan_to_num(below / _DECADES, nan=_MOST_BANDS).clip(0, _MOST_BANDS).astype(int)
     for band in np.unique(bands):
         noise = rng.standard_normal(gradient.shape)
-        for direction in [noise, gradient] if band == 0 else [noise]:
+        for direction in [gradient, noise] if band == 0 else [noise]:
             yield direction * (bands == band) / np.linalg.norm(direction[bands == band])

@@ -81,7 +81,7 @@ def read_data(
     if format.embedded:
         table = Labelled(training_values, encoded[kept], deal_folds(encoded[kept], rng))
         if start and isinstance(start.scaling, Embedding):
-            renews = bool(start.digest and 2 * seen >= len(start.digest.known))
+            renews = 2 * seen >= start.report.n_samples
             embedding = extended_embedding(start.scaling, table, format.used_columns, renews)
         else:
             embedding = learn_embedding(table, format.used_columns)

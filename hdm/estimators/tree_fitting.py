@@ -66,7 +66,9 @@ def fit_tree(estimator: Any, classifies: bool, given: Given, provenance: Provena
         outcome.frontier,
         data.digest,
     )
-    predictor.report = Report(_held_out(outcome, data), outcome.notes, predictor.importances(ops, some.values))
+    n_samples = max(len(samples), start.report.n_samples if start else 0)
+    importances = predictor.importances(ops, some.values)
+    predictor.report = Report(_held_out(outcome, data), outcome.notes, importances, n_samples)
     return predictor
 
 

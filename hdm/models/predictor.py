@@ -47,6 +47,7 @@ class Report(NamedTuple):
     held_out: dict[str, Any] | None = None  # the score on samples that were not trained on
     notes: tuple[str, ...] = ()  # on the choices that "auto" made
     importances: Host | None = None  # of a table's columns
+    n_samples: int = 0  # in its largest fit; 0 if that is not known
 
 
 @dataclass
@@ -178,6 +179,7 @@ class Predictor(FittedModel):
         else:
             arrays["inputs"] = np.array([self.scaling.offset, self.scaling.scale])
         description |= {"spelling": self.format.spelling, "held_out": self.report.held_out, "notes": self.report.notes}
+        description["n_samples"] = self.report.n_samples
         extras = {"frontier": self.frontier, "digest": self.digest}
         arrays |= {name: extra.to_array() for name, extra in extras.items() if extra}
         if self.report.importances is not None:
@@ -234,8 +236,8 @@ def _restore_frontier(arrays: dict[str, Host], core: Core) -> Frontier | None:
 def _restore_report(content: Content, format: InputFormat) -> Report:
     description, arrays = content
     importances = arrays["importances"].reshape(format.n_features) if "importances" in arrays else None
-    held_out = description.get("held_out")
-    return Report(dict(held_out) if held_out else None, tuple(map(str, description.get("notes", ()))), importances)
+    held_out, notes = description.get("held_out"), tuple(map(str, description.get("notes", ())))
+    return Report(dict(held_out) if held_out else None, notes, importances, int(description.get("n_samples", 0)))
 
 
 def _restore_format(description: dict[str, Any], embedded: bool) -> InputFormat:

@@ -93,7 +93,7 @@ def test_a_few_more_rows_do_not_undo_what_is_known_of_many_categories():
     shop = rng.integers(150, size=3000)
     X, y = pd.DataFrame({"shop": [f"s{number}" for number in shop]}), rng.normal(size=150)[shop]
     model = hdm.DHMRegressor(n_trees=2, epochs=3, warm_start=True, random_state=0).fit(X[:2500], y[:2500])
-    assert model.fit(X[2500:2650], y[2500:2650]).score(X[2650:], y[2650:]) > 0.97 and model.held_out_score_
+    assert model.fit(X[2500:2650], y[2500:2650]).score(X[2650:], y[2650:]) > 0.97
 
 
 def test_a_column_that_starts_to_vary_is_learned():

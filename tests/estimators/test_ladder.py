@@ -139,3 +139,11 @@ def test_the_plots_show_each_exit_and_what_a_budget_buys(ladder, digits):
     assert hdm.plots.budget(ladder, X, y).lines[1].get_xydata().tolist() == [
         [ladder.multiplications(X), ladder.score(X, y)]
     ]
+
+
+def test_a_hard_set_does_not_settle_for_the_cheapest_network():
+    rng = np.random.default_rng(0)
+    targets, hardness, weights = rng.integers(2, size=2000), rng.random(2000), np.ones(2000)
+    small, large = trial(1, targets, hardness > 0.6, rng.random(2000)), trial(40, targets, hardness > 0.7, weights)
+    assert 1 in choose_rungs([small, large], targets, weights, None)
+    assert find_frontier([small, large], targets, weights).within(None)[0] > 0.8

@@ -28,7 +28,7 @@ def planted(n, seed=0):
             "colour": rng.choice(["red", "green", "blue"], n),
         }
     )
-    return table, 2.0 * (table["size"] > 1.3) + 2 * is_gap + 2 * (shop % 2) + 2 * (day.dayofweek > 4) + rng.normal(
+    return table, 2.0 * (table["size"] > 1.3) + 2 * is_gap + 2 * (shop % 2) + 2 * (day.day_of_week > 4) + rng.normal(
         0, 0.2, n
     )
 

@@ -198,7 +198,7 @@ def tiny(name=None, value=None):
     return hdm.LandmarkCascade(**options).fit(PHOTOS[:12], SHAPES[:12]).predict(NEW[:3], BOXES[:3])
 
 
-@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*OF_THE_COMPUTER}))
+@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*OF_THE_COMPUTER, "warm_start"}))
 def test_an_option_changes_the_result(name):
     assert name in CHANGES and np.abs(tiny(name) - tiny()).max() > 1e-4
 

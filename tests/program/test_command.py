@@ -37,7 +37,7 @@ def test_int8_reports_the_accuracy_that_the_c_has(tmp_path, capsys):
 def test_int8_on_a_table_of_values(capsys, labelled):
     X, labels, values = blobs(40)
     table = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.array(list("wxyz"))[labels])
-    fitted(hdm.DHMRegressor(depth=1, n_trees=1), table, values[:, 0]).save("model.h5")
+    fitted(hdm.DHMRegressor("basic", depth=1, n_trees=1), table, values[:, 0]).save("model.h5")
     (table.assign(price=values[:, 0]) if labelled else table).to_csv("table.csv", index=False)
     assert (
         main(["export", "model.h5", "--out", "model.c", "--int8", "table.csv", *["--target", "price"] * labelled]) == 0

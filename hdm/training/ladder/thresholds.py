@@ -11,9 +11,9 @@ from hdm.models.frontier import Frontier
 from hdm.tree.gates import ALWAYS, NEVER
 from hdm_kernels.contract import Host
 
-THRIFT = 0.15
-"""The default minimises error * cost ** THRIFT. So half the cost is worth 11% more errors."""
-
+THRIFT = 0.2
+"""The default minimises error * cost ** THRIFT. So half the cost is worth 15% more errors."""
+_MOST_LOST = 0.01  # of the best rung's accuracy or R2; on a hard set, that rule alone would settle for the first rung
 _CANDIDATES = 48  # thresholds for an exit
 _BLUR = 0.02  # of a confidence; a sample counts on both sides of a threshold this close, which evens out its luck
 _PRICE_OF_A_RUNG = 1.003  # a further rung must lower that product by this factor
@@ -31,10 +31,13 @@ class Trial(NamedTuple):
 def choose_rungs(trials: Sequence[Trial], targets: Host, weights: Host, budget: float | None) -> tuple[int, ...]:
     """Return the positions of the rungs that pay."""
     errors = _errors(trials, targets)
+    least = np.average(errors, axis=1, weights=weights).min()
 
     def merit(chosen: tuple[int, ...]) -> float:
         _, costs, mean_errors = _settings([trials[k] for k in chosen], errors[list(chosen)], weights)
-        merits = _merits(costs, mean_errors) if budget is None else np.where(costs <= budget, mean_errors, np.inf)
+        merits = (
+            _merits(costs, mean_errors, least) if budget is None else np.where(costs <= budget, mean_errors, np.inf)
+        )
         return float(merits.min()) * _PRICE_OF_A_RUNG ** len(chosen)
 
     subsets = [chosen for count in range(len(trials)) for chosen in combinations(range(len(trials)), count + 1)]
@@ -46,11 +49,11 @@ def find_frontier(trials: Sequence[Trial], targets: Host, weights: Host) -> Fron
     order = np.lexsort((errors, costs))
     improves = errors[order] < np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
     kept = order[improves]
-    return Frontier(thresholds[kept], costs[kept], int(_merits(costs[kept], errors[kept]).argmin()))
+    return Frontier(thresholds[kept], costs[kept], int(_merits(costs[kept], errors[kept], errors.min()).argmin()))
 
 
-def _merits(costs: Host, errors: Host) -> Host:
-    return (errors + 1e-9) * costs**THRIFT
+def _merits(costs: Host, errors: Host, least: float) -> Host:
+    return np.where(errors <= least + _MOST_LOST, (errors + 1e-9) * costs**THRIFT, np.inf)
 
 
 def _errors(trials: Sequence[Trial], targets: Host) -> Host:
