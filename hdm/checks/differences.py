@@ -11,6 +11,7 @@ _STEPS = (1e-5, 1e-1, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
 _DECADES, _MOST_BANDS = 3, 4  # entries are probed together only if their sizes are within so many powers of ten
 _RESOLVED = 1e-7  # a relative gap this small is reported, even if it is all rounding
+_MINOR = 1e-4  # the relative precision that will do for entries far below the largest
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -52,6 +53,7 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
     If no step agrees, the surest one decides, and what float64 cannot resolve is not counted as an error.
     """
     length, best, surest = float(np.linalg.norm(gradient[direction != 0])), np.inf, None
+    is_minor = length < 10.0**-_DECADES * np.linalg.norm(gradient)
     for attempt, estimate in enumerate(estimates(value, array, gradient, direction)):
         gap, size = abs(estimate.found - estimate.expected), max(length, abs(estimate.found))
         if size and estimate.rounding < size:
@@ -59,7 +61,8 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
         if best < tolerance / 10:
             return best
         surest = min(surest or estimate, estimate, key=lambda each: each.doubt)
-        if attempt > 2 and surest is estimate and gap <= estimate.rounding:  # the longest step has been tried
+        is_as_sure_as_any = attempt > 2 and surest is estimate  # the longest step has been tried
+        if gap <= estimate.rounding and (is_as_sure_as_any or (is_minor and estimate.rounding < _MINOR * length)):
             break
     if surest is None:
         return np.inf
