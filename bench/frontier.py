@@ -24,7 +24,8 @@ from hdm.plots.canvas import plain_log, style
 from hdm.training.ladder.joining import rungs_of
 from hdm_kernels.contract import Host
 
-_SETTINGS = 7  # of the tree's budget
+_TIMED = 1000  # images
+_SETTINGS = 6  # of the tree's budget
 
 
 def single_networks(tree: Any, work: Path, data: Path, budgets: list[float]) -> list[Any]:
@@ -41,10 +42,10 @@ def single_networks(tree: Any, work: Path, data: Path, budgets: list[float]) -> 
 
 def curve(models: list[Any], X: Host, y: Host) -> Host:
     """Return a row for each model, from the cheapest: its multiplications, its microseconds and its accuracy."""
-    times = interleaved([partial(model.predict, X) for model in models], 2)
+    times = interleaved([partial(model.predict, X[:_TIMED]) for model in models], 3)
     pairs = zip(models, times, strict=True)
     return np.array(
-        sorted((model.multiplications(X), taken / len(X) * 1e6, model.score(X, y)) for model, taken in pairs)
+        sorted((model.multiplications(X), taken / len(X[:_TIMED]) * 1e6, model.score(X, y)) for model, taken in pairs)
     )
 
 

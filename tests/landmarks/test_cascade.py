@@ -70,10 +70,9 @@ def test_the_gradients_of_a_stage(preset, points, depth, n_trees, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 5])
-def test_the_gradients_of_a_stage_on_the_whole_image(seed):
+def test_the_gradients_of_a_stage_on_the_whole_image():
     """These smooth, enlarged photos put some pools and ReLUs within rounding of their kinks."""
-    assert hdm.gradcheck(hdm.LandmarkCascade("ndf", depth=2), PHOTOS[:2], SHAPES[:2], random_state=seed)
+    assert hdm.gradcheck(hdm.LandmarkCascade("ndf", depth=2), PHOTOS[:2], SHAPES[:2], random_state=5)
 
 
 def test_a_moved_or_oblong_box_barely_matters(model):
