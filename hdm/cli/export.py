@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from hdm.cli.arrays.data import open_data
-from hdm.cli.arrays.scoring import decisions
+from hdm.cli.arrays.scoring import decisions, require_targets
 from hdm.cli.common import check_output, with_settings
 from hdm.cli.output import Lines, show, table
 from hdm.landmarks.export import export_cascade
@@ -23,7 +23,7 @@ from hdm.program.compiled import CompiledProgram
 from hdm.program.files import files_of, is_c
 from hdm.program.operations import Program
 from hdm.progress import activity
-from hdm_data import DataError, Dataset
+from hdm_data import Dataset
 from hdm_kernels.contract import Host
 
 _CALIBRATED = 1000  # samples
@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
         training, test = (open_data(options, predictor, split=split) for split in ("train", "test"))
         with activity("Quantising", not options.quiet):
             exact = _outputs(predictor, lower(predictor, prune), test)  # first, so that bad data leave no file
-            _check_labels(test, predictor.output)
+            require_targets(predictor.output, test)
             program = export(predictor, options.out, _spread_over(training), prune)
             result = _comparison(predictor.output, exact, _outputs(predictor, program, test), test)
     else:
@@ -71,12 +71,6 @@ def _outputs(predictor: Predictor, program: Program, data: Dataset) -> Host:
     compiled, step = CompiledProgram(program), 1 + _READ_AT_ONCE // program.input.size
     parts = (data.samples[start : start + step] for start in range(0, len(data.samples), step))
     return np.concatenate([compiled.run(program_inputs(predictor, part, str(data.source)))[0] for part in parts])
-
-
-def _check_labels(data: Dataset, output: Output) -> None:
-    size = 1 if isinstance(output, Classes) else output.size
-    if data.labels is not None and data.labels[0].size != size:
-        raise DataError(f"{data.files[-1]} has {data.labels[0].size} targets a sample, and the model {size}")
 
 
 def _comparison(output: Output, exact: Host, rounded: Host, data: Dataset) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     _distributed_flag(demo)
     _train_flags(command("train", "train a model and save it"))
     evaluate = _model_and_data(command("eval", "score a model on labelled data"))
-    evaluate.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+    _target_flag(evaluate)
     _table_flags(evaluate, labelled=True)
     _normaliser_flag(evaluate)
     predict = _model_and_data(command("predict", "write a model's predictions as CSV"))
@@ -186,6 +186,10 @@ def _model_and_data(parser: argparse.ArgumentParser, data: str = "+") -> argpars
     return parser
 
 
+def _target_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+
+
 def _budget_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=parse_count, metavar="N", help="move the exits to this mean cost in multiplications, as 150k"
@@ -220,7 +224,7 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="for C: one byte a weight, calibrated on the training split of DATA and scored on its test split",
     )
-    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+    _target_flag(parser)
     parser.add_argument("--prune", type=float, metavar="X", help="0.5 takes one path, as an export must")
     _budget_flag(parser)
 
@@ -247,7 +251,7 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
         "kind", choices=list(kinds), metavar="KIND", help="; ".join(f"{kind}: {text}" for kind, text in kinds.items())
     )
     _model_and_data(parser, "*")
-    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels; default: as in training")
+    _target_flag(parser)
     parser.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file; default: KIND.png")
     parser.add_argument("--sample", type=int, metavar="N", help="for tree and explanation: a sample of DATA, from 0")
     parser.add_argument("--tree", type=int, metavar="N", help="for tree: which tree of a forest, from 0")

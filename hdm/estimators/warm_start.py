@@ -100,8 +100,7 @@ def records_after(
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Return the recipe and the history to keep. The epochs count on from those before."""
     earlier = start.provenance.history
-    done = {record.get("phase"): record["epoch"] for record in earlier}
-    later = [record | {"epoch": record["epoch"] + done.get(record.get("phase"), 0)} for record in history]
+    later = [record | {"epoch": record["epoch"] + earlier[-1]["epoch"]} for record in history]
     return recipe | {_STARTED_WARM: True}, [*earlier, *later]
 
 

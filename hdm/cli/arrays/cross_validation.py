@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from hdm.cli.arrays.scoring import decisions
 from hdm.errors import DataWarning
 from hdm.evaluation.scores import Scores, main_score
 from hdm.inputs.containers import is_large
+from hdm.inputs.targets import flat
 from hdm.models.outputs import Classes, Values
 from hdm_data import Dataset
 from hdm_kernels.contract import Host, Index
@@ -37,12 +37,11 @@ def cross_validate(model: Any, data: Dataset, labels: Host, n_folds: int) -> Sco
     for kept, held in folds.split(labels, labels):
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit on all the data gives them
             fitted = copy.copy(model).set_params(checkpoint=None, resume=False).fit(part(kept), labels[kept])
-            output = fitted.predictor_.output
-            if isinstance(output, Classes):  # a fold's model may lack a class, so they are compared by name
-                pairs.append((labels[held].astype(str), fitted.predict(part(held)).astype(str)))
-            else:
-                answers = (fitted.predict if isinstance(output, Values) else fitted.predict_proba)(part(held))
-                pairs.append((labels[held].reshape(len(held), -1), decisions(output, answers.reshape(len(held), -1))))
+            output, true, predicted = fitted.predictor_.output, labels[held], fitted.predict(part(held))
+        if isinstance(output, Classes):  # a fold's model may lack a class, so they are compared by name
+            pairs.append((true.astype(str), predicted.astype(str)))
+        else:
+            pairs.append((flat(true), flat(predicted)))
     name = "r2" if isinstance(output, Values) else "accuracy"
     by_fold = [main_score(output, *pair)[name] for pair in pairs]
     return main_score(output, *map(np.concatenate, zip(*pairs, strict=True))) | {"folds": by_fold}

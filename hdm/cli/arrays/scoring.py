@@ -52,11 +52,17 @@ def decisions(output: Output, answers: Host) -> Host:
     return answers if isinstance(output, Values) else (answers > 0.5).astype(np.int64)
 
 
+def require_targets(output: Output, data: Dataset) -> None:
+    """Refuse labels of which a sample has more or fewer than the model gives."""
+    size = 1 if isinstance(output, Classes) else output.size
+    if data.labels is not None and data.labels[:1].size != size:
+        raise DataError(f"{data.files[-1]} has {data.labels[:1].size} targets a sample, and the model {size}")
+
+
 def _true(output: Output, data: Dataset) -> Host:
     """A label that the model does not know gets the position after the last class."""
-    labels, size = labels_of(data), 1 if isinstance(output, Classes) else output.size
-    if labels[0:1].size != size:
-        raise DataError(f"{data.files[-1]} has {labels[0:1].size} targets a sample, and the model {size}")
+    require_targets(output, data)
+    labels = labels_of(data)
     if not isinstance(output, Classes):
         return labels.reshape(len(labels), -1)
     places = {label: place for place, label in enumerate(output.classes.tolist())}
