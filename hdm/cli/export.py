@@ -14,6 +14,7 @@ from hdm.cli.output import Lines, show, table
 from hdm.landmarks.export import export_cascade
 from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.loading import load
+from hdm.models.base import Settings
 from hdm.models.export import export, lower, program_inputs
 from hdm.models.outputs import Classes, Output, Values
 from hdm.models.predictor import Predictor
@@ -35,7 +36,8 @@ def run(options: Namespace) -> None:
     for file in files:
         check_output(file, options.model, *options.data or ())
     model = with_settings(load(options.model), options)
-    predictor, prune = model.predictor_.within(getattr(model, "budget", None)), getattr(model, "prune", ONE_PATH)
+    predictor = model.predictor_.within(getattr(model, "budget", None))
+    prune = Settings(prune=getattr(model, "prune", ONE_PATH)).checked_prune()
     result: dict[str, Any] = {}
     if isinstance(predictor, LandmarkPredictor):
         program = export_cascade(predictor.cascade, predictor.point_names, options.out, options.data, prune)

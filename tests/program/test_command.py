@@ -52,6 +52,7 @@ def test_a_model_that_blends_paths_needs_the_flag(capsys):
     fitted(hdm.DHMClassifier(n_trees=1, depth=1, prune=0.0), X, labels).save("model.h5")
     assert main(["export", "model.h5", "--out", "model.c"]) == 2
     assert "prune is 0" in capsys.readouterr().err and not Path("model.c").exists()
+    assert main(["export", "model.h5", "--out", "model.c", "--prune", "7"]) == 2
     assert main(["export", "model.h5", "--out", "model.c", "--prune", "0.5"]) == 0
 
 
