@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import hdm
 from hdm.cli.landmarks.common import boxes_of, shapes_of
 from hdm_data import read, splits
 from hdm_data.landmarks import read_landmarks
-from hdm_kernels.contract import Host
 
 SETS = "lfpw", "helen"
 
 
 class Test(NamedTuple):
-    photos: list[Host]
-    shapes: Host
-    boxes: Host
+    photos: list[NDArray]
+    shapes: NDArray
+    boxes: NDArray
 
     @classmethod
     def read(cls, *folders: Path) -> "Test":
@@ -30,11 +30,11 @@ class Test(NamedTuple):
             np.concatenate([boxes_of(part)[0] for part in parts]),
         )
 
-    def errors(self, predicted: Host) -> Host:
+    def errors(self, predicted: NDArray) -> NDArray:
         return hdm.landmark_scores(self.shapes, predicted, "outer_corners")["errors"]
 
 
-def images(folder: Path, split: str) -> tuple[Host, Host]:
+def images(folder: Path, split: str) -> tuple[NDArray, NDArray]:
     """Return the samples and labels of exactly this split."""
     data = read([folder], split)
     if data.split != split or data.labels is None:
@@ -42,7 +42,7 @@ def images(folder: Path, split: str) -> tuple[Host, Host]:
     return data.samples, data.labels
 
 
-def train_and_test(data: Path) -> tuple[tuple[Host, Host], tuple[Host, Host]]:
+def train_and_test(data: Path) -> tuple[tuple[NDArray, NDArray], tuple[NDArray, NDArray]]:
     """A set of images that has no test split is read at 64x64, and tested on a seeded fifth."""
     if "test" in splits([data]):
         return images(data, "train"), images(data, "test")

@@ -7,16 +7,16 @@ from typing import Any
 
 import dlib
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.landmarks.shapes import FACE_MIRROR
-from hdm_kernels.contract import Host
 
 
-def rectangles(boxes: Host) -> list[Any]:
+def rectangles(boxes: NDArray) -> list[Any]:
     return [dlib.rectangle(*box) for box in np.rint(boxes).astype(int).tolist()]
 
 
-def train(photos: Sequence[Host], shapes: Host, boxes: Host, threads: int, path: Path) -> dict[str, float]:
+def train(photos: Sequence[NDArray], shapes: NDArray, boxes: NDArray, threads: int, path: Path) -> dict[str, float]:
     """Save a predictor. dlib wants every photo and its mirror in memory, which takes 25 GB on the whole of 300W-LP."""
     images = [np.array(photo) for photo in photos]
     last = np.array([[image.shape[1] - 1, 0] for image in images])
@@ -40,6 +40,6 @@ def load(path: Path) -> Any:
     return dlib.shape_predictor(str(path))
 
 
-def predict(predictor: Any, photos: Sequence[Host], boxes: Host) -> Host:
+def predict(predictor: Any, photos: Sequence[NDArray], boxes: NDArray) -> NDArray:
     found = (predictor(np.array(photo), box) for photo, box in zip(photos, rectangles(boxes), strict=True))
     return np.array([[(point.x, point.y) for point in face.parts()] for face in found], float)

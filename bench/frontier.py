@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 import hdm
 from bench import default, hardware
@@ -22,7 +23,6 @@ from bench.markdown import header, row
 from bench.timing import interleaved
 from hdm.plots.canvas import plain_log, style
 from hdm.training.ladder.joining import rungs_of
-from hdm_kernels.contract import Host
 
 _TIMED = 1000  # images
 _SETTINGS = 6  # of the tree's budget
@@ -40,7 +40,7 @@ def single_networks(tree: Any, work: Path, data: Path, budgets: list[float]) -> 
     return networks
 
 
-def curve(models: list[Any], X: Host, y: Host) -> Host:
+def curve(models: list[Any], X: NDArray, y: NDArray) -> NDArray:
     """Return a row for each model, from the cheapest: its multiplications, its microseconds and its accuracy."""
     times = interleaved([partial(model.predict, X[:_TIMED]) for model in models], 3)
     pairs = zip(models, times, strict=True)
@@ -49,7 +49,7 @@ def curve(models: list[Any], X: Host, y: Host) -> Host:
     )
 
 
-def cost_at(points: Host, accuracy: float) -> Host:
+def cost_at(points: NDArray, accuracy: float) -> NDArray:
     """Return both costs at which a curve first reaches an accuracy, between its points on logarithmic axes."""
     best = np.maximum.accumulate(points[:, 2])
     reached = min(int(np.searchsorted(best, accuracy)), len(points) - 1)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import hdm
 from bench import data, hardware, ioda_speed, parity
@@ -22,7 +23,6 @@ from bench.torch_steps import PLAIN, Form, time_steps, tune_gpu
 from hdm.inputs.scaling import Scaling
 from hdm.models.tree_model import TreeModel
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Host
 
 BATCH = 500
 GROUPS = [(1, 0), (8, 0), (64, 0), (128, 1), (128, 4), (32, 2)]  # (nodes in a convolution, paired nodes): see `Form`
@@ -34,8 +34,8 @@ class Setup(NamedTuple):
     depth: int
     epochs: int
     rounds: int
-    train: tuple[Host, Host]
-    test: tuple[Host, Host]
+    train: tuple[NDArray, NDArray]
+    test: tuple[NDArray, NDArray]
 
     def model(self, preset: str = "separated", **options: Any) -> hdm.DHMClassifier:
         model = hdm.DHMClassifier(preset, depth=self.depth, epochs=1, backend=self.device, n_jobs=self.threads)
@@ -44,7 +44,7 @@ class Setup(NamedTuple):
     def forms(self) -> list[Form]:
         return list(dict.fromkeys(Form(min(group, 2**self.depth), BATCH, False, pair) for group, pair in GROUPS))
 
-    def first_batch(self, preset: str) -> tuple[TreeModel, Host, Host]:
+    def first_batch(self, preset: str) -> tuple[TreeModel, NDArray, NDArray]:
         """Return a machine after one step, and that batch as it sees it."""
         images, labels = (part[:BATCH] for part in self.train)
         predictor = self.model(preset).fit(images, labels).predictor_
@@ -92,7 +92,7 @@ def time_prediction(setup: Setup, model: hdm.DHMClassifier) -> None:
         peer = form.build(machine, setup.device)
 
         @torch.no_grad()
-        def predict() -> Host:
+        def predict() -> NDArray:
             x = (torch.tensor(images, device=setup.device)[..., None].float() - offset) * scale
             return peer.predict(x).argmax(dim=1).numpy(force=True)
 

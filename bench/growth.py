@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hdm
 from bench import hardware
@@ -12,10 +13,9 @@ from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import interleaved, seconds
 from hdm_data import read
-from hdm_kernels.contract import Host
 
 
-def samples(images: Host, labels: Host, threads: int) -> None:
+def samples(images: NDArray, labels: NDArray, threads: int) -> None:
     model = hdm.DHMClassifier("basic", epochs=1, n_jobs=threads, random_state=0)
     model.fit(images[:1000], labels[:1000])
     header('An epoch of "basic"', "Time", "A sample")
@@ -24,7 +24,7 @@ def samples(images: Host, labels: Host, threads: int) -> None:
         row(f"{copies * len(images):,} samples", f"{taken:.1f} s", f"{taken / copies / len(images) * 1e6:.0f} us")
 
 
-def depth(images: Host, labels: Host, threads: int) -> None:
+def depth(images: NDArray, labels: NDArray, threads: int) -> None:
     """The trees take one step of training, so their routers still spread the images over many nodes."""
     depths, new = (3, 6, 9, 12), partial(hdm.DHMClassifier, "separated", epochs=1, n_jobs=threads, random_state=0)
     models = [new(depth=own).fit(images[:4], labels[:4]) for own in depths]
@@ -39,7 +39,7 @@ def depth(images: Host, labels: Host, threads: int) -> None:
         )
 
 
-def threads(images: Host, labels: Host) -> None:
+def threads(images: NDArray, labels: NDArray) -> None:
     header("Two threads against one", "Training", "Prediction")
     for name, options, n in (
         ('"basic"', {}, 20_000),

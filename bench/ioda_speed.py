@@ -10,6 +10,7 @@ from itertools import pairwise
 from statistics import median
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 import hdm
@@ -21,12 +22,11 @@ from hdm.estimators.ioda_setup import set_up
 from hdm.options.run import RunOptions
 from hdm.training.ioda import Part
 from hdm.training.run import Run
-from hdm_kernels.contract import Host
 
 SIZES, SAMPLES, EPOCHS = (2500, 1024, 512, 64, 136), 2048, 4
 
 
-def ours(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]:
+def ours(X: NDArray, y: NDArray, batch: int, threads: int, device: str) -> list[float]:
     model = hdm.IODARegressor("paper", n_input_layers=0, n_output_layers=0, optimizer="adam", learning_rate=1e-3)
     model.set_params(epochs=1 + EPOCHS, batch_size=batch, validation_fraction=0, n_jobs=threads, backend=device)
     run = Run(0, RunOptions(backend=model.backend, n_jobs=model.n_jobs))
@@ -42,7 +42,7 @@ def ours(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]
     return np.diff(ends).tolist()
 
 
-def pytorch(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]:
+def pytorch(X: NDArray, y: NDArray, batch: int, threads: int, device: str) -> list[float]:
     import torch
 
     torch.set_num_threads(threads)
@@ -61,7 +61,7 @@ def pytorch(X: Host, y: Host, batch: int, threads: int, device: str) -> list[flo
     return [seconds(epoch) for _ in range(1 + EPOCHS)][1:]
 
 
-def scikit_learn(X: Host, y: Host, batch: int, threads: int, device: str) -> list[float]:
+def scikit_learn(X: NDArray, y: NDArray, batch: int, threads: int, device: str) -> list[float]:
     from sklearn.neural_network import MLPRegressor
 
     model = MLPRegressor(hidden_layer_sizes=SIZES[1:-1], activation="logistic", alpha=0, batch_size=batch)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from bench.timing import interleaved
 from hdm_data import read
-from hdm_kernels.contract import Host
 
 EPOCHS, BATCH, RATE, SHIFT = 30, 128, 4e-3, 2
 
 
-def scaled(images: Host) -> Host:
+def scaled(images: NDArray) -> NDArray:
     """Return bytes as floats, with the channels first."""
     return (images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)) * np.float32(1 / 255)
 
@@ -74,16 +74,16 @@ def train(folder: Path, path: Path, threads: int, seed: int) -> dict[str, float]
     return {"seconds": taken}
 
 
-def predictor(path: Path, threads: int, batch: int) -> Callable[[Host], Host]:
+def predictor(path: Path, threads: int, batch: int) -> Callable[[NDArray], NDArray]:
     """Return a function from bytes to classes, as our `predict` is."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
-    def some(images: Host) -> Host:
+    def some(images: NDArray) -> NDArray:
         return session.run(None, {"x": scaled(images)})[0].argmax(axis=1)
 
-    def in_batches(images: Host) -> Host:
+    def in_batches(images: NDArray) -> NDArray:
         return np.concatenate([some(images[i : i + batch]) for i in range(0, len(images), batch)])
 
     return some if batch == 1 else in_batches

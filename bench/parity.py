@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import hdm
 from bench.torch_steps import Form
 from hdm.models.tree_model import TreeModel
 from hdm.training.tree_loss import TreeLoss
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Host
 
 _BATCHES, _LIMIT = np.arange(50).reshape(5, 10), 2e-3
 
 
-def _gradients(backend: str, machine: TreeModel, images: Host, labels: Host) -> dict[str, Any]:
+def _gradients(backend: str, machine: TreeModel, images: NDArray, labels: NDArray) -> dict[str, Any]:
     ops, n = get_ops(backend), len(images)
     parameters, loss = machine.weights.on(ops), TreeLoss(machine, hdm.NegativeLogLikelihood(), "blend")
     flat, x = ops.zeros(len(parameters.values)), ops.asarray(images.reshape(n, -1))
@@ -23,7 +23,7 @@ def _gradients(backend: str, machine: TreeModel, images: Host, labels: Host) -> 
     return {"loss": totals["loss"]} | parameters.views(ops.to_host(flat))
 
 
-def _peers_gradients(device: str, form: Form, machine: TreeModel, images: Host, labels: Host) -> dict[str, Any]:
+def _peers_gradients(device: str, form: Form, machine: TreeModel, images: NDArray, labels: NDArray) -> dict[str, Any]:
     peer, x = form.build(machine, device), torch.tensor(images, dtype=torch.float32, device=device)
     return {"loss": peer.add_gradients(x, torch.tensor(labels, device=device), 1.0)} | peer.gradients()
 
@@ -38,7 +38,9 @@ def _differences(device: str, forms: list[Form], *case: Any) -> tuple[float, flo
     return _difference(_gradients(device, *case), expected), float(theirs)
 
 
-def check(preset: str, device: str, forms: list[Form], machine: TreeModel, images: Host, labels: Host) -> list[str]:
+def check(
+    preset: str, device: str, forms: list[Form], machine: TreeModel, images: NDArray, labels: NDArray
+) -> list[str]:
     """Return our largest relative difference and PyTorch's, or end the benchmark.
 
     The median of some batches counts: in float32 a pool's near tie may go the other way, which spoils its batch.

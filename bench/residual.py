@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import nn
 
@@ -20,7 +21,6 @@ from bench.command import command_line
 from bench.markdown import header, row
 from bench.timing import interleaved
 from bench.torch_layers import arrays_of, modules_of
-from hdm_kernels.contract import Host
 
 SHAPE, CLASSES, BATCH = (32, 32, 3), 10, 128
 _LIMIT = 1e-3  # of a relative difference
@@ -56,24 +56,24 @@ def twins(layers: Sequence[hdm.Layer], threads: int) -> tuple[hdm.Machine, nn.Mo
     return machine, peer
 
 
-def random_batch(n: int, seed: int = 0) -> tuple[Host, Host]:
+def random_batch(n: int, seed: int = 0) -> tuple[NDArray, NDArray]:
     rng = np.random.default_rng(seed)
     return rng.standard_normal((n, *SHAPE), np.float32), rng.integers(CLASSES, size=n)
 
 
-def our_gradient(machine: hdm.Machine, X: Host, y: Host, input_gradient: bool = False) -> tuple[Host, Any]:
+def our_gradient(machine: hdm.Machine, X: NDArray, y: NDArray, input_gradient: bool = False) -> tuple[NDArray, Any]:
     """Add the gradient of the mean cross-entropy, and return the logits and the input's gradient."""
     logits, backward = machine.forward(X)
     d_logits = (softmax(logits, axis=1) - np.eye(CLASSES)[y]) / len(X)
     return logits, backward(d_logits, input_gradient=input_gradient)
 
 
-def our_step(machine: hdm.Machine, optimizer: hdm.Optimizer, X: Host, y: Host) -> None:
+def our_step(machine: hdm.Machine, optimizer: hdm.Optimizer, X: NDArray, y: NDArray) -> None:
     our_gradient(machine, X, y)
     optimizer.step()
 
 
-def their_gradient(peer: nn.Module, X: Host, y: Host) -> tuple[Host, Host]:
+def their_gradient(peer: nn.Module, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
     """Do as `our_gradient`, in float64."""
     x = torch.tensor(X, dtype=torch.float64, requires_grad=True)
     peer.zero_grad()
@@ -112,7 +112,7 @@ OPTIMIZERS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
 }
 
 
-def difference(ours: Sequence[Host], theirs: Sequence[Host]) -> float:
+def difference(ours: Sequence[NDArray], theirs: Sequence[NDArray]) -> float:
     """Return the largest relative difference of an array."""
     pairs = [(np.ravel(own), np.ravel(other)) for own, other in zip(ours, theirs, strict=True)]
     return float(np.max([np.linalg.norm(own - other) / np.linalg.norm(other) for own, other in pairs]))

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hdm
 from bench import hardware, lenet, suite
@@ -24,7 +25,6 @@ from bench.data import train_and_test
 from bench.default import model_path
 from bench.markdown import header, row
 from bench.timing import interleaved
-from hdm_kernels.contract import Host
 
 _ALONE = 1000  # samples that are timed one by one
 _ALL_OF_THEM = """
@@ -38,7 +38,7 @@ void classify(int count, const uint8_t *images, int *classes) {
 _CORTEX_M4 = ["arm-none-eabi-gcc", "-Os", "-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-c", "model.c"]
 
 
-def one_by_one(predict: Callable[[Host], Host], samples: Host) -> Callable[[], object]:
+def one_by_one(predict: Callable[[NDArray], NDArray], samples: NDArray) -> Callable[[], object]:
     return lambda: [predict(samples[number : number + 1]) for number in range(_ALONE)]
 
 
@@ -48,7 +48,7 @@ def compare(title: str, peer: str, count: int, ours: Callable[[], object], *thei
     row(title, f"{own:.1f} us", f"{min(others):.1f} us, {peer}", f"{min(others) / own:.1f}x")
 
 
-def built(model: Any, folder: Path, int8: Host | None = None) -> Callable[[Host], Host]:
+def built(model: Any, folder: Path, int8: NDArray | None = None) -> Callable[[NDArray], NDArray]:
     """Export and compile a model, and return a function from images to the positions of their classes."""
     folder.mkdir()
     model.export(folder / "model.c", int8)
@@ -57,7 +57,7 @@ def built(model: Any, folder: Path, int8: Host | None = None) -> Callable[[Host]
     subprocess.run(command, cwd=folder, check=True)
     library = ctypes.CDLL(str(folder / "model.so"))
 
-    def classify(images: Host) -> Host:
+    def classify(images: NDArray) -> NDArray:
         classes = np.empty(len(images), np.int32)
         library.classify(len(images), *(ctypes.c_void_p(array.ctypes.data) for array in (images, classes)))
         return classes

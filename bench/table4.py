@@ -6,6 +6,8 @@ FOLDER holds 300W_LP/ and AFLW2000/. WORK gets the models and table4.jsonl, and 
 import argparse
 from typing import Any
 
+from numpy.typing import NDArray
+
 import hdm
 from bench.command import command_line
 from bench.markdown import header, row
@@ -13,7 +15,6 @@ from bench.results import Results, fitted, spread
 from hdm.cli.landmarks.common import shapes_of, squares
 from hdm.landmarks.shapes import as_complex
 from hdm_data.landmarks import LandmarkSet, read_landmarks
-from hdm_kernels.contract import Host
 
 CASCADES: dict[str, dict[str, Any]] = {
     "paper": {"preset": "paper"},
@@ -23,12 +24,12 @@ CASCADES: dict[str, dict[str, Any]] = {
 }
 
 
-def boxes(data: LandmarkSet) -> Host:
+def boxes(data: LandmarkSet) -> NDArray:
     """As in the paper, on the centroid of the true points, which no detector could supply."""
     return squares(data)._replace(centre=as_complex(shapes_of(data)).mean(axis=1, keepdims=True)).boxes()
 
 
-def scored(test: LandmarkSet, predicted: Host, multiplications: float | None = None) -> dict[str, Any]:
+def scored(test: LandmarkSet, predicted: NDArray, multiplications: float | None = None) -> dict[str, Any]:
     scores = hdm.landmark_scores(shapes_of(test), predicted, "box", yaw=test.yaw)
     return {"error": scores["nme"], "by_yaw": scores["nme_by_yaw"], "multiplications": multiplications}
 

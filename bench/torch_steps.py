@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, multiprocessing
 
 from bench.torch_trees import Grouped, Peer, TunedSeparated
 from hdm.models.tree_model import TreeModel
-from hdm_kernels.contract import Host
 
 
 class Form(NamedTuple):
@@ -39,7 +39,7 @@ def tune_gpu(exact: bool) -> None:
 
 
 def time_steps(
-    form: Form, machine: TreeModel, images: Host, labels: Host, cores: int, steps: int, device: str = "cpu"
+    form: Form, machine: TreeModel, images: NDArray, labels: NDArray, cores: int, steps: int, device: str = "cpu"
 ) -> list[float]:
     """Return the seconds of each of `steps` Adam steps on this batch, after one to warm up; in fresh processes."""
     context, ranks = multiprocessing.get_context("spawn"), cores if form.processes else 1

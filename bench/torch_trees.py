@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hdm.engine.layers import Conv, Dense, MaxPool, Pick, ReLU, TernaryConv
 from hdm.engine.network import Network
 from hdm.models.tree_model import TreeModel
-from hdm_kernels.contract import Host
 
 
 def probabilities(logits: Tensor, leaves: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class Peer(nn.Module):
         """Add to every parameter's `grad`, and return the summed loss; images are (n, height, width, 1)."""
         raise NotImplementedError
 
-    def gradients(self) -> dict[str, Host]:
+    def gradients(self) -> dict[str, NDArray]:
         """Return the gradients in our names and axis order."""
         raise NotImplementedError
 
@@ -48,7 +48,7 @@ class Peer(nn.Module):
         raise NotImplementedError
 
 
-def _ternary_kernels(terms: Host, size: int, channels: int) -> Tensor:
+def _ternary_kernels(terms: NDArray, size: int, channels: int) -> Tensor:
     dense = np.zeros((*terms.shape[:2], size * size * channels + 1), np.float32)
     np.put_along_axis(dense, np.abs(terms), np.sign(terms), axis=2)
     return torch.tensor(dense[..., 1:]).reshape(-1, size, size, channels).permute(0, 3, 1, 2)
@@ -60,7 +60,7 @@ class _Group(nn.Module):
     The input has `sources` sets of channels: one that all nodes share, or one for each.
     """
 
-    def __init__(self, network: Network, blocks: dict[str, Host], slots: range) -> None:
+    def __init__(self, network: Network, blocks: dict[str, NDArray], slots: range) -> None:
         super().__init__()
         self.network, self.slots, self.arrays, self.fixed = network, slots, nn.ParameterList(), dict[int, Tensor]()
         self.names: dict[str, int] = {}
@@ -156,7 +156,7 @@ class Grouped(Peer):
         logits = [torch.cat(list(self._logits(some)), dim=1) for some in images.split(self.micro)]
         return probabilities(torch.cat(logits), self.leaves)
 
-    def gradients(self) -> dict[str, Host]:
+    def gradients(self) -> dict[str, NDArray]:
         return {
             name: np.concatenate(
                 [group.arrays[group.names[name]].grad.numpy(force=True) for group in self._groups(network)]
@@ -222,7 +222,7 @@ class TunedSeparated(Peer):
         )
         return total
 
-    def gradients(self) -> dict[str, Host]:
+    def gradients(self) -> dict[str, NDArray]:
         return {
             f"router{level}.{name}": stack.grad.numpy(force=True)[2**level - 1 : 2 ** (level + 1) - 1]
             for name, stack in zip(self.BLOCKS, self.stacks, strict=True)

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.backends import choose_ops
 from hdm.engine.batches import micro_batches
@@ -25,7 +26,6 @@ from hdm.tree.architecture import Architecture
 from hdm.tree.leaves import Reached, softmax_backward
 from hdm.tree.plan import Plan
 from hdm.tree.walk import Walk
-from hdm_kernels.contract import Host
 from hdm_kernels.keys import derive
 
 _SAMPLES_EXPECTED = 10**6  # for backend="auto", which cannot know how long the loop will run
@@ -116,7 +116,7 @@ class Machine(PickledByPublicName):
         self._ops = choose_ops(backend, n_jobs, _SAMPLES_EXPECTED * model.plan.full_cost.multiplications)
         self.backend = self._ops.name
         self._gradients = Gradients(model.weights.on(self._ops))
-        self._shown_gradient: Host | None = None  # once the user has asked for the gradients, they are kept here
+        self._shown_gradient: NDArray | None = None  # once the user has asked for the gradients, they are kept here
         self._idle_workspaces: list[list[AbstractContextManager[None]]] = []
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,7 +182,7 @@ class Machine(PickledByPublicName):
         require_finite("X", values)
         return Samples(values.reshape(-1, *(1, 1, *self.shape)[-3:]), Scaling.identity(self.shape[-1]))
 
-    def predict(self, X: Any, prune: float = ONE_PATH) -> Host:
+    def predict(self, X: Any, prune: float = ONE_PATH) -> NDArray:
         """Return the output, computing only the paths that `prune` keeps.
 
         Parameters
@@ -197,7 +197,7 @@ class Machine(PickledByPublicName):
         """
         return self._model.blend(self._ops, self._samples(X), check_real("prune", prune, 0, 1, "[]"))
 
-    def forward(self, X: Any, *, dropout: bool = False) -> tuple[Host, Callable[..., Any]]:
+    def forward(self, X: Any, *, dropout: bool = False) -> tuple[NDArray, Callable[..., Any]]:
         """Compute all paths, and keep what the backward pass needs.
 
         Parameters
@@ -233,7 +233,7 @@ class Machine(PickledByPublicName):
         parts = ops.map(run, range(len(batches)))
         version, input_shape = model.weights.version, np.shape(X)
 
-        def backward(d_output: Any, *, input_gradient: bool = True) -> Host | None:
+        def backward(d_output: Any, *, input_gradient: bool = True) -> NDArray | None:
             if not parts:
                 raise RuntimeError("this backward pass has been called already; call forward again for another")
             if model.weights.version != version:
@@ -255,7 +255,7 @@ class Machine(PickledByPublicName):
         release = weakref.finalize(backward, self._idle_workspaces.append, workspaces)
         return np.concatenate([model.blend_of(part.reached) for part in parts]), backward
 
-    def _backward(self, part: _Part, d_output: Host, grads: Arrays, dX: Host | None) -> None:
+    def _backward(self, part: _Part, d_output: NDArray, grads: Arrays, dX: NDArray | None) -> None:
         rows, walk, reached = part
         n_trees = self.architecture.tree.n_trees
         d_log_weight, d_leaves = reached.blend_backward(np.repeat(d_output[rows] / n_trees, n_trees, axis=0))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.checks.differences import estimates, relative_error
-from hdm_kernels.contract import Host
 
 _MOST_ENTRIES = 48
 _ALIKE = 1e-3
 
 
-def diagnose(value: Callable[[], float], array: Host, gradient: Host, rng: np.random.Generator) -> str:
+def diagnose(value: Callable[[], float], array: NDArray, gradient: NDArray, rng: np.random.Generator) -> str:
     """Find the slope along some entries, and name the usual slip that explains them all, or else the worst entry."""
     if not np.isfinite(gradient).all():
         return f"entry {_place(int(np.isfinite(gradient).argmin()), gradient)} is not finite"
@@ -32,7 +32,7 @@ def diagnose(value: Callable[[], float], array: Host, gradient: Host, rng: np.ra
     return f"entry {_place(chosen[worst], gradient)} is {given[worst]:.6g}, and should be {true[worst]:.6g}"
 
 
-def _slope(value: Callable[[], float], array: Host, gradient: Host, entry: int) -> float:
+def _slope(value: Callable[[], float], array: NDArray, gradient: NDArray, entry: int) -> float:
     direction = (np.arange(array.size) == entry).reshape(array.shape).astype(np.float64)
     tried = []
     for estimate in estimates(value, array, gradient, direction):
@@ -42,7 +42,7 @@ def _slope(value: Callable[[], float], array: Host, gradient: Host, entry: int) 
     return min(tried, key=lambda each: each.doubt).found if tried else np.nan
 
 
-def _transposed(gradient: Host) -> list[Host]:
+def _transposed(gradient: NDArray) -> list[NDArray]:
     """Return the gradient with its last two axes swapped, in each way that leaves its shape as it is."""
     if gradient.ndim < 2:
         return []
@@ -50,5 +50,5 @@ def _transposed(gradient: Host) -> list[Host]:
     return [gradient.swapaxes(-1, -2), gradient.reshape(*rest, columns, rows).swapaxes(-1, -2)]
 
 
-def _place(entry: int, array: Host) -> list[int]:
+def _place(entry: int, array: NDArray) -> list[int]:
     return list(map(int, np.unravel_index(entry, array.shape)))

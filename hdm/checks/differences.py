@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-
-from hdm_kernels.contract import Host
+from numpy.typing import NDArray
 
 _STEPS = (1e-5, 1e-1, 1e-3, 1e-6, 1e-4, 1e-7, 1e-2, 1e-8)
 _EVERY_ENTRY = 24  # an array this small is probed entry by entry
@@ -24,14 +23,14 @@ class Estimate(NamedTuple):
     doubt: float  # the same, and what its step's length may
 
 
-def relative_error(actual: Host, expected: Host, least_size: float = 0.0) -> float:
+def relative_error(actual: NDArray, expected: NDArray, least_size: float = 0.0) -> float:
     size = max(float(np.linalg.norm(actual)), float(np.linalg.norm(expected)), least_size)
     difference = np.linalg.norm(actual - expected)
     return float(difference / size) if difference else 0.0
 
 
 def difference_error(
-    value: Callable[[], float], array: Host, gradient: Host, tolerance: float, rng: np.random.Generator
+    value: Callable[[], float], array: NDArray, gradient: NDArray, tolerance: float, rng: np.random.Generator
 ) -> float:
     """Return the largest gap between `gradient` and the slopes of `value`, relative to the entries that it concerns.
 
@@ -47,7 +46,9 @@ def difference_error(
     return worst
 
 
-def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direction: Host, tolerance: float) -> float:
+def _probe_error(
+    value: Callable[[], float], array: NDArray, gradient: NDArray, direction: NDArray, tolerance: float
+) -> float:
     """A long step may cross the kink of a ReLU and a short one drowns in rounding; a wrong gradient fails with all.
 
     If no step agrees, the surest one decides, and what float64 cannot resolve is not counted as an error.
@@ -72,7 +73,7 @@ def _probe_error(value: Callable[[], float], array: Host, gradient: Host, direct
     return best if best < _RESOLVED else 0.0
 
 
-def estimates(value: Callable[[], float], array: Host, gradient: Host, direction: Host) -> Iterator[Estimate]:
+def estimates(value: Callable[[], float], array: NDArray, gradient: NDArray, direction: NDArray) -> Iterator[Estimate]:
     """Yield the slope by steps of many lengths, each as it is and then refined by Richardson's extrapolation.
 
     Where the array's values are far from 1, steps in proportion to them follow.
@@ -91,7 +92,7 @@ def estimates(value: Callable[[], float], array: Host, gradient: Host, direction
                     yield Estimate(found, expected, short[2], short[2] + abs(short[0] - long[0]))
 
 
-def _difference(value: Callable[[], float], array: Host, gradient: Host, step: Host) -> Host:
+def _difference(value: Callable[[], float], array: NDArray, gradient: NDArray, step: NDArray) -> NDArray:
     """Move `array` by the step each way, in place. Return half the change, found and expected, and its rounding."""
     start = array.copy()
     try:
@@ -106,7 +107,7 @@ def _difference(value: Callable[[], float], array: Host, gradient: Host, step: H
     return np.array([value_ahead - value_behind, np.vdot(gradient, ahead - behind), rounding]) / 2
 
 
-def _probes(gradient: Host, rng: np.random.Generator) -> Iterator[Host]:
+def _probes(gradient: NDArray, rng: np.random.Generator) -> Iterator[NDArray]:
     """Yield directions of length 1: each entry, or else random ones within each band of entries of like size.
 
     So a large entry cannot hide a wrong small one.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from hdm.checks import subjects
@@ -20,12 +21,11 @@ from hdm.tree.equations import likelihood_gradient, path_weights, squared_error_
 from hdm.tree.plan import Plan
 from hdm.tree.topology import Tree
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Host
 
 _DEPTH, _SAMPLES, _OUTPUTS = 3, 5, 4
 
 
-def _paper_loss(loss: Loss, s: Host, leaves: Host, y: Host) -> Callable[[], float]:
+def _paper_loss(loss: Loss, s: NDArray, leaves: NDArray, y: NDArray) -> Callable[[], float]:
     return lambda: float(loss(path_weights(s) @ leaves, y)[0].sum())
 
 
@@ -36,7 +36,7 @@ def compare_formulas(tolerance: float, rng: np.random.Generator) -> Iterator[Com
 
 
 def _compare(
-    name: str, formula: Callable[..., Host], loss: Loss, y: Host, tolerance: float, rng: np.random.Generator
+    name: str, formula: Callable[..., NDArray], loss: Loss, y: NDArray, tolerance: float, rng: np.random.Generator
 ) -> Iterator[Comparison]:
     """Sample t's input is the t-th unit vector, so weight t of a gate has the gradient of that sample's logit."""
     plan = Plan(Architecture(Tree.full(_DEPTH)), (_SAMPLES,), _OUTPUTS)
@@ -45,7 +45,7 @@ def _compare(
     examples = Examples(Samples(np.eye(_SAMPLES)[:, None, None], Scaling.identity(_SAMPLES)), y, np.ones(_SAMPLES))
     engine = subjects.of_machine(TreeLoss(model, loss, "blend"), examples, rng)(get_ops("numpy"), 0)
 
-    def by_node(arrays: dict[str, Host], kind: str) -> Host:
+    def by_node(arrays: dict[str, NDArray], kind: str) -> NDArray:
         return np.concatenate([arrays[f"router{level}.0.{kind}"][:, 0] for level in range(_DEPTH)]).T
 
     s = expit(by_node(model.weights.arrays(), "weights") + by_node(model.weights.arrays(), "bias"))
@@ -74,7 +74,7 @@ def worked_examples() -> list[Example]:
     """Return dL/ds for `EXAMPLE`, which shows that eq. 7 is printed with the wrong sign."""
     s, leaves, label, target = np.array([[0.4]]), np.array([[0.8, 0.2], [0.3, 0.7]]), np.array([0]), np.ones((1, 1))
 
-    def numeric(loss: Loss, table: Host, y: Host) -> float:
+    def numeric(loss: Loss, table: NDArray, y: NDArray) -> float:
         return float(next(estimates(_paper_loss(loss, s, table, y), s, s, np.ones_like(s))).found)
 
     return [

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
 from hdm.backends import choose_ops
@@ -36,7 +37,7 @@ from hdm.training.run import Run
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.gates import Exits, Gate
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _FLOAT32_TOLERANCE = 1e-4
 _ZERO = 1e-13  # of the largest block's gradient
@@ -151,7 +152,7 @@ def _compare(case: suite.Case, ops: Ops, tolerance: float, rng: np.random.Genera
     return {row: cause(row) for row in rows.values()} | _mixing(case, first, tolerance)
 
 
-def _float32_error(actual: Host, block: str, gradients: dict[str, Host]) -> float:
+def _float32_error(actual: NDArray, block: str, gradients: dict[str, NDArray]) -> float:
     """Where the true gradient is zero, float32's rounding is measured against the other blocks."""
     largest = max(float(np.linalg.norm(gradient)) for gradient in gradients.values())
     is_zero = np.linalg.norm(gradients[block]) < _ZERO * largest
@@ -195,7 +196,7 @@ def _subject(case: suite.Case, rng: np.random.Generator) -> subjects.Subject | s
     raise TypeError(f"gradcheck takes a function, layers, a gate, a loss or an estimator; got {subject!r}")
 
 
-def _logits(gate: Gate, X: Any, rng: np.random.Generator) -> Host:
+def _logits(gate: Gate, X: Any, rng: np.random.Generator) -> NDArray:
     """Drawn logits are of many sizes, since a gate may be flat in most places."""
     if X is None or isinstance(X, tuple):
         width = X or ((3,) if isinstance(gate, Exits) else (1,))
@@ -226,7 +227,7 @@ def _tree_loss(estimator: BaseDHM, X: Any, y: Any, rng: np.random.Generator) -> 
     return loss, examples.select(rng.permutation(len(examples.data))[:_SAMPLES])
 
 
-def _encoded(y: Any, output: Output) -> Host:
+def _encoded(y: Any, output: Output) -> NDArray:
     if isinstance(output, Values):
         return output.scaling.apply(np.reshape(y, (len(y), -1)))
     return positions("y", y, output.classes)

@@ -9,11 +9,12 @@ from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.checks.differences import relative_error
 from hdm.checks.report import Comparison
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Array, ConvBackward, Host, Ops
+from hdm_kernels.contract import Array, ConvBackward, Ops
 from hdm_kernels.geometry import Block, Window
 
 Results: TypeAlias = dict[str, Array]
@@ -32,7 +33,7 @@ class _Trial:
     def __init__(self, ops: Ops, seed: int) -> None:
         self.ops, self.rng = ops, np.random.default_rng(seed)
 
-    def eighths(self, *shape: int) -> Host:
+    def eighths(self, *shape: int) -> NDArray:
         """Sums of their products are exact in float32, so that pools and ReLUs choose alike on every back end."""
         return self.rng.integers(-4, 5, shape) / 8
 
@@ -69,7 +70,7 @@ class _Trial:
         return {"(added)": ops.add(x, _ROWS, y), "(joined)": joined}
 
     def loading(self, dtype: type) -> Results:
-        images: Host = self.rng.integers(0, 256, (_PAIRS, 9, 8, 3)).astype(dtype)
+        images: NDArray = self.rng.integers(0, 256, (_PAIRS, 9, 8, 3)).astype(dtype)
         scaling = np.full(3, 99.5), np.ones(3)
         moves = self.rng.integers((-2, -2, 0), (3, 3, 2), (_PAIRS, 3))
         warps, colours = np.eye(2, 3) + self.eighths(_PAIRS, 2, 3), self.eighths(_PAIRS, 3, 4)

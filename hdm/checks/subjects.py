@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Layer
 from hdm.engine.layers.step import Work
@@ -17,16 +18,16 @@ from hdm.training.mlp_task import weights_name
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.gates import Exits, Gate, checked_forward
 from hdm.tree.walk import Walk
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _NUDGE = 1e-3  # of each parameter's size
 
 
 class Subject(NamedTuple):
-    arrays: dict[str, Host]  # on the reference back end, `value` sees a change that is made to these in place
+    arrays: dict[str, NDArray]  # on the reference back end, `value` sees a change that is made to these in place
     value: Callable[[], float]
-    gradients: dict[str, Host]
-    outputs: Callable[[slice], Host] | None = None  # of some of the samples, which must not depend on the others
+    gradients: dict[str, NDArray]
+    outputs: Callable[[slice], NDArray] | None = None  # of some of the samples, which must not depend on the others
 
 
 OnBackEnd: TypeAlias = Callable[[Ops, int], Subject]
@@ -39,7 +40,7 @@ def _nudge(parameters: Parameters, point: int) -> None:
         parameters.set(values * (1 + _NUDGE * np.random.default_rng(point).standard_normal(len(values))))
 
 
-def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Subject:
+def of_function(function: Callable[[NDArray], tuple[Any, Any]], point: NDArray) -> Subject:
     point = np.array(point, np.float64)
     gradient = np.array(function(point.copy())[1], np.float64)
     if gradient.shape != point.shape:
@@ -47,7 +48,7 @@ def of_function(function: Callable[[Host], tuple[Any, Any]], point: Host) -> Sub
     return Subject({"x": point}, lambda: float(function(point.copy())[0]), {"x": gradient})
 
 
-def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator) -> Subject:
+def of_loss(loss: Loss, prediction: NDArray, target: NDArray, rng: np.random.Generator) -> Subject:
     prediction, weights = np.array(prediction, np.float64), rng.uniform(0.5, 1.5, len(prediction))
     gradient = weights[:, None] * loss.checked(prediction.copy(), target)[1]
     return Subject(
@@ -57,12 +58,12 @@ def of_loss(loss: Loss, prediction: Host, target: Host, rng: np.random.Generator
     )
 
 
-def of_gate(gate: Gate, logits: Host, rng: np.random.Generator) -> Subject:
+def of_gate(gate: Gate, logits: NDArray, rng: np.random.Generator) -> Subject:
     """The number is a random weighting of the scores."""
     arity = 2 if isinstance(gate, Exits) else logits.shape[1] + 1
     weighting = rng.standard_normal((len(logits), arity))
 
-    def scores(rows: slice) -> Host:
+    def scores(rows: slice) -> NDArray:
         return checked_forward(gate, logits[rows], arity)[0]
 
     gradient = checked_forward(gate, logits, arity)[1](weighting.copy())
@@ -71,7 +72,7 @@ def of_gate(gate: Gate, logits: Host, rng: np.random.Generator) -> Subject:
     )
 
 
-def of_layers(layers: Sequence[Layer], samples: Host, rng: np.random.Generator) -> OnBackEnd:
+def of_layers(layers: Sequence[Layer], samples: NDArray, rng: np.random.Generator) -> OnBackEnd:
     """The number is a random weighting of the outputs of two nodes, which both read all samples."""
     n, network = len(samples), Network("layer", layers, samples.shape[1:], slots=2)
     arrays, pairs = network.initialize(rng), np.arange(2 * n)

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from hdm.cli.arrays.data import open_data
@@ -25,7 +26,6 @@ from hdm.program.files import files_of, is_c
 from hdm.program.operations import Program
 from hdm.progress import activity
 from hdm_data import Dataset
-from hdm_kernels.contract import Host
 
 _CALIBRATED = 1000  # samples
 _READ_AT_ONCE = 2**24  # values
@@ -69,16 +69,16 @@ def _spread_over(data: Dataset) -> Any:
     return np.concatenate(rows)
 
 
-def _outputs(predictor: Predictor, program: Program, data: Dataset) -> Host:
+def _outputs(predictor: Predictor, program: Program, data: Dataset) -> NDArray:
     compiled, step = CompiledProgram(program), 1 + _READ_AT_ONCE // program.input.size
     parts = (data.samples[start : start + step] for start in range(0, len(data.samples), step))
     return np.concatenate([compiled.run(program_inputs(predictor, part, str(data.source)))[0] for part in parts])
 
 
-def _comparison(output: Output, exact: Host, rounded: Host, data: Dataset) -> dict[str, Any]:
+def _comparison(output: Output, exact: NDArray, rounded: NDArray, data: Dataset) -> dict[str, Any]:
     """Compare the outputs of the float32 program with those of the int8 one, and both with any labels."""
 
-    def score(true: Host, predicted: Host) -> float:
+    def score(true: NDArray, predicted: NDArray) -> float:
         return r2_score(true, predicted) if isinstance(output, Values) else np.mean(true == predicted)
 
     before, after = decisions(output, exact), decisions(output, rounded)

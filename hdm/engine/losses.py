@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import check_real
 from hdm.pickling import PickledByPublicName
-from hdm_kernels.contract import Host
 
 
 class Loss(PickledByPublicName):
@@ -22,7 +22,7 @@ class Loss(PickledByPublicName):
     True
     """
 
-    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+    def __call__(self, prediction: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
         """Return each sample's loss, and its gradient.
 
         Parameters
@@ -40,7 +40,7 @@ class Loss(PickledByPublicName):
         """
         raise NotImplementedError(f"{type(self).__name__} must define __call__(prediction, target)")
 
-    def checked(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+    def checked(self, prediction: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
         """Call the loss, and refuse results of the wrong shape."""
         values, gradient = (np.asarray(part, np.float64) for part in self(prediction, target))
         if values.shape != prediction.shape[:1] or gradient.shape != prediction.shape:
@@ -72,7 +72,7 @@ class NegativeLogLikelihood(Loss):
     def __post_init__(self) -> None:
         check_real("smoothing", self.smoothing, 0, 1)
 
-    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+    def __call__(self, prediction: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
         true = np.arange(len(target)), target
         if self.smoothing:
             shares = np.full_like(prediction, self.smoothing / prediction.shape[1], np.float64)
@@ -95,12 +95,12 @@ class SquaredError(Loss):
     (array([2.]), array([[2.]]))
     """
 
-    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+    def __call__(self, prediction: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
         error = known_error(prediction, target)
         return np.einsum("ij,ij->i", error, error) / 2, error
 
 
-def known_error(prediction: Host, target: Host) -> Host:
+def known_error(prediction: NDArray, target: NDArray) -> NDArray:
     """Return prediction - target, and 0 where the target is missing."""
     return np.where(np.isnan(target), 0.0, np.subtract(prediction, target, dtype=np.float64, order="C"))
 

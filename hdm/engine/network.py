@@ -5,12 +5,12 @@ from functools import cached_property
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Layer, Shape
 from hdm.engine.layers.chain import Chain
 from hdm.engine.layers.conv import ConvStep
 from hdm.engine.layers.step import Arrays
-from hdm_kernels.contract import Host
 
 
 class Network:
@@ -36,7 +36,7 @@ class Network:
         hidden = [step for step in steps if step is not self.chain.steps[-1] or step.activation != "identity"]
         return [f"{step.name}.weights" for step in hidden]
 
-    def initialize(self, rng: np.random.Generator, amplified: bool = True) -> dict[str, Host]:
+    def initialize(self, rng: np.random.Generator, amplified: bool = True) -> dict[str, NDArray]:
         arrays = self.chain.initialize(self.slots, rng)
         if amplified:
             self.chain.amplify(arrays)

@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager
 from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.gradients import Gradients
 from hdm.engine.weights import Parameters
 from hdm.errors import check_real
-from hdm_kernels.contract import Array, Host
+from hdm_kernels.contract import Array
 
 Rate: TypeAlias = float | Callable[[int], float]
 """A learning rate, or a schedule: a function of the number of steps taken so far."""
@@ -74,7 +75,7 @@ class Optimizer:
             self._move(gradients.parameters, gradients.vector, rate)
             gradients.parameters.changed()
 
-    def update(self, weights: Host, gradient: Host, moments: list[Host], rate: float) -> None:
+    def update(self, weights: NDArray, gradient: NDArray, moments: list[NDArray], rate: float) -> None:
         """Change one of the model's arrays in place. Each step calls this for every array.
 
         Parameters

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host
 
-
-class SharedArrays(Mapping[str, Host]):
+class SharedArrays(Mapping[str, NDArray]):
     """Arrays by name. Assigning to one copies into it, so its shape and its memory stay the model's."""
 
-    def __init__(self, arrays: dict[str, Host]) -> None:
+    def __init__(self, arrays: dict[str, NDArray]) -> None:
         self._arrays = arrays
 
-    def __getitem__(self, name: str) -> Host:
+    def __getitem__(self, name: str) -> NDArray:
         if name not in self._arrays:
             raise KeyError(f"the model has no array {name!r}; it has {', '.join(self._arrays)}")
         return self._arrays[name]
@@ -40,6 +39,6 @@ class SharedArrays(Mapping[str, Host]):
         for name, values in new.items():
             self[name][...] = values
 
-    def copy(self) -> dict[str, Host]:
+    def copy(self) -> dict[str, NDArray]:
         """Return copies, which stay as they are when the model changes."""
         return {name: array.copy() for name, array in self._arrays.items()}

@@ -5,11 +5,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Shape
 from hdm.engine.layers.step import Arrays, StepBackward, Work
 from hdm.engine.network import Network
-from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.contract import Array, Ops
 
 
 class Weights:
@@ -28,7 +29,7 @@ class Weights:
         self._values = np.concatenate([np.empty(0, np.float32), *(arrays[name].ravel() for name in self.shapes)])
         self._version = 0
         self._copies: dict[str, Parameters] = {}
-        self._shared: Host | None = None  # a vector that the user may change in place
+        self._shared: NDArray | None = None  # a vector that the user may change in place
         self._shared_before = self._values  # what it held when it was last looked at
 
     def __len__(self) -> int:
@@ -43,7 +44,7 @@ class Weights:
         self._take_edits()
         return max([self._version, *(copy.version for copy in self._copies.values())])
 
-    def shared(self, dtype: type) -> dict[str, Host]:
+    def shared(self, dtype: type) -> dict[str, NDArray]:
         """Return the trained arrays by name. A change that is made to them in place counts as a change."""
         self._catch_up()
         if self._shared is None:
@@ -60,17 +61,17 @@ class Weights:
             newest = max([self._version, *(copy.version for copy in self._copies.values())])
             self._adopt(self._shared.copy(), newest + 1)
 
-    def _adopt(self, values: Host, version: int) -> None:
+    def _adopt(self, values: NDArray, version: int) -> None:
         self._values, self._version = values, version
         if self._shared is not None:
             self._shared[:] = self._shared_before[:] = values
 
-    def arrays(self) -> dict[str, Host]:
+    def arrays(self) -> dict[str, NDArray]:
         """Return every array by name, to be read."""
         self._catch_up()
         return _views(self.shapes, self._values) | self.fixed
 
-    def update(self, arrays: Mapping[str, Host]) -> None:
+    def update(self, arrays: Mapping[str, NDArray]) -> None:
         """Set those of the trained arrays that `arrays` has."""
         new = self.arrays() | dict(arrays)
         values = np.concatenate([np.empty(0, np.float32), *(new[name].ravel() for name in self.shapes)])
@@ -105,7 +106,7 @@ class Weights:
 class Parameters:
     """Weights on one back end, laid out for its kernels. After changing `values`, call `changed`."""
 
-    def __init__(self, ops: Ops, networks: Iterable[Network], values: Host, fixed: Arrays) -> None:
+    def __init__(self, ops: Ops, networks: Iterable[Network], values: NDArray, fixed: Arrays) -> None:
         self.ops, self.networks = ops, list(networks)
         self.shapes = {name: shape for network in self.networks for name, shape in network.trained.items()}
         self.values = ops.asarray(values)
@@ -122,7 +123,7 @@ class Parameters:
         """Name the parts of a vector that is laid out like `values`."""
         return _views(self.shapes, flat)
 
-    def set(self, values: Host) -> None:
+    def set(self, values: NDArray) -> None:
         self.values[:] = self.ops.asarray(values)
         self.changed()
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -10,7 +11,6 @@ from hdm.estimators.base import Estimator, Fitted
 from hdm.inputs.checks import unmasked
 from hdm.inputs.targets import flat
 from hdm.models.predictor import Predictor
-from hdm_kernels.contract import Host
 
 
 class ArrayEstimator(Estimator[Predictor]):
@@ -21,13 +21,13 @@ class ArrayEstimator(Estimator[Predictor]):
     held_out_score_ = Fitted("report.held_out")
 
     @property
-    def feature_names_in_(self) -> Host:
+    def feature_names_in_(self) -> NDArray:
         names = self._fitted().format.names
         if names is None:
             raise AttributeError(f"this {type(self).__name__} has no feature_names_in_, since its X had no names")
         return np.array(names, object)
 
-    def predict(self, X: Any) -> Host:
+    def predict(self, X: Any) -> NDArray:
         """Predict each sample's class or values.
 
         Parameters
@@ -57,7 +57,7 @@ class ArrayEstimator(Estimator[Predictor]):
         """
         return self._fitted().multiplications(X, self._settings())
 
-    def features(self, X: Any) -> Host:
+    def features(self, X: Any) -> NDArray:
         """Compute what the model has made of each sample before it decides, for use in another model.
 
         Parameters
@@ -77,7 +77,7 @@ class ArrayEstimator(Estimator[Predictor]):
         """
         return self._fitted().features(X, self._settings())
 
-    def explain(self, X: Any) -> Host:
+    def explain(self, X: Any) -> NDArray:
         """Estimate each column's or pixel's part in each prediction, as Shapley values.
 
         A sample's parts add up to its probabilities or values, less `baseline_`: those of a typical sample.
@@ -101,7 +101,7 @@ class ArrayEstimator(Estimator[Predictor]):
         return self._fitted().explain(X, self._settings())
 
     @property
-    def baseline_(self) -> Host:
+    def baseline_(self) -> NDArray:
         return self._fitted().baseline(self._settings())
 
 

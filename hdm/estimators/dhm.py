@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self, cast
 
+from numpy.typing import NDArray
 from scipy import sparse
 
 from hdm.estimators.arrays import ArrayEstimator, ClassesEstimator, ValuesEstimator
@@ -15,7 +16,7 @@ from hdm.models.tree_model import TreeModel
 from hdm.options.run import RunOptions
 from hdm.options.training import Remembering, Validation, WarmStart
 from hdm.options.trees import Budget, ClassWeights, Decoding, Pruning, TreeChoice, TreeDesign, TreeRecipe
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 
 class BaseDHM(ArrayEstimator):
@@ -57,7 +58,7 @@ class BaseDHM(ArrayEstimator):
         return tags
 
     @property
-    def feature_importances_(self) -> Host:
+    def feature_importances_(self) -> NDArray:
         importances = self._fitted().report.importances
         if importances is None:
             raise AttributeError(
@@ -105,7 +106,7 @@ class BaseDHM(ArrayEstimator):
         """
         return self._tree_model().path_weights(*self._fitted().query(X, self._settings()))
 
-    def leaf_use(self, X: Any) -> Host:
+    def leaf_use(self, X: Any) -> NDArray:
         """Find the share of the samples that reaches each leaf.
 
         Parameters
@@ -177,7 +178,7 @@ class DHMClassifier(ClassesEstimator, BaseDHM):
 
     classes_ = Fitted("output.classes")
 
-    def predict_proba(self, X: Any) -> Host:
+    def predict_proba(self, X: Any) -> NDArray:
         """Estimate the probability of each class, from the paths that `prune` keeps.
 
         Parameters

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
@@ -17,7 +18,6 @@ from hdm.options.ioda import IodaChoice, IodaDesign
 from hdm.options.run import RunOptions
 from hdm.options.training import Recipe, Remembering, Validation
 from hdm.training.run import Run
-from hdm_kernels.contract import Host
 
 
 class BaseIODA(ArrayEstimator):
@@ -122,7 +122,7 @@ class IODAClassifier(ClassifierMixin, BaseIODA):
 
     classes_ = Fitted("output.classes")
 
-    def predict_proba(self, X: Any) -> Host:
+    def predict_proba(self, X: Any) -> NDArray:
         """Estimate the probability that each output is 1.
 
         Parameters

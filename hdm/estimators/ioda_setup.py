@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Sigmoid
 from hdm.estimators.judging import digest_of, held_out_score, read_validation, warn_of_overlap
@@ -18,7 +19,7 @@ from hdm.training import ioda_presets
 from hdm.training.ioda import IodaData, IodaTrainer, new_mlp
 from hdm.training.mlp_task import LazyRows
 from hdm.training.run import Run
-from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.contract import Index, Ops
 
 _TANH_REACH = 0.9  # of scaled values under a tanh, which never gets to 1
 
@@ -103,7 +104,7 @@ def _scale_outputs(summary: Summary, bounded: bool) -> Scaling:
     return Scaling.onto(summary, -_TANH_REACH, _TANH_REACH) if bounded else Scaling.standard(summary)
 
 
-def _read_values(y: Any, n: int, unpaired: Any) -> tuple[Values, Host]:
+def _read_values(y: Any, n: int, unpaired: Any) -> tuple[Values, NDArray]:
     """Return the form of the outputs, still unscaled; and a row for each of `y` and then of `unpaired`."""
     y = targets.read_values("y", y, n)
     if unpaired is not None:
@@ -115,7 +116,7 @@ def _read_values(y: Any, n: int, unpaired: Any) -> tuple[Values, Host]:
     return Values(y.shape[1:], Scaling.identity(rows.shape[1])), rows
 
 
-def _read_classes(y: Any, n: int, unpaired: Any) -> tuple[Output, Host]:
+def _read_classes(y: Any, n: int, unpaired: Any) -> tuple[Output, NDArray]:
     """As `_read_values`, for labels or for arrays of 0 and 1."""
     y = targets.dense(y)
     if y.shape[1:] in ((), (1,)):

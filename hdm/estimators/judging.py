@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.evaluation.scores import Scores, main_score
 from hdm.inputs import targets
@@ -17,12 +18,11 @@ from hdm.models import outputs
 from hdm.options.declaration import overridden, refuse
 from hdm.options.training import Remembering
 from hdm.training.run import Run
-from hdm_kernels.contract import Host
 
 
 def read_validation(
     estimator: Any, X_val: Any, y_val: Any, format: InputFormat, output: outputs.Output
-) -> tuple[Values, Host] | None:
+) -> tuple[Values, NDArray] | None:
     """Return a validation set of the user's own: its samples, and their classes' positions or their rows of outputs."""
     if X_val is None and y_val is None:
         return None
@@ -41,12 +41,12 @@ def read_validation(
     return values, true
 
 
-def warn_of_overlap(digest: Digest | None, format: InputFormat, validation: tuple[Values, Host] | None) -> None:
+def warn_of_overlap(digest: Digest | None, format: InputFormat, validation: tuple[Values, NDArray] | None) -> None:
     if digest and validation and (seen := digest.knows(format, validation[0])).mean() > 0.1:
         warn(f"{seen.sum():,} of the {len(seen):,} validation samples are also training samples, which flatters them")
 
 
-def held_out_score(output: outputs.Output, true: Host, rows: Host) -> Scores:
+def held_out_score(output: outputs.Output, true: NDArray, rows: NDArray) -> Scores:
     """`true` is as in `read_validation`, and `rows` are what the model's core predicts."""
     if isinstance(output, outputs.Classes):
         return main_score(output, true, rows.argmax(axis=1))

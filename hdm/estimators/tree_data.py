@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hdm.estimators import warm_start
@@ -22,7 +23,7 @@ from hdm.training.array_task import Examples
 from hdm.training.run import Run
 from hdm.training.tables.features import Labelled, deal_folds, extended_embedding, learn_embedding
 from hdm.training.tree_presets import Problem
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _FEW_SEEN = 0.02  # of the samples
 
@@ -113,8 +114,8 @@ def _scaling(summary: Summary, format: InputFormat, start: Predictor | None) -> 
 
 
 def _read_labels(
-    y: Any, weights: Host, class_weight: Any, start: Predictor | None
-) -> tuple[Classes | Values, Host, Host]:
+    y: Any, weights: NDArray, class_weight: Any, start: Predictor | None
+) -> tuple[Classes | Values, NDArray, NDArray]:
     """Return the classes, each sample's position among them, and its weight."""
     y = targets.read_labels(y, len(weights))
     present, positions = np.unique(y, return_inverse=True)
@@ -127,7 +128,7 @@ def _read_labels(
     return Classes(classes), np.searchsorted(classes, present)[positions].astype(np.int64), weights
 
 
-def _read_values(y: Any, weights: Host, start: Predictor | None) -> tuple[Classes | Values, Host, Host]:
+def _read_values(y: Any, weights: NDArray, start: Predictor | None) -> tuple[Classes | Values, NDArray, NDArray]:
     """Return the form of the values, each sample's as a scaled row, and its weight."""
     y = targets.read_values("y", y, len(weights))
     rows = y.reshape(len(y), -1)
@@ -136,7 +137,7 @@ def _read_values(y: Any, weights: Host, start: Predictor | None) -> tuple[Classe
     return output, output.scaling.apply(rows), weights
 
 
-def _split(weights: Host, classes: Index | None, share: float, rng: np.random.Generator) -> tuple[Index, Index]:
+def _split(weights: NDArray, classes: Index | None, share: float, rng: np.random.Generator) -> tuple[Index, Index]:
     """Return the samples to train on and to validate on. Those of no weight are in neither."""
     used = np.flatnonzero(weights)
     refuse(not len(used), "all sample weights are zero; at least one must be positive")

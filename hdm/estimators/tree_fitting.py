@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import CollapseWarning
 from hdm.estimators import tree_options, warm_start
@@ -26,7 +27,6 @@ from hdm.training.outcome import Outcome
 from hdm.training.run import Run
 from hdm.training.tables.forest_task import ForestTask
 from hdm.training.tree_task import check_trainable, training_cost
-from hdm_kernels.contract import Host
 
 _LEAF_USE_SAMPLES = 5000
 _IDLE_LEAF, _RARE_CLASS = 0.002, 0.01  # shares of the samples
@@ -123,7 +123,7 @@ def _held_out(outcome: Outcome, data: TreeData) -> dict[str, Any] | None:
     )
 
 
-def _warn_of_collapse(model: TreeModel, data: TreeData, leaf_use: Host) -> None:
+def _warn_of_collapse(model: TreeModel, data: TreeData, leaf_use: NDArray) -> None:
     tree = model.plan.tree
     roots = tree.root[tree.leaves]
     used, available = np.bincount(roots, leaf_use >= _IDLE_LEAF), np.bincount(roots)

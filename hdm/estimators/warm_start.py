@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Dense, Dropout
 from hdm.estimators.tree_options import Options
@@ -26,7 +27,7 @@ from hdm.training.tree_presets import Problem
 from hdm.tree.plan import Plan
 from hdm_data.dataset import Dataset, some
 from hdm_data.tables.frames import is_table
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _DESIGN = ("preset", "architecture", *(field.name for group in (TreeDesign, Decoding) for field in fields(group)))
 GENTLER = 0.3  # the share of the first fit's learning rate; at the whole, a model forgets what the new data lack
@@ -57,7 +58,7 @@ def read_samples(start: Predictor, X: Any, model: str) -> tuple[InputFormat, Val
     return format, format.read(X, model)
 
 
-def classes_after(start: Predictor, labels: Host) -> Host:
+def classes_after(start: Predictor, labels: NDArray) -> NDArray:
     """Return the model's classes together with the new ones, given the distinct labels of the new data."""
     classes = cast(outputs.Classes, start.output).classes
     kinds = {isinstance(label, str) for label in (*classes.tolist(), *labels.tolist())}
@@ -72,7 +73,7 @@ def classes_after(start: Predictor, labels: Host) -> Host:
     return classes if np.isin(labels, classes).all() else np.union1d(classes, labels)
 
 
-def values_after(start: Predictor, y: Host) -> outputs.Values:
+def values_after(start: Predictor, y: NDArray) -> outputs.Values:
     """Return the model's form of the outputs, with their scaling."""
     output = cast(outputs.Values, start.output)
     refuse(y[0].size != output.size, f"y has {y[0].size} outputs for a sample, and the model gives {output.size}")
@@ -193,7 +194,7 @@ def _input_weights(plan: Plan) -> list[str]:
     return names
 
 
-def _with_new_classes(array: Host, places: Index, n_classes: int) -> Host:
+def _with_new_classes(array: NDArray, places: Index, n_classes: int) -> NDArray:
     """A new class starts as the mean of the others. Entries after the classes, such as a confidence, stay last."""
     known, rest = array[:, : len(places)], array[:, len(places) :]
     widened = np.repeat(known.mean(axis=1, keepdims=True), n_classes, axis=1)

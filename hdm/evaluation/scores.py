@@ -4,11 +4,12 @@ import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 from sklearn import metrics
 
 from hdm.models.outputs import Classes, Output, Values
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 Scores: TypeAlias = dict[str, Any]
 """Plain numbers and lists, under the names that `hdm eval --json` prints."""
@@ -16,7 +17,7 @@ Scores: TypeAlias = dict[str, Any]
 _RESAMPLES, _GROUPS = 1000, 1000
 
 
-def main_score(output: Output, true: Host, predicted: Host) -> Scores:
+def main_score(output: Output, true: NDArray, predicted: NDArray) -> Scores:
     """Return the accuracy or R2, its baseline and its 95% interval. Classes are given by their positions."""
     n = len(true)
     if isinstance(output, Values):
@@ -28,7 +29,7 @@ def main_score(output: Output, true: Host, predicted: Host) -> Scores:
     return {"n_samples": n, "accuracy": right / n, "baseline": commonest / n, "interval": interval}
 
 
-def all_scores(output: Output, true: Host, predicted: Host, probabilities: Host | None) -> Scores:
+def all_scores(output: Output, true: NDArray, predicted: NDArray, probabilities: NDArray | None) -> Scores:
     """`true` and `predicted` are (n,) positions among the classes, or else (n, outputs)."""
     scores = main_score(output, true, predicted)
     if probabilities is None:
@@ -38,7 +39,7 @@ def all_scores(output: Output, true: Host, predicted: Host, probabilities: Host 
     return scores | _of_binary_outputs(true, predicted, probabilities)
 
 
-def _interval_of_r2(true: Host, predicted: Host) -> list[float]:
+def _interval_of_r2(true: NDArray, predicted: NDArray) -> list[float]:
     """A percentile bootstrap. Many samples are first dealt into groups, whose sums are all that it needs."""
     rng = np.random.default_rng(0)
     n_groups = min(len(true), _GROUPS)
@@ -46,7 +47,7 @@ def _interval_of_r2(true: Host, predicted: Host) -> list[float]:
     centred = true - true.mean(axis=0)
     draws = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), _RESAMPLES).astype(np.float64)
 
-    def resampled_sum(terms: Host) -> Host:
+    def resampled_sum(terms: NDArray) -> NDArray:
         sums = np.zeros((n_groups, terms.shape[1]))
         np.add.at(sums, group, terms)
         return draws @ sums
@@ -59,7 +60,7 @@ def _interval_of_r2(true: Host, predicted: Host) -> list[float]:
     return np.quantile(1 - unexplained.mean(axis=1), [0.025, 0.975]).tolist()
 
 
-def _of_values(true: Host, predicted: Host) -> Scores:
+def _of_values(true: NDArray, predicted: NDArray) -> Scores:
     mean = np.broadcast_to(true.mean(axis=0), true.shape)
     return {
         "rmse": float(metrics.root_mean_squared_error(true, predicted)),
@@ -69,7 +70,7 @@ def _of_values(true: Host, predicted: Host) -> Scores:
     }
 
 
-def _of_classes(classes: Host, true: Index, predicted: Index, probabilities: Host) -> Scores:
+def _of_classes(classes: NDArray, true: Index, predicted: Index, probabilities: NDArray) -> Scores:
     """A label that the model does not know has the position after the last class, and the name None."""
     known = true < len(classes)
     names = classes.tolist() + ([] if known.all() else [None])
@@ -96,7 +97,7 @@ def _of_classes(classes: Host, true: Index, predicted: Index, probabilities: Hos
     }
 
 
-def _of_binary_outputs(true: Host, predicted: Host, probabilities: Host) -> Scores:
+def _of_binary_outputs(true: NDArray, predicted: NDArray, probabilities: NDArray) -> Scores:
     ones = true.mean(axis=0)
     return {
         "output_accuracy": float(np.mean(true == predicted)),
@@ -107,7 +108,7 @@ def _of_binary_outputs(true: Host, predicted: Host, probabilities: Host) -> Scor
     }
 
 
-def _mean_auc(questions: list[tuple[Host, Host]]) -> float | None:
+def _mean_auc(questions: list[tuple[NDArray, NDArray]]) -> float | None:
     """Each question has its true answers of yes or no, and the probability of yes. Only those with both count."""
     areas = [metrics.roc_auc_score(yes, score) for yes, score in questions if yes.any() and not yes.all()]
     return float(np.mean(areas)) if areas else None

@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import check_real
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _CHUNK = 2**22
 
 
-def require_finite(name: str, array: Host, first: int = 0) -> None:
+def require_finite(name: str, array: NDArray, first: int = 0) -> None:
     if array.dtype.kind != "f":
         return
     flat = array.reshape(-1)
@@ -33,18 +34,18 @@ def unmasked(name: str, values: Any) -> Any:
     return values
 
 
-def unless_overflowed(prediction: Host) -> Host:
+def unless_overflowed(prediction: NDArray) -> NDArray:
     if not math.isfinite(prediction.sum()) and not (finite := np.isfinite(prediction).all(axis=1)).all():
         raise ValueError(f"sample {finite.argmin()} of X is so far outside the training data that the model overflows")
     return prediction
 
 
-def require_length(name: str, values: Host, n: int, samples: str = "X") -> None:
+def require_length(name: str, values: NDArray, n: int, samples: str = "X") -> None:
     if len(values) != n:
         raise ValueError(f"{samples} has {n:,} samples and {name} has {len(values):,}; the two must be of one length")
 
 
-def read_weights(sample_weight: Any, n: int) -> Host:
+def read_weights(sample_weight: Any, n: int) -> NDArray:
     if sample_weight is None:
         return np.ones(n)
     weights = np.array(np.asarray(unmasked("sample_weight", sample_weight)), np.float64)

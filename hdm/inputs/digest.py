@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.reading import InputFormat, Values
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
-from hdm_kernels.contract import Host, Keys
+from hdm_kernels.contract import Keys
 from hdm_kernels.keys import derive
 
 MOST_SAMPLES = 10**6
@@ -44,7 +45,7 @@ def hashes(format: InputFormat, values: Values, blocks: Sequence[slice] | None =
     return derive(np.concatenate(sums), 0) >> np.uint64(64 - 8 * _BYTES)
 
 
-def _add_lost_digits(rounded: Host, exact: Host) -> None:
+def _add_lost_digits(rounded: NDArray, exact: NDArray) -> None:
     """Timestamps and other large numbers differ by more than float32 keeps. Mix the rest into its mantissa."""
     is_large = np.isfinite(rounded) & (np.abs(exact) > 2**24)
     lost = np.floor((exact[is_large] - rounded[is_large]) % 2**31).astype(np.uint32)
@@ -60,15 +61,15 @@ class Digest:
         known = np.unique(np.concatenate(list(parts)))
         return cls(known) if len(known) <= MOST_SAMPLES else None
 
-    def knows(self, format: InputFormat, values: Values) -> Host:
+    def knows(self, format: InputFormat, values: Values) -> NDArray:
         """Return whether each sample is among those of training."""
         return np.isin(hashes(format, values), self.known)
 
-    def to_array(self) -> Host:
+    def to_array(self) -> NDArray:
         return self.known.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].copy()
 
     @classmethod
-    def from_array(cls, array: Host) -> "Digest":
+    def from_array(cls, array: NDArray) -> "Digest":
         if array.dtype != np.uint8 or array.shape[1:] != (_BYTES,):
             raise ValueError(f"its digest does not have {_BYTES} bytes for each sample")
         return cls(np.pad(array, ((0, 0), (0, 8 - _BYTES))).view("<u8").ravel())

@@ -11,10 +11,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.stream import Stream
 from hdm_data import Rows
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.jit import kernel
 
 CLIP = 3.0
@@ -50,25 +51,25 @@ class Embedding:
     """
 
     features: tuple[Feature, ...]
-    statistics: Host  # (1 + folds, entries)
-    typical: Host  # a row of each column's median, or commonest category
+    statistics: NDArray  # (1 + folds, entries)
+    typical: NDArray  # a row of each column's median, or commonest category
 
     def __len__(self) -> int:
         return len(self.features)
 
     @cached_property
-    def fields(self) -> Host:
+    def fields(self) -> NDArray:
         """The features as a matrix, with a row for each field of `Feature`."""
         return np.ascontiguousarray(np.array(self.features, np.float64).T)
 
-    def apply(self, rows: Host, folds: Index | None = None) -> Host:
+    def apply(self, rows: NDArray, folds: Index | None = None) -> NDArray:
         versions = np.zeros(len(rows), np.int64) if folds is None or len(self.statistics) == 1 else 1 + folds
         return _embed(np.array(rows, np.float64, order="C"), versions, self.fields, self.statistics)
 
-    def filled(self, values: Host | Stream) -> Stream:
+    def filled(self, values: NDArray | Stream) -> Stream:
         """Return samples with the typical value in each gap."""
 
-        def read(start: int, stop: int) -> Host:
+        def read(start: int, stop: int) -> NDArray:
             block = values.read(np.arange(start, stop)) if isinstance(values, Stream) else values[start:stop]
             return np.where(np.isnan(block), self.typical, block)
 
@@ -77,11 +78,11 @@ class Embedding:
     def for_prediction(self) -> "Embedding":
         return replace(self, statistics=self.statistics[:1].copy())
 
-    def to_arrays(self) -> dict[str, Host]:
+    def to_arrays(self) -> dict[str, NDArray]:
         return {"features": self.fields, "statistics": self.statistics[0], "typical": self.typical}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Host], n_columns: int) -> "Embedding":
+    def from_arrays(cls, arrays: dict[str, NDArray], n_columns: int) -> "Embedding":
         """Refuse what would make the kernel read out of bounds."""
         features = tuple(
             Feature(int(column), Kind(int(kind)), offset, scale, gain, period, int(output))
@@ -96,7 +97,7 @@ class Embedding:
 
 
 @kernel
-def _embed(rows: Host, versions: Index, fields: Host, statistics: Host) -> Host:
+def _embed(rows: NDArray, versions: Index, fields: NDArray, statistics: NDArray) -> NDArray:
     """Rows are the inner loop, so that a feature's kind is looked at once."""
     embedded = np.empty((len(rows), fields.shape[1]), np.float32)
     values = np.empty(len(rows))

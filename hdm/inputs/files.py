@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
 from hdm.inputs.notes import warn
 from hdm_data import DataError, Dataset, TableOptions, read
 from hdm_data.dataset import Resize
 from hdm_data.files import AnyPath
-from hdm_kernels.contract import Host
 
 
 def read_images(
@@ -16,7 +17,7 @@ def read_images(
     *,
     split: str | None = "train",
     resize: Resize = "crop",
-) -> tuple[Host, Host | None]:
+) -> tuple[NDArray, NDArray | None]:
     """Read images and their labels: a folder with a subfolder for each class, or IDX, CIFAR, NumPy or HDF5 files.
 
     Parameters
@@ -50,7 +51,7 @@ def read_images(
 
 def read_table(
     path: AnyPath | Sequence[AnyPath], target: str | int | None = None, *, split: str | None = "train", **options: Any
-) -> tuple[Any, Host | None]:
+) -> tuple[Any, NDArray | None]:
     """Read a table and its target: CSV and its like, compressed or not; Parquet; or Excel.
 
     Parameters

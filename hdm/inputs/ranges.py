@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.scaling import Scaling, Summary
 from hdm.inputs.stream import Stream
 from hdm_data.dataset import some
-from hdm_kernels.contract import Host
 
 ColumnName = Callable[[int], str]
 
@@ -24,9 +24,9 @@ _ASSUMED_REACH = 100  # deviations from the mean
 class TrainingRange:
     """The least value, the greatest value and the deviation of each column or channel of the training data."""
 
-    low: Host
-    high: Host
-    deviation: Host  # 0 if the model ignores the column
+    low: NDArray
+    high: NDArray
+    deviation: NDArray  # 0 if the model ignores the column
     measured: bool = True
 
     @classmethod
@@ -42,7 +42,7 @@ class TrainingRange:
             return cls(scaling.offset - reach, scaling.offset + reach, deviation, measured=False)
 
     @cached_property
-    def _column_limits(self) -> tuple[Host, Host]:
+    def _column_limits(self) -> tuple[NDArray, NDArray]:
         with np.errstate(all="ignore"):
             margin = np.where(self.deviation > 0, _FAR_VALUE * (self.high - self.low), np.inf)
             return self.low - margin, self.high + margin
@@ -54,14 +54,14 @@ class TrainingRange:
         margin = _FAR_PIXEL * (high - low) if self.deviation.any() else np.inf
         return low - margin, high + margin, _NARROW * float(self.deviation.max())
 
-    def complaint_about_images(self, images: Host) -> str | None:
+    def complaint_about_images(self, images: NDArray) -> str | None:
         least, greatest, least_contrast = self._pixel_limits
         low, high = float(images.min()), float(images.max())
         if low < least or high > greatest or 0 < high - low < least_contrast:
             return self._complaint("the images", low, high, int(self.deviation.argmax()))
         return None
 
-    def complaint_about_rows(self, rows: Host, column_name: ColumnName) -> str | None:
+    def complaint_about_rows(self, rows: NDArray, column_name: ColumnName) -> str | None:
         least, greatest = self._column_limits
         low, high = (rows[0], rows[0]) if len(rows) == 1 else (np.fmin.reduce(rows), np.fmax.reduce(rows))
         odd = (low < least) | (high > greatest)
@@ -84,7 +84,7 @@ class TrainingRange:
         )
 
 
-def notes_on_outliers(values: Host | Stream, summary: Summary, column_name: ColumnName) -> list[str]:
+def notes_on_outliers(values: NDArray | Stream, summary: Summary, column_name: ColumnName) -> list[str]:
     """Name the columns whose deviation comes from values far from all others. Scaling would flatten those others."""
     n, width = len(values), values.shape[-1]
     if n < _ENOUGH_ROWS:

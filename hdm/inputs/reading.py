@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Shape
 from hdm.inputs.checks import require_finite
@@ -20,9 +21,9 @@ from hdm_data.dataset import Resize, some
 from hdm_data.images import stack_images
 from hdm_data.rows import joined
 from hdm_data.tables.frames import TableRows, as_table, is_table
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
-Values: TypeAlias = Host | Stream
+Values: TypeAlias = NDArray | Stream
 """Unscaled samples as (n, height, width, channels), in a type that kernels take."""
 
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
@@ -186,7 +187,7 @@ class InputFormat:
         unchecked = bytearray(b"\1" * len(array))  # a stream's rows come again in every epoch
         shape = _as_image(self.shape)
 
-        def read(start: int, stop: int) -> Host:
+        def read(start: int, stop: int) -> NDArray:
             values = np.ascontiguousarray(array[start:stop], dtype)
             if unchecked.find(1, start, stop) >= 0:
                 self._require_numbers(name, values, start)
@@ -195,7 +196,7 @@ class InputFormat:
 
         return Stream(Rows((len(array), *shape), dtype, read)) if streamed else read(0, len(array))
 
-    def _require_numbers(self, name: str, values: Host, first: int = 0) -> None:
+    def _require_numbers(self, name: str, values: NDArray, first: int = 0) -> None:
         if not self.embedded:
             require_finite(name, values, first)
         elif values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -205,7 +206,7 @@ class InputFormat:
                 columns = np.flatnonzero(gaps.any(axis=0)).tolist()
                 self.warn_once(f"NaN is taken as a gap, in {some(map(self._column_name, columns))}", columns)
 
-    def _check_range(self, values: Host) -> Host:
+    def _check_range(self, values: NDArray) -> NDArray:
         """Return the values, after a warning if they are far from those of training."""
         if self.training_range is None or not len(values):
             return values

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.embedding import Embedding
 from hdm.inputs.scaling import Scaling
 from hdm.inputs.stream import Stream
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 class Source(Protocol):
@@ -26,7 +27,7 @@ class Source(Protocol):
 class Samples:
     """A `Source` of arrays. A table's row is an image of one pixel, with a channel for each column."""
 
-    values: Host | Stream  # (n, height, width, channels)
+    values: NDArray | Stream  # (n, height, width, channels)
     scaling: Scaling | Embedding
     folds: Index | None = None  # of training rows, for an embedding
 
@@ -49,10 +50,10 @@ class Samples:
         moves = np.zeros((len(samples), 3), np.int64) if moves is None else moves
         return ops.load_batch(*self._located(samples), moves, *self.scaling)
 
-    def load_warped(self, ops: Ops, samples: Index, warps: Host, colours: Host) -> Array:
+    def load_warped(self, ops: Ops, samples: Index, warps: NDArray, colours: NDArray) -> Array:
         """Return scaled rows, changed as `Ops.load_warped` describes."""
         assert isinstance(self.scaling, Scaling)
         return ops.load_warped(*self._located(samples), warps, colours, *self.scaling)
 
-    def _located(self, samples: Index) -> tuple[Host, Index]:
+    def _located(self, samples: Index) -> tuple[NDArray, Index]:
         return self.values.locate(samples) if isinstance(self.values, Stream) else (self.values, samples)

@@ -5,9 +5,9 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.stream import Stream
-from hdm_kernels.contract import Host
 
 _CHUNK = 2**19  # values turned into float64 at a time
 _PARTS = 16
@@ -22,13 +22,13 @@ class Summary(NamedTuple):
     """
 
     n: int
-    low: Host
-    high: Host
-    mean: Host
-    deviation: Host
+    low: NDArray
+    high: NDArray
+    mean: NDArray
+    deviation: NDArray
 
     @property
-    def varies(self) -> Host:
+    def varies(self) -> NDArray:
         """Whether each column varies by more than rounding, as that of 0.3 and 0.1 + 0.2 does not."""
         ends = np.array([self.low, self.high])
         size = np.abs(ends).max(axis=0)
@@ -39,7 +39,7 @@ class Summary(NamedTuple):
         return np.asarray(self.high / 2 - self.low / 2 > rounding / 2)
 
     @staticmethod
-    def parts(data: Host | Stream) -> list[Sequence[slice]]:
+    def parts(data: NDArray | Stream) -> list[Sequence[slice]]:
         """Cut the rows into blocks, and those into a few parts that can be summarised apart."""
         step = max(1, _CHUNK // int(np.prod(data.shape[1:])))
         blocks = [slice(start, min(len(data), start + step)) for start in range(0, len(data), step)]
@@ -47,12 +47,12 @@ class Summary(NamedTuple):
         return [blocks[start : start + count] for start in range(0, len(blocks), count)]
 
     @classmethod
-    def of(cls, data: Host | Stream, blocks: Sequence[slice]) -> "Summary":
+    def of(cls, data: NDArray | Stream, blocks: Sequence[slice]) -> "Summary":
         arrays = data.scan(blocks) if isinstance(data, Stream) else (data[block] for block in blocks)
         return reduce(lambda *two: cls.merged(two), map(cls._of_block, arrays))
 
     @classmethod
-    def _of_block(cls, block: Host) -> "Summary":
+    def _of_block(cls, block: NDArray) -> "Summary":
         rows = block.reshape(-1, block.shape[-1])
         low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
         middle, reach = _span(low, high)
@@ -80,16 +80,16 @@ class Summary(NamedTuple):
         return cls(counts.sum(), low, high, middle + reach * mean, reach * np.sqrt(variance))
 
     @classmethod
-    def whole(cls, data: Host | Stream) -> "Summary":
+    def whole(cls, data: NDArray | Stream) -> "Summary":
         return cls.merged([cls.of(data, part) for part in cls.parts(data)])
 
 
-def _span(low: Host, high: Host) -> tuple[Host, Host]:
+def _span(low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
     reach = high / 2 - low / 2
     return low / 2 + high / 2, np.where(reach > _FLAT, reach, 1)
 
 
-def _inverse(values: Host) -> Host:
+def _inverse(values: NDArray) -> NDArray:
     return np.divide(1, values, out=np.zeros_like(values), where=values > _FLAT)
 
 
@@ -99,8 +99,8 @@ class Scaling(NamedTuple):
     A column that varies by rounding at most gets the scale 0: the model learns nothing about its other values.
     """
 
-    offset: Host
-    scale: Host
+    offset: NDArray
+    scale: NDArray
 
     @classmethod
     def identity(cls, size: int) -> "Scaling":
@@ -116,8 +116,8 @@ class Scaling(NamedTuple):
         step = (summary.high / 2 - summary.low / 2) / (end - start) * 2
         return cls(summary.low - start * step, _inverse(step) * summary.varies)
 
-    def apply(self, data: Host) -> Host:
+    def apply(self, data: NDArray) -> NDArray:
         return (data - self.offset) * self.scale
 
-    def undo(self, scaled: Host) -> Host:
+    def undo(self, scaled: NDArray) -> NDArray:
         return self.offset + np.divide(scaled, self.scale, out=np.zeros_like(scaled), where=self.scale > 0)

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm_data.rows import Rows
-from hdm_kernels.contract import Host, Index, Keys, Result, Task
+from hdm_kernels.contract import Index, Keys, Result, Task
 
 _RUN_ROWS, _RUN = 32, (2**15, 2**18)  # rows that are read together, as far as these least and most bytes allow
 _WINDOW = 2**25  # bytes that are shuffled together; two windows are in memory at a time
@@ -22,7 +23,7 @@ class Stream:
         self.shape = len(source if rows is None else rows), *source.shape[1:]
         self._size = math.prod(self.shape[1:]) * self.dtype.itemsize
         self._run = max(1, _RUN[0] // self._size, min(_RUN_ROWS, _RUN[1] // self._size))
-        self._held: tuple[Index, Host] | None = None
+        self._held: tuple[Index, NDArray] | None = None
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -33,7 +34,7 @@ class Stream:
     def _in_source(self, samples: Index) -> Index:
         return samples if self.rows is None else self.rows[samples]
 
-    def read(self, samples: Index, room: Host | None = None) -> Host:
+    def read(self, samples: Index, room: NDArray | None = None) -> NDArray:
         """Return these samples, perhaps in the first rows of `room`."""
         rows = self._in_source(samples)
         if len(rows) and (np.diff(rows) == 1).all():
@@ -47,10 +48,10 @@ class Stream:
             values[start:stop] = run if len(run) == stop - start else run[distinct[start:stop] - first]
         return values if np.array_equal(distinct, rows) else values[places]
 
-    def _empty(self, n: int) -> Host:
+    def _empty(self, n: int) -> NDArray:
         return np.empty((n, *self.shape[1:]), self.dtype)
 
-    def locate(self, samples: Index) -> tuple[Host, Index]:
+    def locate(self, samples: Index) -> tuple[NDArray, Index]:
         """Return an array that has these samples, and their places in it."""
         if self._held:
             held, values = self._held
@@ -84,7 +85,7 @@ class Stream:
         step = self._window(batch_size)
         rooms = [self._empty(min(len(self), step * batch_size)) for _ in range(2)]  # new memory would cost page faults
 
-        def fetch(start: int) -> tuple[Index, Host] | None:
+        def fetch(start: int) -> tuple[Index, NDArray] | None:
             samples = np.sort(np.concatenate([np.arange(0), *batches[start : start + step]]))
             return (samples, self.read(samples, rooms[start // step % 2])) if len(samples) else None
 
@@ -96,7 +97,7 @@ class Stream:
         finally:
             self._held = None
 
-    def scan(self, blocks: Sequence[slice]) -> Iterator[Host]:
+    def scan(self, blocks: Sequence[slice]) -> Iterator[NDArray]:
         return _one_ahead(lambda block: self.read(np.arange(block.start, block.stop)), blocks)
 
 
@@ -110,5 +111,5 @@ def _one_ahead(read: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterato
             yield result
 
 
-def in_memory(values: Host | Stream) -> Host:
+def in_memory(values: NDArray | Stream) -> NDArray:
     return values.read(np.arange(len(values))) if isinstance(values, Stream) else values

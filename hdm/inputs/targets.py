@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
@@ -12,7 +13,6 @@ from hdm.inputs.notes import warn
 from hdm.inputs.ranges import notes_on_outliers
 from hdm.inputs.scaling import Summary
 from hdm_data.dataset import text_labels
-from hdm_kernels.contract import Host
 
 
 def require_given(estimator: object, y: Any) -> None:
@@ -20,7 +20,7 @@ def require_given(estimator: object, y: Any) -> None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None")
 
 
-def read_labels(y: Any, n: int) -> Host:
+def read_labels(y: Any, n: int) -> NDArray:
     """Return (n,) labels of classes, of any type."""
     if isinstance(y, list | tuple) and y and all(isinstance(label, str) for label in y):
         y = text_labels(y, np.arange(len(y)))
@@ -39,14 +39,14 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
-def positions(name: str, labels: Any, classes: Host) -> Host:
+def positions(name: str, labels: Any, classes: NDArray) -> NDArray:
     labels = column_or_1d(unmasked(name, labels))
     if len(unknown := np.setdiff1d(labels, classes)):
         raise ValueError(f"{name} has the label {unknown.tolist()[0]!r}, which the model was not trained on")
     return np.searchsorted(classes, labels)
 
 
-def read_values(name: str, y: Any, n: int | None) -> Host:
+def read_values(name: str, y: Any, n: int | None) -> NDArray:
     """Return (n, ...) finite numbers."""
     y = unmasked(name, y)
     y = check_array(y, ensure_2d=False, allow_nd=True, dtype=np.float64, ensure_all_finite=False, input_name=name)
@@ -55,17 +55,17 @@ def read_values(name: str, y: Any, n: int | None) -> Host:
     return y
 
 
-def summarize_values(rows: Host) -> Summary:
+def summarize_values(rows: NDArray) -> Summary:
     """Summarise the outputs of a regression, and warn of outliers among them."""
     summary = Summary.whole(rows)
     warn(*notes_on_outliers(rows, summary, lambda column: "y" if rows.shape[1] == 1 else f"output {column} of y"))
     return summary
 
 
-def dense(y: Any) -> Host:
+def dense(y: Any) -> NDArray:
     return y.toarray() if sparse.issparse(y) else np.asarray(unmasked("y", y))
 
 
-def flat(y: Any) -> Host:
+def flat(y: Any) -> NDArray:
     y = dense(y)
     return y.reshape(len(y), -1)

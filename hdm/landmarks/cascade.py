@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.landmarks.lowering import predict_scenes
 from hdm.landmarks.patches import Scenes
 from hdm.landmarks.shapes import Frames, centred, completed, pose
 from hdm.models.description import Core
 from hdm.options.trees import ONE_PATH
-from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.contract import Index, Ops
 from hdm_kernels.jit import kernel
 
 FEATURE_GAIN = 10  # brings a shape's departure from the mean to about 1
@@ -26,7 +27,7 @@ _EDGES = np.array([1, 1j])
 class Source(Protocol):
     thread_safe: bool
 
-    def read(self, index: int, reach: float) -> tuple[Host, complex]:
+    def read(self, index: int, reach: float) -> tuple[NDArray, complex]:
         """Return a part (height, width, channels) of a frame's photo, and its first pixel's place in the photo.
 
         It holds all of the photo that is within `reach` pixels of the frame's centre.
@@ -44,7 +45,7 @@ class Canvas(NamedTuple):
         """Return the pixels in a box side."""
         return (self.side >> level) / (2 * self.reach)
 
-    def crop(self, ops: Ops, photos: Source, frames: Frames) -> list[Host]:
+    def crop(self, ops: Ops, photos: Source, frames: Frames) -> list[NDArray]:
         """Return each level's canvases, which are upright whatever the frames' turn. One photo is held at a time."""
         n, steps = len(frames.unit), np.abs(frames.unit[:, 0]) / self.density()
         corners = frames.centre[:, 0] - steps * (self.side - 1) * (0.5 + 0.5j)
@@ -68,13 +69,13 @@ class Canvas(NamedTuple):
 class Views(NamedTuple):
     """Boxes on canvases. In training, one canvas has many: moved, turned and mirrored."""
 
-    levels: list[Host]
+    levels: list[NDArray]
     canvas: Index  # (n,)
-    centre: Host  # (n, 1) from the centre of the canvas, in sides of the box that it was cut for
-    axes: Host  # (n, 2) the box's top edge and left edge, on the same scale
+    centre: NDArray  # (n, 1) from the centre of the canvas, in sides of the box that it was cut for
+    axes: NDArray  # (n, 2) the box's top edge and left edge, on the same scale
 
     @classmethod
-    def of(cls, levels: list[Host], canvas: Index, frames: Frames, flipped: Host | None = None) -> "Views":
+    def of(cls, levels: list[NDArray], canvas: Index, frames: Frames, flipped: NDArray | None = None) -> "Views":
         axes = frames.unit * _EDGES
         if flipped is not None:
             axes[flipped, 0] *= -1
@@ -86,8 +87,8 @@ class Views(NamedTuple):
 
 @kernel
 def _on_canvas(
-    shapes: Host, model: Host, follows: bool, centres: Host, edges: Host, density: float, middle: complex
-) -> tuple[Host, Host, Host, Host]:
+    shapes: NDArray, model: NDArray, follows: bool, centres: NDArray, edges: NDArray, density: float, middle: complex
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Return the anchors, axes and features of `Scenes` and each shape's unit, given the fields of `Views`."""
     (n, points), (units, features) = shapes.shape, pose(shapes, model)
     anchors, axes = np.empty((n, points + 1), np.complex128), np.empty((n, 2), np.complex128)
@@ -110,7 +111,7 @@ class Stage(NamedTuple):
 
 @dataclass
 class Cascade:
-    mean: Host  # (points,) the first shape, in a box
+    mean: NDArray  # (points,) the first shape, in a box
     tight: Frames  # the square around a shape, in its box; on average
     canvas: Canvas
     follows: bool  # whether patches and updates turn and scale with the current shape, or stay as the box is
@@ -120,11 +121,11 @@ class Cascade:
     def __post_init__(self) -> None:
         self._model = centred(self.mean)
 
-    def typical(self) -> Host:
+    def typical(self) -> NDArray:
         """Return the mean shape in the square around a shape, whatever kind of box it was trained in."""
         return self.tight.inward(self.mean)
 
-    def frames_for(self, shapes: Host, turned: bool = True) -> Frames:
+    def frames_for(self, shapes: NDArray, turned: bool = True) -> Frames:
         """Return boxes like those of training for shapes in a photo; turned as the shapes are, or upright."""
         whole = completed(shapes, self.mean)
         turn = np.exp(1j * np.angle(pose(np.array(whole, order="C"), self._model)[0])) if turned else 1
@@ -132,14 +133,14 @@ class Cascade:
         unit = turn * side / self.tight.unit
         return Frames(turn * centre - unit * self.tight.centre, unit)
 
-    def scenes(self, views: Views, shapes: Host, level: int) -> tuple[Scenes, Host]:
+    def scenes(self, views: Views, shapes: NDArray, level: int) -> tuple[Scenes, NDArray]:
         """Return what a stage sees of these shapes, and the unit (n, 1) of its updates."""
         canvases, shapes = views.levels[level], np.array(shapes, order="C")  # one argument type for the kernel
         grid = self.canvas.density(level), (canvases.shape[1] - 1) * (0.5 + 0.5j)
         *parts, unit = _on_canvas(shapes, self._model, self.follows, views.centre, views.axes, *grid)
         return Scenes(canvases, views.canvas, *parts), unit
 
-    def advance(self, ops: Ops, stage: Stage, views: Views, shapes: Host, prune: float) -> Host:
+    def advance(self, ops: Ops, stage: Stage, views: Views, shapes: NDArray, prune: float) -> NDArray:
         scenes, unit = self.scenes(views, shapes, stage.level)
         return shapes + predict_scenes(stage.model, ops, scenes, prune).view(np.complex128) * (unit * stage.gain)
 
@@ -147,7 +148,7 @@ class Cascade:
         turned = Frames(0 * frames.centre, frames.unit / np.abs(frames.unit))
         return Views.of(self.canvas.crop(ops, photos, frames), np.arange(len(frames.unit)), turned)
 
-    def align(self, ops: Ops, views: Views, prune: float) -> Iterator[Host]:
+    def align(self, ops: Ops, views: Views, prune: float) -> Iterator[NDArray]:
         """Yield the shapes (n, points) in their boxes: the mean, and then each stage's."""
         shapes = self.mean[None].repeat(len(views.canvas), axis=0)
         yield shapes
@@ -155,14 +156,14 @@ class Cascade:
             shapes = self.advance(ops, stage, views, shapes, prune)
             yield shapes
 
-    def multiplications(self, ops: Ops, views: Views, trail: Sequence[Host], prune: float) -> float:
+    def multiplications(self, ops: Ops, views: Views, trail: Sequence[NDArray], prune: float) -> float:
         """Return the mean number for a shape, given all that `align` yielded."""
         return sum(
             stage.model.multiplications(ops, self.scenes(views, shapes, stage.level)[0], prune)
             for stage, shapes in zip(self.stages, trail, strict=False)
         )
 
-    def expected_error(self, ops: Ops, views: Views, shapes: Host) -> Host:
+    def expected_error(self, ops: Ops, views: Views, shapes: NDArray) -> NDArray:
         """Return the confidence network's estimate of each shape's mean distance from the true one, in box sides."""
         assert self.confidence_network
         scenes, _ = self.scenes(views, shapes, self.confidence_network.level)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.landmarks.cascade import Cascade, Stage
 from hdm.landmarks.options import Augmentation, CascadeDesign
@@ -19,12 +20,12 @@ from hdm.training.loop import Record, Report
 from hdm.training.run import Run
 from hdm.training.tree_task import Batch, check_trainable, training_cost
 from hdm.tree.plan import Plan
-from hdm_kernels.contract import Host, Index, Keys
+from hdm_kernels.contract import Index, Keys
 
 _DECODER_SAMPLES = 20_000
 
 
-def _moves(stage: Stage, true: Host, shapes: Host, unit: Host) -> Host:
+def _moves(stage: Stage, true: NDArray, shapes: NDArray, unit: NDArray) -> NDArray:
     """Return the outputs that would take the shapes to the true ones."""
     return ((true - shapes) / (unit * stage.gain)).view(np.float64)
 
@@ -52,7 +53,7 @@ class CascadeTrainer(ShapeTrainer):
         code: Sequence[int] | None,
         augmentation: Augmentation,
         recipe: TreeRecipe,
-        shapes: Host,
+        shapes: NDArray,
         mirror: Index | None,
     ) -> None:
         super().__init__(run, augmentation, shapes, mirror, preset.side, preset.follows)

@@ -4,11 +4,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from hdm.landmarks.estimators import LandmarkEstimator
 from hdm.landmarks.shapes import Frames, as_complex, as_real
-from hdm_kernels.contract import Host
 
 _SEARCHED_SIDE = 800  # larger photos are reduced for the detector
 _WHOLE_FACE = 49  # points; the tight box of so many is a measure of the face
@@ -18,7 +18,7 @@ _MOVES, _SCALES = 0.13 * np.array([0, 1, -1, 1j, -1j, 1j, 2j]), np.array([1, 1, 
 _CREDIBLE = 0.5  # the confidence below which a detection is taken for a false one
 
 
-def faces(model: LandmarkEstimator, photo: Host) -> list[tuple[Host, float]]:
+def faces(model: LandmarkEstimator, photo: NDArray) -> list[tuple[NDArray, float]]:
     """Return the shape and the confidence of each face, the surest first. One face that is found twice counts once."""
     if not len(boxes := detect(photo)):
         return []
@@ -38,7 +38,7 @@ def faces(model: LandmarkEstimator, photo: Host) -> list[tuple[Host, float]]:
     return [(shapes[face], float(confidence[face])) for face in kept]
 
 
-def detect(photo: Host) -> Host:
+def detect(photo: NDArray) -> NDArray:
     """Return the boxes (n, 4) of scikit-image's frontal face detector."""
     factor = -(-max(photo.shape) // _SEARCHED_SIDE)
     small = np.asarray(Image.fromarray(photo).reduce(factor))

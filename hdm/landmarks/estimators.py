@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from numpy.typing import NDArray
+
 from hdm.estimators.base import Estimator, Fitted
 from hdm.estimators.parameters import Some, with_options
 from hdm.landmarks.options import Augmentation, CascadeChoice, CascadeDesign, Mirroring
@@ -14,7 +16,6 @@ from hdm.options.run import RunOptions
 from hdm.options.training import Recipe, Validation, WarmStart
 from hdm.options.trees import Decoding, Pruning, TreeRecipe
 from hdm.training.run import Run
-from hdm_kernels.contract import Host
 
 
 class LandmarkEstimator(Estimator[LandmarkPredictor]):
@@ -59,7 +60,7 @@ class LandmarkEstimator(Estimator[LandmarkPredictor]):
             images, boxes, initial=initial, return_confidence=return_confidence, settings=self._settings()
         )
 
-    def predict_stages(self, images: Any, boxes: Any = None, *, initial: Any = None) -> Host:
+    def predict_stages(self, images: Any, boxes: Any = None, *, initial: Any = None) -> NDArray:
         """Show how the points move from stage to stage.
 
         Parameters

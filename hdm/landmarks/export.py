@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.landmarks.cascade import DOUBTFUL, FEATURE_GAIN, Canvas, Cascade, Stage
 from hdm.landmarks.inputs import LARGEST_BOX
@@ -14,7 +15,6 @@ from hdm.program import landmark_operations as ops
 from hdm.program.files import is_c, write
 from hdm.program.operations import Buffer, Lookup, Operation, Program
 from hdm_data.files import AnyPath
-from hdm_kernels.contract import Host
 
 _PHOTO = Buffer("photo", (), "uint8")  # of any size
 _SIZE = Buffer("size", (3,), "int32")
@@ -50,11 +50,11 @@ def _lower(cascade: Cascade) -> list[Operation]:
     return [*operations, ops.Place(shape, points, square, operations[-1].y, confidence.gain / DOUBTFUL)]
 
 
-def _row(points: Host) -> Host:
+def _row(points: NDArray) -> NDArray:
     return as_real(points).reshape(1, -1).astype(np.float32)
 
 
-def _add_constant(operations: list[Operation], name: str, points: Host) -> Buffer:
+def _add_constant(operations: list[Operation], name: str, points: NDArray) -> Buffer:
     buffer = Buffer(name, (2 * len(points),))
     operations.append(Lookup(_BOX, buffer, _row(points)))
     return buffer

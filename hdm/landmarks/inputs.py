@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.checks import require_finite
 from hdm.inputs.notes import warn
 from hdm.landmarks.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, as_real, centred, mirrored
 from hdm_data.landmarks.annotations import lie_in_box
 from hdm_data.photos import Photos
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _DIGESTED_ROWS = 32
 LARGEST_BOX = 16  # sides of its image
@@ -28,7 +29,7 @@ def count_images(images: Any) -> int:
     return len(images)
 
 
-def _array(name: str, values: Any, n: int, form: str, fits: Callable[[Host], bool]) -> Host:
+def _array(name: str, values: Any, n: int, form: str, fits: Callable[[NDArray], bool]) -> NDArray:
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
@@ -40,10 +41,10 @@ def _array(name: str, values: Any, n: int, form: str, fits: Callable[[Host], boo
     return array
 
 
-def read_shapes(name: str, shapes: Any, n: int, points: int | None = None) -> Host:
+def read_shapes(name: str, shapes: Any, n: int, points: int | None = None) -> NDArray:
     """Return (n, points) complex numbers, NaN where either coordinate is."""
 
-    def fits(array: Host) -> bool:
+    def fits(array: NDArray) -> bool:
         return array.ndim == 3 and array.shape[1:] == (points or max(1, array.shape[1]), 2)
 
     array = _array(name, shapes, n, f"(n, {points or 'points'}, 2)", fits)
@@ -67,7 +68,7 @@ def read_boxes(boxes: Any, n: int, name: str = "boxes") -> Frames:
     return Frames.of_boxes(array)
 
 
-def warn_of_points_outside(shapes: Host, boxes: Host) -> None:
+def warn_of_points_outside(shapes: NDArray, boxes: NDArray) -> None:
     strays = [row for row, box in enumerate(boxes) if not lie_in_box(as_real(shapes[row]), box)]
     if strays:
         warn(
@@ -88,7 +89,7 @@ class PhotoReader:
     def __init__(self, images: Any, frames: Frames, first: int = 0, name: str = "images") -> None:
         self.images, self.frames, self.first = getattr(images, "iloc", images), frames, first
         self.name = name
-        self.digests: Host | None = None  # if set, it gets a checksum of each image
+        self.digests: NDArray | None = None  # if set, it gets a checksum of each image
         self.thread_safe = isinstance(images, list | tuple | np.ndarray | Photos)
 
     def part(self, start: int, stop: int) -> "PhotoReader":
@@ -98,7 +99,7 @@ class PhotoReader:
         part.digests = np.zeros(stop - start, np.uint32)
         return part
 
-    def read(self, index: int, reach: float) -> tuple[Host, complex]:
+    def read(self, index: int, reach: float) -> tuple[NDArray, complex]:
         number, centre, side = self.first + index, self.frames.centre.item(index), abs(self.frames.unit.item(index))
         given = self.images[number]
         name = str(self.images.paths[number]) if isinstance(self.images, Photos) else f"{self.name}[{number}]"
@@ -119,7 +120,7 @@ class PhotoReader:
         return image.reshape(*image.shape[:2], -1), complex(left, top)
 
 
-def _require_overlap(name: str, image: Host, centre: complex, side: float) -> None:
+def _require_overlap(name: str, image: NDArray, centre: complex, side: float) -> None:
     height, width = image.shape[:2]
     inside = -side / 2 < centre.real < width - 1 + side / 2 and -side / 2 < centre.imag < height - 1 + side / 2
     if not inside or side > LARGEST_BOX * max(height, width):
@@ -133,7 +134,7 @@ def leaves_to_preset(mirror: Any) -> bool:
     return mirror is None or (isinstance(mirror, str) and mirror == "auto")
 
 
-def read_mirror(mirror: Any, shapes: Host) -> Index | None:
+def read_mirror(mirror: Any, shapes: NDArray) -> Index | None:
     """Return the order of the points in a mirror, or None. "auto" takes iBUG's, if it fits the mean of `shapes`."""
     points = shapes.shape[1]
     if mirror is False:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Sigmoid
 from hdm.engine.weights import Weights
@@ -17,7 +18,7 @@ from hdm.training.ioda_presets import IodaPreset
 from hdm.training.loop import Record
 from hdm.training.mlp_task import LazyRows
 from hdm.training.run import Run
-from hdm_kernels.contract import Array, Host, Index, Keys
+from hdm_kernels.contract import Array, Index, Keys
 
 _CROP = Patches(0, 50, 1.25)
 _CANVAS = 176
@@ -30,7 +31,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
         run: Run,
         preset: IodaPreset,
         augmentation: Augmentation,
-        shapes: Host,
+        shapes: NDArray,
         mirror: Index | None,
     ) -> None:
         super().__init__(run, augmentation, shapes, mirror, _CANVAS, follows=False)
@@ -66,7 +67,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
         training = self._data_set(levels, np.r_[kept, unpaired_photos], true[kept], unpaired_shapes)
         return training, self._data_set(levels, np.flatnonzero(held), true[held], true[:0]) if held.any() else None
 
-    def _data_set(self, levels: list[Host], canvases: Index, true: Host, unpaired_shapes: Host) -> IodaData:
+    def _data_set(self, levels: list[NDArray], canvases: Index, true: NDArray, unpaired_shapes: NDArray) -> IodaData:
         """A sample's box depends on its key alone, so its crop and its shape agree."""
         mlp, mean = self.ioda.mlp, self.cascade.mean
         assert mlp.front
@@ -75,7 +76,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
             completed(np.r_[true, unpaired_shapes], mean),
         )
 
-        def boxes(chosen: Index, shapes: Host, keys: Keys | None) -> Starts:
+        def boxes(chosen: Index, shapes: NDArray, keys: Keys | None) -> Starts:
             if keys is None:
                 return self.placed(levels, chosen, shapes)
             draws = uniform(keys, 5)
@@ -85,7 +86,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
             views, _, shapes = boxes(canvases[samples], mean[None], keys)
             return self.cascade.scenes(views, shapes, self.stage.level)[0]
 
-        def moves(shapes: Host) -> LazyRows:
+        def moves(shapes: NDArray) -> LazyRows:
             def load(samples: Index, keys: Keys | None) -> Array:
                 move = (boxes(samples, shapes[samples], keys).true - mean) / self.stage.gain
                 return self.ops.asarray(move.view(np.float64))

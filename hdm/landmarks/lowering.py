@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Layer
 from hdm.landmarks.patches import AppendShape, Patches, Scenes
@@ -13,7 +14,7 @@ from hdm.models.description import Core
 from hdm.program.chain import Chain
 from hdm.program.landmark_operations import CutPatches
 from hdm.program.operations import Append, Buffer
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 
 class SceneBuffers(NamedTuple):
@@ -58,12 +59,12 @@ class SceneFeed:
         scene = SceneBuffers.of(canvas, data.features.shape[1], "float64")
         return list(scene), SceneChain(scene)
 
-    def inputs(self, data: Scenes, part: slice) -> tuple[Host, ...]:
+    def inputs(self, data: Scenes, part: slice) -> tuple[NDArray, ...]:
         anchors, axes = data.anchors[part].view(np.float64), data.axes[part].view(np.float64)
         return data.canvases.take(data.canvas[part], axis=0), anchors, axes, data.features[part]
 
 
-def predict_scenes(core: Core, ops: Ops, scenes: Scenes, prune: float) -> Host:
+def predict_scenes(core: Core, ops: Ops, scenes: Scenes, prune: float) -> NDArray:
     """Return what `core.predict` does; on the CPU, by a compiled program."""
     if ops.name != "cpu":
         return core.predict(ops, scenes, prune)

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hdm.errors import check_choice, check_real
 from hdm.landmarks.shapes import FACE_POINTS, Frames, as_complex, distances
-from hdm_kernels.contract import Host
 
 NORMALISERS = {
     "outer_corners": "the distance between the outer eye corners",
@@ -17,7 +16,7 @@ NORMALISERS = {
 _YAW_BANDS = {"0-30": 30, "30-60": 60, "60-90": np.inf}
 
 
-def _lengths(true: Host, normaliser: str) -> Host:
+def _lengths(true: NDArray, normaliser: str) -> NDArray:
     if normaliser == "box":
         return np.abs(Frames.around(true).unit[:, 0])
     if true.shape[1] != FACE_POINTS:
@@ -81,7 +80,7 @@ def landmark_scores(
     return scores if yaw is None else scores | {"nme_by_yaw": _by_yaw(errors, np.asarray(yaw, np.float64))}
 
 
-def _by_yaw(errors: Host, yaw: Host) -> dict[str, float]:
+def _by_yaw(errors: NDArray, yaw: NDArray) -> dict[str, float]:
     if yaw.shape != errors.shape:
         raise ValueError(f"yaw must have shape {errors.shape}; got {yaw.shape}")
     band = np.where(np.isnan(errors + yaw), -1, np.searchsorted(list(_YAW_BANDS.values()), np.abs(yaw)))

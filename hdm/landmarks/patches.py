@@ -5,23 +5,24 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Conv, Layer, MaxPool, Pointwise, Shape
 from hdm.engine.layers.chain import Chain
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work, without_parameters
 from hdm.errors import check_real, check_whole
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 @dataclass(frozen=True)
 class Scenes:
     """A batch of shapes on pictures: the `Source` of a cascade's stage. A place is the complex number x + iy."""
 
-    canvases: Host  # (pictures, side, side), bytes
+    canvases: NDArray  # (pictures, side, side), bytes
     canvas: Index  # (n,) which of them each shape lies on
-    anchors: Host  # (n, points + 1) the landmarks, and last the centre of the box
-    axes: Host  # (n, 2) one box side to the right and one down, as the shape is turned
-    features: Host  # (n, 2 * points) the shape itself
+    anchors: NDArray  # (n, points + 1) the landmarks, and last the centre of the box
+    axes: NDArray  # (n, 2) one box side to the right and one down, as the shape is turned
+    features: NDArray  # (n, 2 * points) the shape itself
 
     def __len__(self) -> int:
         return len(self.canvas)
@@ -54,7 +55,7 @@ class Patches(CompiledLayer):
     def _fixed_shapes(self, shape: Shape) -> dict[str, tuple[Shape, range]]:
         return {"anchors": ((max(1, self.count),), range(shape[0] // 2 + 1))}
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         points = shape[0] // 2
         if not self.count:
             return {"anchors": np.array([points])}
@@ -114,10 +115,10 @@ class _EachPatchStep(Step):
     def activations(self) -> int:
         return self.patches.activations + self.count * self.chain.activations
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, NDArray]:
         return self.patches.initialize(slots, rng) | self.chain.initialize(slots, rng)
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         self.chain.amplify(arrays)
 
     def pack(self, ops: Ops, arrays: Arrays) -> Any:

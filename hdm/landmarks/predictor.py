@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.landmarks import inputs
 from hdm.landmarks.cascade import DOUBTFUL, Cascade, Views
@@ -14,7 +15,7 @@ from hdm.landmarks.shapes import Frames, as_real, distances
 from hdm.models.base import FittedModel, Settings
 from hdm.models.description import Content, Provenance
 from hdm_data.files import AnyPath
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _CHUNK = 256  # shapes whose canvases are held at a time
 
@@ -25,7 +26,7 @@ class _Aligned(NamedTuple):
     ops: Ops
     frames: Frames
     views: Views
-    trail: list[Host]  # the shapes in their boxes: the mean, and then each stage's
+    trail: list[NDArray]  # the shapes in their boxes: the mean, and then each stage's
 
 
 @dataclass
@@ -38,7 +39,7 @@ class LandmarkPredictor(FittedModel):
         return len(self.cascade.mean)
 
     @property
-    def mean_shape(self) -> Host:
+    def mean_shape(self) -> NDArray:
         return as_real(self.cascade.mean).copy()
 
     @property
@@ -83,7 +84,7 @@ class LandmarkPredictor(FittedModel):
         points = as_real(np.concatenate(shapes))
         return (points, 1 / (1 + (np.concatenate(errors) / DOUBTFUL) ** 2)) if return_confidence else points
 
-    def predict_stages(self, images: Any, boxes: Any, initial: Any, settings: Settings) -> Host:
+    def predict_stages(self, images: Any, boxes: Any, initial: Any, settings: Settings) -> NDArray:
         parts = [part.frames.outward(np.array(part.trail)) for part in self._align(images, boxes, initial, settings)]
         return as_real(np.concatenate(parts, axis=1))
 

@@ -4,15 +4,14 @@ import math
 import tempfile
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from hdm_data import limits
-from hdm_kernels.contract import Host
 
 _PAGE = bytes(2**22)
 
 
-def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Host:
+def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     """Return an empty array. A large one lies in a temporary file, which the system caches as far as it has room."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= limits.LOADED.value // 2:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import check_real
 from hdm.estimators.warm_start import GENTLER, starting_point
@@ -21,7 +22,6 @@ from hdm.options.declaration import overridden, refuse
 from hdm.options.trees import Decoding, Pruning
 from hdm.training import ioda_presets
 from hdm.training.run import Run
-from hdm_kernels.contract import Host
 
 Options: TypeAlias = Mapping[str, Any]
 Trainer = TypeVar("Trainer", bound=ShapeTrainer)
@@ -48,7 +48,7 @@ def set_up_cascade(options: Options, given: Given, run: Run) -> tuple[CascadeTra
     if start:
         given = _in_order_of(start, given)
 
-    def plan(true: Host) -> CascadeTrainer:
+    def plan(true: NDArray) -> CascadeTrainer:
         preset = CASCADE_PRESETS[overridden(CascadeChoice(), options).preset]
         overridden(Pruning(), options)
         mirror = inputs.read_mirror(options["mirror"], true)
@@ -80,7 +80,7 @@ def _in_order_of(start: LandmarkPredictor, given: Given) -> Given:
 
 
 def set_up_ioda(options: Options, given: Given, run: Run) -> tuple[LandmarkIodaTrainer, ShapeData]:
-    def plan(true: Host) -> LandmarkIodaTrainer:
+    def plan(true: NDArray) -> LandmarkIodaTrainer:
         unpaired = given.unpaired_images is not None, given.unpaired_shapes is not None
         preset = ioda_presets.resolve(options, ioda_auto(len(true)), *unpaired)
         paper = options["preset"] == "paper"  # which neither turns nor mirrors; its boxes vary as those of the test do
@@ -93,7 +93,7 @@ def set_up_ioda(options: Options, given: Given, run: Run) -> tuple[LandmarkIodaT
     return _set_up(plan, ioda_presets.held_share(options), given, run)
 
 
-def _set_up(plan: Callable[[Host], Trainer], held_share: float, given: Given, run: Run) -> tuple[Trainer, ShapeData]:
+def _set_up(plan: Callable[[NDArray], Trainer], held_share: float, given: Given, run: Run) -> tuple[Trainer, ShapeData]:
     """Check the data, let `plan` check the options for the training shapes, and only then crop the photos."""
     n = inputs.count_images(given.images)
     points = inputs.read_shapes("shapes", given.shapes, n)
@@ -123,13 +123,13 @@ def _set_up(plan: Callable[[Host], Trainer], held_share: float, given: Given, ru
     return trainer, ShapeData(levels, true, held, unpaired_shapes)
 
 
-def _in_their_boxes(unpaired_shapes: Any, trainer: ShapeTrainer) -> Host:
+def _in_their_boxes(unpaired_shapes: Any, trainer: ShapeTrainer) -> NDArray:
     shapes = inputs.read_shapes("unpaired_shapes", unpaired_shapes, len(unpaired_shapes), trainer.points)
     with np.errstate(all="ignore"):
         return inputs.require_area("unpaired_shapes", trainer.cascade.frames_for(shapes, turned=False)).inward(shapes)
 
 
-def hold_out(groups: Any, n: int, fraction: float, seed: int) -> Host:
+def hold_out(groups: Any, n: int, fraction: float, seed: int) -> NDArray:
     """Return whether each shape is for validation. The shapes of a group stay together."""
     check_real("validation_fraction", fraction, 0, 1)
     if np.shape(groups) != (n,):
@@ -141,7 +141,7 @@ def hold_out(groups: Any, n: int, fraction: float, seed: int) -> Host:
     return np.random.default_rng(seed).permutation(len(names))[group] < count
 
 
-def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) -> tuple[list[Host], Host]:
+def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) -> tuple[list[NDArray], NDArray]:
     """Return each level's canvases, and a checksum of each photo. Each MPI process reads a share of the photos."""
     canvas, communicator = trainer.cascade.canvas, run.communicator
     total = sum(len(reader.frames.unit) for reader in readers)

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.jit import kernel
 
 FACE_POINTS = 68
@@ -18,22 +19,22 @@ FACE_MIRROR: Index = np.concatenate([np.linspace(a, b, abs(a - b) + 1, dtype=np.
 """The point that each of iBUG's 68 becomes in a mirror."""
 
 
-def as_complex(points: Host) -> Host:
+def as_complex(points: NDArray) -> NDArray:
     return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
 
 
-def as_real(points: Host) -> Host:
+def as_real(points: NDArray) -> NDArray:
     return np.ascontiguousarray(points)[..., None].view(np.float64)
 
 
 class Frames(NamedTuple):
     """Squares that may be turned. In a frame's own coordinates its centre is 0 and its side is 1."""
 
-    centre: Host  # (n, 1)
-    unit: Host  # (n, 1) the top edge, from left to right
+    centre: NDArray  # (n, 1)
+    unit: NDArray  # (n, 1) the top edge, from left to right
 
     @classmethod
-    def of_boxes(cls, boxes: Host) -> "Frames":
+    def of_boxes(cls, boxes: NDArray) -> "Frames":
         """Return the square with the centre and area of each (left, top, right, bottom)."""
         corners = np.ascontiguousarray(boxes, np.float64).view(np.complex128)
         low, high = corners[:, :1], corners[:, 1:]
@@ -41,25 +42,25 @@ class Frames(NamedTuple):
         return cls((low + high) / 2, np.sqrt(diagonal.real * diagonal.imag) + 0j)
 
     @classmethod
-    def around(cls, shapes: Host) -> "Frames":
+    def around(cls, shapes: NDArray) -> "Frames":
         """Return the square with the centre and area of each shape's tight box."""
         points = as_real(shapes)
         return cls.of_boxes(np.hstack([np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)]))
 
-    def boxes(self) -> Host:
+    def boxes(self) -> NDArray:
         half = np.abs(self.unit) * (0.5 + 0.5j)
         return as_real(np.hstack([self.centre - half, self.centre + half])).reshape(-1, 4)
 
     def select(self, chosen: Index | slice) -> "Frames":
         return Frames(self.centre[chosen], self.unit[chosen])
 
-    def inward(self, points: Host) -> Host:
+    def inward(self, points: NDArray) -> NDArray:
         return (points - self.centre) / self.unit
 
-    def outward(self, points: Host) -> Host:
+    def outward(self, points: NDArray) -> NDArray:
         return self.centre + points * self.unit
 
-    def jittered(self, jitter: float, rotation: float, draws: np.random.Generator | Host) -> "Frames":
+    def jittered(self, jitter: float, rotation: float, draws: np.random.Generator | NDArray) -> "Frames":
         """Move and scale each by up to `jitter` of its side, and turn it by up to `rotation` degrees.
 
         `draws` are (4, n, 1) numbers from 0 to 1, or a generator of them.
@@ -70,12 +71,12 @@ class Frames(NamedTuple):
         return Frames(self.outward(jitter * (right + 1j * down)), unit)
 
 
-def centred(shapes: Host) -> Host:
+def centred(shapes: NDArray) -> NDArray:
     return shapes - shapes.sum(axis=-1, keepdims=True) / shapes.shape[-1]
 
 
 @kernel
-def pose(shapes: Host, model: Host) -> tuple[Host, Host]:
+def pose(shapes: NDArray, model: NDArray) -> tuple[NDArray, NDArray]:
     """Return the turn and scale (n, 1) that take the centred `model` to each shape, and the shapes without their pose.
 
     The scale is the ratio of the sizes, since a least-squares fit would shrink on a shape that is unlike the model.
@@ -99,7 +100,7 @@ def pose(shapes: Host, model: Host) -> tuple[Host, Host]:
     return units, plain
 
 
-def completed(shapes: Host, model: Host) -> Host:
+def completed(shapes: NDArray, model: NDArray) -> NDArray:
     """Fill in each missing point from `model`, moved, turned and scaled to fit the known ones."""
     known = ~np.isnan(shapes)
     if known.all():
@@ -111,7 +112,7 @@ def completed(shapes: Host, model: Host) -> Host:
     return np.where(known, shapes, points.sum(axis=1, keepdims=True) / count + fit * model)
 
 
-def implied_frames(shapes: Host) -> Frames:
+def implied_frames(shapes: NDArray) -> Frames:
     """Return the square around each shape, as it would be with all its points."""
     frames = Frames.around(shapes)
     if not np.isnan(shapes).any() or not (sized := np.abs(frames.unit[:, 0]) > 0).any():
@@ -120,11 +121,11 @@ def implied_frames(shapes: Host) -> Frames:
     return Frames.around(completed(shapes, as_complex(np.ma.median(inside, axis=0).filled(0))))
 
 
-def mirrored(shapes: Host, order: Index) -> Host:
+def mirrored(shapes: NDArray, order: Index) -> NDArray:
     return -shapes[..., order].conj()
 
 
-def distances(shapes: Host, true: Host) -> Host:
+def distances(shapes: NDArray, true: NDArray) -> NDArray:
     """Return each shape's mean distance from the true points that are known."""
     gaps = np.abs(shapes - true)
     known = ~np.isnan(true)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.losses import Loss, SquaredError
 from hdm.engine.network import Network
@@ -21,7 +22,7 @@ from hdm.training.loop import Record, Report, train
 from hdm.training.run import Run
 from hdm.training.tree_task import Batch, TreeTask
 from hdm.tree.plan import Plan
-from hdm_kernels.contract import Host, Index, Keys, Ops
+from hdm_kernels.contract import Index, Keys, Ops
 from hdm_kernels.keys import derive
 
 _MARGIN = 0.15  # box sides of canvas beyond the points of nearly every shape
@@ -33,8 +34,8 @@ class Starts(NamedTuple):
     """Boxes, with the true shape and the current shape in each."""
 
     views: Views
-    true: Host
-    shapes: Host
+    true: NDArray
+    shapes: NDArray
 
     def select(self, chosen: Index | slice) -> "Starts":
         return Starts(self.views.select(chosen), self.true[chosen], self.shapes[chosen])
@@ -49,13 +50,13 @@ class Starts(NamedTuple):
 class ShapeData(NamedTuple):
     """What a trainer gets: canvases, of which the first have the true shapes, and further shapes that have no photo."""
 
-    levels: list[Host]
-    true: Host
-    held: Host  # whether each of `true` is for validation
-    unpaired_shapes: Host
+    levels: list[NDArray]
+    true: NDArray
+    held: NDArray  # whether each of `true` is for validation
+    unpaired_shapes: NDArray
 
 
-def uniform(keys: Keys, count: int) -> Host:
+def uniform(keys: Keys, count: int) -> NDArray:
     """Return (count, n, 1) numbers from 0 to 1, which depend on each sample's key alone."""
     return (derive(keys, np.arange(count)[:, None]) >> np.uint64(11))[..., None] / 2**53
 
@@ -66,7 +67,7 @@ class SceneTask(TreeTask):
         super().__init__(stage.model, trainer.ops, trainer.run.communicator, loss, recipe, len(starts.true))
         self.cascade, self.stage, self.starts = trainer.cascade, stage, starts
 
-    def others_error(self, shapes: Host, choice: Host) -> Host:
+    def others_error(self, shapes: NDArray, choice: NDArray) -> NDArray:
         others = (choice[:, 0] * self.n_samples).astype(np.int64)
         error = shapes[others] - self.starts.true[others]
         return np.where(np.isnan(error), 0, error)
@@ -101,7 +102,7 @@ class ShapeTrainer:
         self,
         run: Run,
         augmentation: Augmentation,
-        shapes: Host,
+        shapes: NDArray,
         mirror: Index | None,
         side: int,
         follows: bool,
@@ -137,7 +138,12 @@ class ShapeTrainer:
         return level
 
     def placed(
-        self, levels: list[Host], canvases: Index, shapes: Host, draws: Host | None = None, flipped: Host | None = None
+        self,
+        levels: list[NDArray],
+        canvases: Index,
+        shapes: NDArray,
+        draws: NDArray | None = None,
+        flipped: NDArray | None = None,
     ) -> Starts:
         """Put a box on each canvas: as given, or jittered by `draws` and mirrored where `flipped`."""
         frames = Frames(*(np.full((len(canvases), 1), value, complex) for value in (0, 1)))

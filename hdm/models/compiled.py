@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.backends import check_n_jobs
 from hdm.engine.layers.conv import ConvStep
@@ -23,7 +24,6 @@ from hdm.program.chain import Chain
 from hdm.program.compiled import CompiledProgram
 from hdm.program.operations import Buffer, LoweringError, Operation, Program
 from hdm_kernels import choose
-from hdm_kernels.contract import Host
 
 _A_TASK = 2**26  # multiplications on the longest path: some milliseconds, after which Ctrl-C is heard
 _READ_AT_ONCE = 2**22  # values
@@ -40,7 +40,7 @@ class Feed(Protocol):
     def start(self, core: Core, data: Any) -> tuple[list[Buffer], Chain]:
         """Return the program's inputs, and a chain that ends at the core's input."""
 
-    def inputs(self, data: Any, part: slice) -> tuple[Host, ...]:
+    def inputs(self, data: Any, part: slice) -> tuple[NDArray, ...]:
         """Return the arrays that the program takes, for some of the samples."""
 
 
@@ -64,7 +64,7 @@ class ArrayFeed:
         chain.operations.append(first)
         return [first.x], chain
 
-    def inputs(self, data: Samples, part: slice) -> tuple[Host, ...]:
+    def inputs(self, data: Samples, part: slice) -> tuple[NDArray, ...]:
         source = data.values
         values = source.read(np.arange(part.start, part.stop)) if isinstance(source, Stream) else source[part]
         return (values.astype(np.float64, copy=False) if isinstance(data.scaling, Embedding) else values,)
@@ -90,7 +90,7 @@ class _Compiled:
 _programs: WeakKeyDictionary[Core, dict[Hashable, _Compiled]] = WeakKeyDictionary()
 
 
-def predict(core: Core, feed: Feed, data: Source, settings: Settings) -> Host:
+def predict(core: Core, feed: Feed, data: Source, settings: Settings) -> NDArray:
     """Return what `core.predict` does. Refuse a sample whose prediction is not finite."""
     n, prune = len(data), settings.checked_prune()
     compiled = _compiled(core, feed, data) if _suits_a_program(core, n, settings) else None
@@ -112,7 +112,7 @@ def predict(core: Core, feed: Feed, data: Source, settings: Settings) -> Host:
     return unless_overflowed(rows)
 
 
-def _walk(core: Core, data: Source, settings: Settings, prune: float) -> Host:
+def _walk(core: Core, data: Source, settings: Settings, prune: float) -> NDArray:
     with np.errstate(all="ignore"):
         return core.predict(settings.ops(len(data) * core.most_multiplications(prune)), data, prune)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm import __version__
 from hdm.engine.layers import Shape
@@ -13,12 +14,11 @@ from hdm.models.mlp import MLP
 from hdm.models.tree_model import TreeModel
 from hdm.store.descriptions import decode, encode
 from hdm.tree.plan import Plan
-from hdm_kernels.contract import Host
 
 Core: TypeAlias = TreeModel | MLP
 """The part of a model that has weights."""
 
-Content: TypeAlias = tuple[dict[str, Any], dict[str, Host]]
+Content: TypeAlias = tuple[dict[str, Any], dict[str, NDArray]]
 """A description in JSON's values, and arrays by name."""
 
 
@@ -50,11 +50,11 @@ class Provenance:
         return cls(description["kind"], options, recipe, history)
 
 
-def prefixed(prefix: str, arrays: dict[str, Host]) -> dict[str, Host]:
+def prefixed(prefix: str, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def under(prefix: str, arrays: dict[str, Host]) -> dict[str, Host]:
+def under(prefix: str, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
     """Return the arrays whose names have this prefix, without it."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
@@ -96,7 +96,7 @@ def restore_core(
     return core
 
 
-def _restore_decoder(description: dict[str, Any], arrays: dict[str, Host], n_outputs: int) -> MLP:
+def _restore_decoder(description: dict[str, Any], arrays: dict[str, NDArray], n_outputs: int) -> MLP:
     code = check_whole("the decoder's code", description["code"], 1)
     decoder = restore_core((description, under("decoder.", arrays)), (code,), n_outputs)
     if not isinstance(decoder, MLP):

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from math import ceil
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Shape
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _PATCHES = 8  # along each side of an image
 _AT_ONCE = 2**23  # values
@@ -23,8 +24,8 @@ def patches(shape: Shape) -> Index:
 
 
 def contributions(
-    predict: Callable[[Host], Host], rows: Host, typical: Host, groups: Index, n_groups: int, n_orders: int
-) -> Host:
+    predict: Callable[[NDArray], NDArray], rows: NDArray, typical: NDArray, groups: Index, n_groups: int, n_orders: int
+) -> NDArray:
     """Return (n, groups, outputs). `groups` has the group of each value in a row; a group comes in as a whole.
 
     Each order is also taken backwards, which makes the parts exact where inputs act alone or in pairs.
@@ -34,7 +35,7 @@ def contributions(
     turns += [n_groups - 1 - turn for turn in turns]
     steps, size = np.arange(n_groups + 1)[:, None], max(1, _AT_ONCE // ((n_groups + 1) * len(groups)))
 
-    def parts(block: Host, turn: Index) -> Host:
+    def parts(block: NDArray, turn: Index) -> NDArray:
         stages = np.where(turn[groups] < steps, block[:, None], typical)
         predictions = predict(stages.reshape(-1, len(groups))).reshape(len(block), n_groups + 1, -1)
         return np.diff(predictions, axis=1)[:, turn]
@@ -43,7 +44,7 @@ def contributions(
     return np.concatenate([np.mean([parts(block, turn) for turn in turns], axis=0) for block in blocks])
 
 
-def spread_over_pixels(parts: Host, images: Host, typical: Host, shape: Shape) -> Host:
+def spread_over_pixels(parts: NDArray, images: NDArray, typical: NDArray, shape: Shape) -> NDArray:
     """Share each patch's part among its pixels, by how far each is from typical. Return (n, height, width, outputs)."""
     patch = patches((*shape[:2], 1))
     distances = np.abs(images - typical).reshape(len(images), len(patch), -1).sum(axis=2) + 1e-30

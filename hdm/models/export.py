@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.embedding import Embedding
 from hdm.inputs.stream import in_memory
@@ -18,7 +19,6 @@ from hdm.program.int8 import quantized
 from hdm.program.operations import Buffer, Column, Operation, Program
 from hdm_data import TableEncoding
 from hdm_data.files import AnyPath
-from hdm_kernels.contract import Host
 
 if TYPE_CHECKING:
     from hdm.models.predictor import Predictor
@@ -59,7 +59,7 @@ def lower(predictor: Predictor, prune: float = ONE_PATH) -> Program:
     return Program([first.x], chain.operations, "values", columns=columns)
 
 
-def program_inputs(predictor: Predictor, X: Any, name: str) -> Host:
+def program_inputs(predictor: Predictor, X: Any, name: str) -> NDArray:
     """Return what `predict` takes as what the program takes, with a category as its position."""
     values = predictor.format.read(X, predictor.provenance.kind, name)
     rows = in_memory(values).reshape(len(values), -1)
@@ -77,13 +77,13 @@ def _columns(predictor: Predictor) -> list[Column]:
     return [Column(name) for name in predictor.format.names or ()]
 
 
-def _sources(encoding: TableEncoding) -> tuple[Host, Host]:
+def _sources(encoding: TableEncoding) -> tuple[NDArray, NDArray]:
     """Return the column of each number that a table becomes, and its category or -1."""
     columns, categories = np.array(encoding.sources, np.int32).T
     return columns, categories
 
 
-def _decoded(encoding: TableEncoding, encoded: Host) -> Host:
+def _decoded(encoding: TableEncoding, encoded: NDArray) -> NDArray:
     rows = np.full((len(encoded), len(encoding.columns)), np.nan)
     for values, column, category in zip(encoded.T, *_sources(encoding), strict=True):
         if category < 0:

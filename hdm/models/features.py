@@ -1,6 +1,7 @@
 """A model's features: what its networks have made of a sample before any node or last layer decides on it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.layers.step import Work
@@ -10,16 +11,16 @@ from hdm.inputs.samples import Source
 from hdm.models.mlp import MLP
 from hdm.models.tree_model import TreeModel
 from hdm.tree.gates import Exits
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 
-def features(core: TreeModel | MLP, ops: Ops, data: Source) -> Host:
+def features(core: TreeModel | MLP, ops: Ops, data: Source) -> NDArray:
     """Return (n, features). Where the trees of a forest have features of their own, those stand side by side."""
     networks = core.networks[:-1] if isinstance(core, MLP) else _trunk(core)
     parameters = Weights(networks, core.weights.arrays()).on(ops)
     samples, n_trees = np.arange(len(data)), max([1, *(network.slots for network in networks)])
 
-    def run(part: slice) -> Host:
+    def run(part: slice) -> NDArray:
         x = batch = data.load(ops, samples[part])
         n, width = len(batch), 1  # how many rows of x a sample has
         for network in networks:

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-
-from hdm_kernels.contract import Host
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
 class Frontier:
     """The best settings of the thresholds on held-out samples, from the cheapest to the most accurate."""
 
-    thresholds: Host  # (settings, exits)
-    costs: Host  # mean multiplications, raised by their uncertainty so that new samples stay below them
+    thresholds: NDArray  # (settings, exits)
+    costs: NDArray  # mean multiplications, raised by their uncertainty so that new samples stay below them
     default: int  # the setting to use without a budget
 
     def within(self, budget: float | None) -> tuple[float, ...]:
@@ -29,11 +28,11 @@ class Frontier:
         """Return budgets that span all the settings, in equal ratios."""
         return np.geomspace(self.costs[0], self.costs[-1], count).tolist()
 
-    def to_array(self) -> Host:
+    def to_array(self) -> NDArray:
         return np.column_stack([np.arange(len(self.costs)) == self.default, self.costs, self.thresholds])
 
     @classmethod
-    def from_array(cls, array: Host, n_exits: int) -> Self:
+    def from_array(cls, array: NDArray, n_exits: int) -> Self:
         if array.shape[1:] != (2 + n_exits,) or not len(array):
             raise ValueError("its frontier does not fit its exits")
         return cls(array[:, 2:].astype(np.float64), array[:, 1].astype(np.float64), int(array[:, 0].argmax()))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.network import Network
 from hdm.inputs.embedding import Embedding
@@ -15,7 +16,7 @@ from hdm.program import operations as ops
 from hdm.program.chain import Chain
 from hdm.program.operations import Buffer, LoweringError, Stage
 from hdm.tree.gates import Exits
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 
 def takes_one_path(core: Core, prune: float) -> bool:
@@ -100,11 +101,11 @@ class _TreeLowering:
                 dividing = nodes[divides]
                 yield self._stage(f"The dividing nodes of level {depth}", dividing, chain, *self._routing(dividing))
 
-    def _stage(self, name: str, nodes: Index, chain: Chain, *routing: Host) -> Stage:
+    def _stage(self, name: str, nodes: Index, chain: Chain, *routing: NDArray) -> Stage:
         numbers = range(self.number[nodes[0]], self.number[nodes[-1]] + 1)
         return Stage(name, numbers, chain.operations, chain.result, *routing)
 
-    def _routing(self, nodes: Index) -> tuple[Host, Host]:
+    def _routing(self, nodes: Index) -> tuple[NDArray, NDArray]:
         arity = self.tree.arity[nodes].astype(np.int32)
         branches = np.minimum(np.arange(arity.max()), arity[:, None] - 1)
         return arity, self.number[self.tree.first_child[nodes, None] + branches]

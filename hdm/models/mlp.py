@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.layers import Layer, Shape
@@ -12,7 +13,7 @@ from hdm.engine.network import Network
 from hdm.engine.weights import Parameters, Weights
 from hdm.inputs.samples import Samples, Source
 from hdm.inputs.scaling import Scaling
-from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.contract import Array, Ops
 
 
 def stack(
@@ -67,16 +68,16 @@ class MLP:
     def multiplications(self, ops: Ops, data: Source, prune: float = 0.0) -> float:
         return float(self.n_multiplications)
 
-    def predict(self, ops: Ops, data: Source, prune: float = 0.0) -> Host:
+    def predict(self, ops: Ops, data: Source, prune: float = 0.0) -> NDArray:
         parameters = self.weights.on(ops)
         samples = np.arange(len(data))
 
-        def run(part: slice) -> Host:
+        def run(part: slice) -> NDArray:
             return ops.to_host(through(self.networks, parameters, data.load(ops, samples[part]))[0])
 
         activations = prod(self.shape) + sum(network.activations for network in self.networks)
         return np.concatenate(ops.map(run, micro_batches(len(data), self.n_multiplications, activations, ops.budget)))
 
-    def predict_rows(self, ops: Ops, rows: Host) -> Host:
+    def predict_rows(self, ops: Ops, rows: NDArray) -> NDArray:
         """Predict from a matrix that needs no scaling."""
         return self.predict(ops, Samples(rows[:, None, None], Scaling.identity(rows.shape[1])))

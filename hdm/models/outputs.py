@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
 from hdm.engine.layers import Shape
@@ -12,24 +13,23 @@ from hdm.errors import check_whole
 from hdm.inputs.scaling import Scaling
 from hdm.models.description import Content
 from hdm.store.descriptions import describe_classes
-from hdm_kernels.contract import Host
 
 
 @dataclass
 class Classes:
     """One of `classes`. The row has a probability for each or, with `from_logits`, a logit of "this or not"."""
 
-    classes: Host
+    classes: NDArray
     from_logits: bool = False
 
     @property
     def size(self) -> int:
         return len(self.classes)
 
-    def probabilities(self, rows: Host) -> Host:
+    def probabilities(self, rows: NDArray) -> NDArray:
         return softmax(log_expit(rows), axis=1) if self.from_logits else rows
 
-    def predictions(self, rows: Host) -> Host:
+    def predictions(self, rows: NDArray) -> NDArray:
         return self.classes[self.probabilities(rows).argmax(axis=1)]
 
     def describe(self) -> Content:
@@ -48,7 +48,7 @@ class Values:
     def size(self) -> int:
         return prod(self.shape)
 
-    def predictions(self, rows: Host) -> Host:
+    def predictions(self, rows: NDArray) -> NDArray:
         return self.scaling.undo(rows).reshape(len(rows), *self.shape)
 
     def describe(self) -> Content:
@@ -66,14 +66,14 @@ class Binary:
         return prod(self.shape)
 
     @property
-    def classes(self) -> Host:
+    def classes(self) -> NDArray:
         """The number of each output, as scikit-learn gives it for many labels."""
         return np.arange(self.size, dtype=np.int64)
 
-    def probabilities(self, rows: Host) -> Host:
+    def probabilities(self, rows: NDArray) -> NDArray:
         return expit(rows).reshape(len(rows), *self.shape)
 
-    def predictions(self, rows: Host) -> Host:
+    def predictions(self, rows: NDArray) -> NDArray:
         return (self.probabilities(rows) > 0.5).astype(np.int64)
 
     def describe(self) -> Content:

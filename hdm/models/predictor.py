@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import check_choice, check_real
 from hdm.inputs.digest import Digest
@@ -27,7 +28,7 @@ from hdm.tree.gates import Exits
 from hdm_data import TableEncoding, TableOptions
 from hdm_data.dataset import RESIZES
 from hdm_data.files import AnyPath
-from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.contract import Index, Ops
 
 _ORDERS, _ORDERS_FOR_IMAGES = 16, 4
 _MOST_RANKED = 2048  # inputs, of which `fit` finds the importances
@@ -37,7 +38,7 @@ _MOST_RANKING, _RANKING_STEPS = 256, 2**13  # the rows that those come from, and
 class Routing(NamedTuple):
     """How a tree routed its training samples."""
 
-    leaf_use: Host  # the share of them that ends at each leaf
+    leaf_use: NDArray  # the share of them that ends at each leaf
     score_histograms: dict[int, Index]  # of the routers' scores, after some of the steps
 
 
@@ -46,7 +47,7 @@ class Report(NamedTuple):
 
     held_out: dict[str, Any] | None = None  # the score on samples that were not trained on
     notes: tuple[str, ...] = ()  # on the choices that "auto" made
-    importances: Host | None = None  # of a table's columns
+    importances: NDArray | None = None  # of a table's columns
     n_samples: int = 0  # in its largest fit; 0 if that is not known
 
 
@@ -90,14 +91,14 @@ class Predictor(FittedModel):
         prune = settings.checked_prune()
         return settings.ops(len(samples) * self.core.most_multiplications(prune)), samples, prune
 
-    def _rows(self, X: Any, settings: Settings | None) -> Host:
+    def _rows(self, X: Any, settings: Settings | None) -> NDArray:
         samples = Samples(self.format.read(X, self.provenance.kind), self.scaling)
         return compiled.predict(self.core, compiled.ArrayFeed(), samples, settings or self.settings)
 
-    def predict(self, X: Any, settings: Settings | None = None) -> Host:
+    def predict(self, X: Any, settings: Settings | None = None) -> NDArray:
         return self.output.predictions(self._rows(X, settings))
 
-    def predict_proba(self, X: Any, settings: Settings | None = None) -> Host:
+    def predict_proba(self, X: Any, settings: Settings | None = None) -> NDArray:
         if isinstance(self.output, Values):
             raise ValueError("this model gives values, which have no probabilities")
         return self.output.probabilities(self._rows(X, settings))
@@ -105,11 +106,11 @@ class Predictor(FittedModel):
     def multiplications(self, X: Any, settings: Settings | None = None) -> float:
         return self.core.multiplications(*self.query(X, settings))
 
-    def features(self, X: Any, settings: Settings | None = None) -> Host:
+    def features(self, X: Any, settings: Settings | None = None) -> NDArray:
         ops, samples, _ = self.query(X, settings)
         return features(self.core, ops, samples)
 
-    def explain(self, X: Any, settings: Settings | None = None) -> Host:
+    def explain(self, X: Any, settings: Settings | None = None) -> NDArray:
         """Return each column's or pixel's part in each prediction, as the estimator's `explain` describes."""
         ops, samples, prune = self.query(X, settings)
         rows = in_memory(samples.values).reshape(len(samples), -1)
@@ -119,12 +120,12 @@ class Predictor(FittedModel):
             parts = explanation.spread_over_pixels(parts, rows, self._typical, self.format.shape)
         return parts.reshape(*parts.shape[:-1], *self._answer_shape)
 
-    def baseline(self, settings: Settings | None = None) -> Host:
+    def baseline(self, settings: Settings | None = None) -> NDArray:
         """Return the answer for the typical sample, from which `explain` starts."""
         settings = settings or self.settings
         return self._answers(settings.ops(0), self._typical[None], settings.checked_prune()).reshape(self._answer_shape)
 
-    def importances(self, ops: Ops, values: Host | Stream) -> Host | None:
+    def importances(self, ops: Ops, values: NDArray | Stream) -> NDArray | None:
         """Return each column's share of the squared parts in the predictions for some rows, unless that takes long."""
         if len(self.format.shape) == 3 or self.format.shape[0] > _MOST_RANKED:
             return None
@@ -137,7 +138,7 @@ class Predictor(FittedModel):
         return squares / (squares.sum() or 1)
 
     @property
-    def _typical(self) -> Host:
+    def _typical(self) -> NDArray:
         if isinstance(self.scaling, Embedding):
             return self.scaling.typical
         return np.broadcast_to(self.scaling.offset, self.format.shape).ravel()
@@ -146,7 +147,7 @@ class Predictor(FittedModel):
     def _answer_shape(self) -> tuple[int, ...]:
         return (self.output.size,) if isinstance(self.output, Classes) else self.output.shape
 
-    def _answers(self, ops: Ops, rows: Host, prune: float) -> Host:
+    def _answers(self, ops: Ops, rows: NDArray, prune: float) -> NDArray:
         """Return the probabilities or the values for flat, unscaled rows."""
         samples = Samples(rows.reshape(len(rows), *(1, 1, *self.format.shape)[-3:]), self.scaling)
         outputs = self.core.predict(ops, samples, prune)
@@ -154,7 +155,7 @@ class Predictor(FittedModel):
             self.output.predictions(outputs) if isinstance(self.output, Values) else self.output.probabilities(outputs)
         )
 
-    def _contributions(self, ops: Ops, rows: Host, prune: float, n_orders: int) -> Host:
+    def _contributions(self, ops: Ops, rows: NDArray, prune: float, n_orders: int) -> NDArray:
         format = self.format
         groups = explanation.patches(format.shape) if len(format.shape) == 3 else format.input_columns
         n_groups = groups.max() + 1 if len(format.shape) == 3 else format.n_features
@@ -216,7 +217,7 @@ class Predictor(FittedModel):
         return cls(provenance, format, scaling, core, output, routing, name, frontier, digest, report)
 
 
-def _restore_scaling(arrays: dict[str, Host], format: InputFormat) -> Scaling | Embedding:
+def _restore_scaling(arrays: dict[str, NDArray], format: InputFormat) -> Scaling | Embedding:
     if format.embedded:
         (n_columns,) = format.shape
         return Embedding.from_arrays(under("embedding.", arrays), n_columns)
@@ -225,7 +226,7 @@ def _restore_scaling(arrays: dict[str, Host], format: InputFormat) -> Scaling | 
     return Scaling(*arrays["inputs"].astype(np.float64))
 
 
-def _restore_frontier(arrays: dict[str, Host], core: Core) -> Frontier | None:
+def _restore_frontier(arrays: dict[str, NDArray], core: Core) -> Frontier | None:
     if "frontier" not in arrays:
         return None
     if not (isinstance(core, TreeModel) and isinstance(core.plan.architecture.gates, Exits)):
@@ -257,7 +258,7 @@ def _restore_format(description: dict[str, Any], embedded: bool) -> InputFormat:
     return InputFormat(shape, names, encoding, embedded=embedded, spelling=spelling.spelling)
 
 
-def _restore_range(arrays: dict[str, Host], scaling: Scaling | Embedding, format: InputFormat) -> TrainingRange:
+def _restore_range(arrays: dict[str, NDArray], scaling: Scaling | Embedding, format: InputFormat) -> TrainingRange:
     if "input_range" not in arrays and isinstance(scaling, Scaling):
         return TrainingRange.assumed(scaling, is_image=len(format.shape) == 3)
     low, high, deviation = arrays["input_range"].reshape(3, format.shape[-1]).astype(np.float64)

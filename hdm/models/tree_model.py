@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from hdm.engine.batches import micro_batches
@@ -18,7 +19,7 @@ from hdm.tree.gates import Exits
 from hdm.tree.leaves import Reached, leaf_predictions
 from hdm.tree.plan import Cost, Plan
 from hdm.tree.walk import Pairs, Walk
-from hdm_kernels.contract import Host, Index, Ops
+from hdm_kernels.contract import Index, Ops
 
 Result = TypeVar("Result")
 
@@ -29,7 +30,7 @@ class TreeModel:
     """In every method, a child whose score is below `prune` is left out."""
 
     def __init__(
-        self, plan: Plan, probabilities: bool, arrays: Arrays, table: Host | None, decoder: MLP | None = None
+        self, plan: Plan, probabilities: bool, arrays: Arrays, table: NDArray | None, decoder: MLP | None = None
     ) -> None:
         self.plan = plan
         self.probabilities = probabilities  # whether the leaves give class probabilities, or values
@@ -104,16 +105,16 @@ class TreeModel:
 
         return ops.map(run, micro_batches(len(data), cost.operations, cost.activations, ops.budget))
 
-    def predict(self, ops: Ops, data: Source, prune: float) -> Host:
+    def predict(self, ops: Ops, data: Source, prune: float) -> NDArray:
         """Return (n, outputs): the leaves' predictions, weighted by their paths and averaged over the trees."""
         blend = self.blend(ops, data, prune)
         return self.decoder.predict_rows(ops, blend) if self.decoder else blend
 
-    def blend(self, ops: Ops, data: Source, prune: float) -> Host:
+    def blend(self, ops: Ops, data: Source, prune: float) -> NDArray:
         """Return what `predict` does, before any decoder."""
         return np.concatenate(self.map_walks(ops, data, prune, lambda walk: self.blend_of(self.reached(walk))))
 
-    def of_one_tree(self, ops: Ops, data: Source, tree: int) -> Host:
+    def of_one_tree(self, ops: Ops, data: Source, tree: int) -> NDArray:
         """Return (n, outputs): the prediction of one tree of a forest, by one path."""
         n_trees = self.plan.tree.n_trees
 
@@ -123,7 +124,7 @@ class TreeModel:
         blends = self.map_walks(ops, data, ONE_PATH, lambda walk: self.reached(walk).blend()[tree::n_trees], keep)
         return np.concatenate(blends)
 
-    def blend_of(self, reached: Reached) -> Host:
+    def blend_of(self, reached: Reached) -> NDArray:
         return reached.blend().reshape(-1, self.plan.tree.n_trees, self.plan.n_outputs).mean(axis=1)
 
     def multiplications(self, ops: Ops, data: Source, prune: float) -> float:

@@ -9,10 +9,10 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from hdm.inputs.stream import in_memory
-from hdm_kernels.contract import Host
 
 Arguments = ParamSpec("Arguments")
 Drawn = TypeVar("Drawn")
@@ -62,13 +62,13 @@ def column_names(model: Any) -> list[str]:
     return list(getattr(model, "feature_names_in_", [f"column {k}" for k in range(model.n_features_in_)]))
 
 
-def images_of(model: Any, X: Any) -> Host | None:
+def images_of(model: Any, X: Any) -> NDArray | None:
     """Return the samples as the model sees them, unless they are a table."""
     predictor = model.predictor_
     return in_memory(predictor.query(X)[1].values) if len(predictor.format.shape) == 3 else None
 
 
-def show_image(ax: Axes, image: Host, among: Host) -> Axes:
+def show_image(ax: Axes, image: NDArray, among: NDArray) -> Axes:
     low, high = float(among.min()), float(among.max())
     shades = (image - low) / (high - low or 1)
     ax.imshow(shades if shades.shape[2] == 3 else shades.mean(axis=2), cmap="gray", vmin=0, vmax=1)

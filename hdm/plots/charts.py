@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from hdm.models.base import Settings
 from hdm.options.trees import ONE_PATH
 from hdm.plots.canvas import cost_axis, plain_log, score_axis, styled, with_axes
-from hdm_kernels.contract import Host
 
 _THRESHOLDS = (0.0, 1e-4, 1e-3, 0.01, 0.05, 0.2, ONE_PATH)
 
@@ -59,7 +59,7 @@ def phases(records: list[dict[str, Any]]) -> Figure:
 
 
 @styled
-def scores(model: Any, samples: Host | None = None) -> Figure:
+def scores(model: Any, samples: NDArray | None = None) -> Figure:
     """Histograms of the routers' scores: during training and, with samples, before and after pruning."""
     if not model.architecture_.tree.depth:
         raise ValueError("this model has depth 0, so it has no scores to draw")

@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from hdm.inputs.stream import in_memory
 from hdm.options.trees import ONE_PATH
 from hdm.plots.canvas import column_names, images_of, label, show_image, styled
 from hdm.tree.topology import Tree
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _MOST_LEAVES = 32
 _RARE = 0.002
@@ -88,7 +89,7 @@ def _drivers(model: Any, samples: Any, paths: list[list[int]]) -> dict[int, str]
         return {}
     rows = in_memory(data.values[np.arange(min(len(data), _SHUFFLED_ROWS))])
 
-    def weights(values: Host) -> tuple[Host, Host]:
+    def weights(values: NDArray) -> tuple[NDArray, NDArray]:
         """Return each row's weight at each gate, and the gate's score for its first child."""
         reached = core.path_weights(ops, replace(data, values=values), 0.0)
         here, below = reached[:, gates].toarray(), reached[:, shape.first_child[gates]].toarray()
@@ -105,7 +106,7 @@ def _drivers(model: Any, samples: Any, paths: list[list[int]]) -> dict[int, str]
 
 
 def _draw_branches(
-    axes: Axes, paths: list[list[int]], traffic: Host, drivers: dict[int, str], marked: list[int]
+    axes: Axes, paths: list[list[int]], traffic: NDArray, drivers: dict[int, str], marked: list[int]
 ) -> None:
     columns: dict[int, list[int]] = {}
     for column, path in enumerate(paths):
@@ -137,7 +138,7 @@ def _draw_branches(
     axes.axis("off")
 
 
-def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, labels: Host | None) -> None:
+def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, labels: NDArray | None) -> None:
     """Show the labels that reach each leaf or, without labels, what a constant leaf predicts."""
     core = model.predictor_.core
     stored = None if core.table is None else core.table[core.plan.leaf_number[leaves]]
@@ -172,7 +173,7 @@ def _draw_contents(axes: Axes, model: Any, leaves: list[int], ends: Index, label
         )
 
 
-def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
+def _draw_classes(axes: Axes, classes: NDArray, shares: NDArray, title: str) -> None:
     for column, mix in enumerate(shares):
         bottom = 0.0
         for index in np.argsort(-mix)[: np.count_nonzero(mix > 0.001)]:
@@ -186,7 +187,7 @@ def _draw_classes(axes: Axes, classes: Host, shares: Host, title: str) -> None:
     axes.set(ylim=(0, 1), yticks=[], ylabel=title)
 
 
-def _draw_mean_images(axes: Axes, samples: Host, leaves: list[int], ends: Index) -> None:
+def _draw_mean_images(axes: Axes, samples: NDArray, leaves: list[int], ends: Index) -> None:
     for column, leaf in enumerate(leaves):
         inset = axes.inset_axes((column - 0.45, 0, 0.9, 1), transform=axes.get_xaxis_transform())
         show_image(inset, samples[ends == leaf].mean(axis=0), samples)

@@ -7,16 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from hdm.landmarks.metrics import NORMALISERS
 from hdm_data.escaping import printable
 from hdm_data.photos import Photos
-from hdm_kernels.contract import Host
 
 _COLUMNS = 6
 
 
-def _face(axes: Axes, photos: Photos, index: int, caption: str, found: Host, true: Host | None = None) -> None:
+def _face(axes: Axes, photos: Photos, index: int, caption: str, found: NDArray, true: NDArray | None = None) -> None:
     both = found if true is None else np.concatenate([found, true])
     low, high = np.nanmin(both, axis=0), np.nanmax(both, axis=0)
     (x, y), reach = (low + high) / 2, max(20, 0.7 * (high - low).max())
@@ -42,14 +42,14 @@ def _grid(rows: int, columns: int) -> tuple[Figure, Any]:
     return figure, grid
 
 
-def points(photos: Photos, shapes: Host, confidence: Host) -> Figure:
+def points(photos: Photos, shapes: NDArray, confidence: NDArray) -> Figure:
     figure, grid = _grid(-(-len(shapes) // _COLUMNS), min(_COLUMNS, len(shapes)))
     for index, shape in enumerate(shapes):
         _face(grid.flat[index], photos, index, f"confidence {confidence[index]:.2f}", shape)
     return figure
 
 
-def cases(photos: Photos, true: Host, found: Host, scores: Mapping[str, Any]) -> Figure:
+def cases(photos: Photos, true: NDArray, found: NDArray, scores: Mapping[str, Any]) -> Figure:
     """The paper's figure 8."""
     errors = scores["errors"]
     order = np.argsort(errors)[: len(errors) - scores["unscored"]]

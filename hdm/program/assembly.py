@@ -3,6 +3,7 @@
 from math import nan
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.program import loops
 from hdm.program.landmark_loops import LANDMARK_LOOPS
@@ -23,7 +24,6 @@ from hdm.program.syntax import (
     Number,
     Type,
 )
-from hdm_kernels.contract import Host
 
 _FIRST_SLOT = Number(INT, 0)
 _NODE = Name(INT, "node")
@@ -35,7 +35,7 @@ class Assembly:
     """`entry` takes (*inputs, output, memory), and returns what `loops.deliver` does. It reads the flat `arrays`."""
 
     def __init__(self, program: Program, most_lanes: int = MOST_LANES, output_type: str = "float32") -> None:
-        self.arrays: dict[Name, Host] = {}
+        self.arrays: dict[Name, NDArray] = {}
         self._code = code = Builder(most_lanes)
         self._steps: list[list[Buffer]] = []  # the buffers that each call needs
         output = Buffer("output", program.output.shape, output_type)
@@ -133,7 +133,7 @@ class Assembly:
         function = Function(kind, purpose, tuple(routine.arguments), tuple(routine.body), returned)
         self._code.add(Call(function, tuple(arguments), into))
 
-    def _array(self, name: str, values: Host) -> Name:
+    def _array(self, name: str, values: NDArray) -> Name:
         """Arrays that may be read as whole vectors end with slack, like buffers."""
         pointer = Name(Type(values.dtype.name, "const pointer"), name)
         slack = MOST_LANES - 1 if values.dtype.name in ("float32", "int8") else 0

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from textwrap import fill, indent
 from typing import NamedTuple
 
+from numpy.typing import NDArray
+
 from hdm.program.assembly import Assembly
 from hdm.program.c_syntax import PRELUDE, SCALARS, Renderer, literals
 from hdm.program.operations import Program
 from hdm.program.scratch import ALIGNMENT
 from hdm.program.syntax import Name
-from hdm_kernels.contract import Host
 
 _WIDTH = 120
 _OUTPUTS = {
@@ -73,7 +74,7 @@ def _source(assembly: Assembly, signature: str, lists: dict[str, Sequence[str]])
     return "\n\n".join(part.rstrip() for part in parts) + "\n"
 
 
-def _array(pointer: Name, values: Host) -> str:
+def _array(pointer: Name, values: NDArray) -> str:
     texts = literals(values, values.dtype.name)
     per_line = _WIDTH // (max(map(len, texts)) + 2) - 1
     lines = ("    " + ", ".join(texts[start : start + per_line]) + "," for start in range(0, len(texts), per_line))

@@ -7,13 +7,14 @@ from math import prod
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine import layers
 from hdm.engine.layers import Layer, Shape
 from hdm.engine.layers.step import is_compiled
 from hdm.program import operations as ops
 from hdm.program.operations import Buffer, LoweringError, Operation
-from hdm_kernels.contract import NORM_EPSILON, Host
+from hdm_kernels.contract import NORM_EPSILON
 from hdm_kernels.geometry import Window
 
 _MOST_POOLED = 4  # pixels of a max-pool that a convolution takes in, since their sums must all fit in registers
@@ -30,7 +31,7 @@ class Chain:
         self.operations: list[Operation] = []
         self.origin = self.result = origin
         self.prefix = prefix
-        self.arrays: Mapping[str, Host] = {}  # of the layers that are to be added
+        self.arrays: Mapping[str, NDArray] = {}  # of the layers that are to be added
 
     def branch(self, start: Buffer) -> Self:
         """Return an empty chain of the same model, which reads `start`."""
@@ -73,7 +74,7 @@ class Chain:
         shape = _output_shape(layer, self.result.shape)
         before = self.result.shape[-3:] if len(shape) == 4 else self.result.shape
 
-        def array(part: str) -> Host:
+        def array(part: str) -> NDArray:
             return np.asarray(self.arrays[f"{name}.{part}"], np.float32)
 
         match layer:
@@ -134,7 +135,7 @@ def _output_shape(layer: Layer, shape: Shape) -> Shape:
     return layer.output_shape(shape)
 
 
-def _ternary_weights(terms: Host, taps: int) -> Host:
+def _ternary_weights(terms: NDArray, taps: int) -> NDArray:
     weights = np.zeros((*terms.shape[:2], taps), np.float32)
     used = np.nonzero(terms)
     np.add.at(weights, (used[0], used[1], np.abs(terms[used]) - 1), np.sign(terms[used]))

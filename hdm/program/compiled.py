@@ -4,13 +4,13 @@ import ctypes
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.program.assembly import Assembly
 from hdm.program.machine_code import address_of, host_lanes
 from hdm.program.operations import Buffer, Program
 from hdm.program.scratch import ALIGNMENT
 from hdm.program.syntax import INT, Builder, Convert, Function, Name, Number, Type, where
-from hdm_kernels.contract import Host
 
 
 class _Scratch:
@@ -38,7 +38,7 @@ class CompiledProgram:
         signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * (len(function.parameters) - 1))
         self._run = signature(address_of(function, lanes))
 
-    def run(self, *inputs: Host) -> tuple[Host, int]:
+    def run(self, *inputs: NDArray) -> tuple[NDArray, int]:
         """Return the outputs (n, size) in float64, and how many of those rows are not finite.
 
         Each input is contiguous, and has the program's type and a first axis of n samples.
@@ -58,12 +58,12 @@ class CompiledProgram:
         self._idle.append(scratch)
         return outputs, failures
 
-    def left_in(self, buffer: Buffer) -> Host:
+    def left_in(self, buffer: Buffer) -> NDArray:
         """Return what a buffer holds after the last run."""
         return self._idle[-1].bytes[self._layout.offsets[buffer] :].view(buffer.dtype)[: buffer.size]
 
 
-def _address(array: Host) -> int:
+def _address(array: NDArray) -> int:
     """`from_buffer` takes a third of the time of `array.ctypes`, but only an array that can be written."""
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
@@ -73,7 +73,7 @@ def _address(array: Host) -> int:
         return array.ctypes.data
 
 
-def _aligned_copy(array: Host) -> Host:
+def _aligned_copy(array: NDArray) -> NDArray:
     memory = np.empty(array.nbytes + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     copy = memory[start : start + array.nbytes].view(array.dtype)

@@ -7,16 +7,16 @@ times a step for its buffer; it is unsigned if the samples never made it negativ
 from dataclasses import fields, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.program.compiled import CompiledProgram
 from hdm.program.operations import Buffer, Convolve, Forest, Margin, Measure, Operation, Pad, Program
-from hdm_kernels.contract import Host
 
 _MOST_TAPS = 2**31 // (127 * 255)  # whose sum cannot overflow
 _NO_EXIT = 2.0  # a threshold that no confidence reaches
 
 
-def quantized(program: Program, samples: Host) -> Program:
+def quantized(program: Program, samples: NDArray) -> Program:
     """Return the program in int8, with steps that cover the activations of these samples."""
     unpadded = {op.y: op.x for op in program.all_operations() if isinstance(op, Pad)}
     ranges = _ranges(program, _worth_bytes(program, unpadded), samples)
@@ -51,7 +51,7 @@ def _worth_bytes(program: Program, unpadded: dict[Buffer, Buffer]) -> set[Buffer
     return buffers
 
 
-def _ranges(program: Program, buffers: set[Buffer], samples: Host) -> dict[Buffer, list[float]]:
+def _ranges(program: Program, buffers: set[Buffer], samples: NDArray) -> dict[Buffer, list[float]]:
     """Return each buffer's least and greatest value, or 0 if that is further out."""
     records = {buffer: Buffer(f"{buffer.name}_range", (2,)) for buffer in buffers}
 

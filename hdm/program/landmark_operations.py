@@ -6,8 +6,9 @@ complex number (x, y) that multiplies. A grid is (left, top, step): where a canv
 
 from dataclasses import dataclass
 
+from numpy.typing import NDArray
+
 from hdm.program.operations import Buffer, Operation
-from hdm_kernels.contract import Host
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,8 @@ class Grid(Operation):
 class Resample(Operation):
     """The image x in grey, at a grid. Each pixel is a mean under a triangle, and the edge is repeated outwards."""
 
-    size: Buffer | Host  # (height, width, channels)
-    grid: Buffer | Host
+    size: Buffer | NDArray  # (height, width, channels)
+    grid: Buffer | NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Stretch(Operation):
 class Pose(Operation):
     """The unit that takes the centred shape `model` to the shape x."""
 
-    model: Host  # (1, 2 * points)
+    model: NDArray  # (1, 2 * points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Straighten(Operation):
     """`gain` times the difference of the shape x from `model`, once its centre and its unit are taken away."""
 
     unit: Buffer
-    model: Host  # (1, 2 * points)
+    model: NDArray  # (1, 2 * points)
     gain: float
 
 
@@ -79,7 +80,7 @@ class CutPatches(Operation):
 
     anchors: Buffer
     axes: Buffer
-    chosen: Host  # (slots, patches)
+    chosen: NDArray  # (slots, patches)
     width: float  # of a patch, in box sides
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from hdm.inputs.embedding import CLIP, Kind
 from hdm.program import operations as ops
 from hdm.program.operations import Buffer
-from hdm_kernels.contract import Host
 from hdm_kernels.geometry import Window
 
 
@@ -46,7 +46,7 @@ class Graph:
         )
         return name
 
-    def array(self, values: Host) -> str:
+    def array(self, values: NDArray) -> str:
         """Return the current slot of `values`."""
         return self.constant(values[0]) if len(values) == 1 else self.node("Gather", values, self.slot)
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
 
-from hdm_kernels.contract import Host
+from numpy.typing import NDArray
+
 from hdm_kernels.geometry import Window
 
 
@@ -54,16 +55,16 @@ class Operation:
 class Scale(Operation):
     """(x - offset) * scale along the last axis, in the precision of those arrays."""
 
-    offset: Host
-    scale: Host
+    offset: NDArray
+    scale: NDArray
 
 
 @dataclass(frozen=True, eq=False)
 class Unscale(Operation):
     """x * scale + offset, in float64."""
 
-    offset: Host
-    scale: Host
+    offset: NDArray
+    scale: NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +74,11 @@ class Encode(Operation):
     Where the category is -1, it is the value itself, or `fill[i]` in place of NaN. It is then scaled, as by `Scale`.
     """
 
-    column: Host
-    category: Host
-    fill: Host
-    offset: Host
-    scale: Host
+    column: NDArray
+    category: NDArray
+    fill: NDArray
+    offset: NDArray
+    scale: NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,13 @@ class Embed(Operation):
     The kinds, and the other arrays, are those of a `Feature`. The statistics end with a 0.
     """
 
-    column: Host
-    kind: Host
-    offset: Host
-    scale: Host
-    gain: Host
-    period: Host
-    statistics: Host
+    column: NDArray
+    kind: NDArray
+    offset: NDArray
+    scale: NDArray
+    gain: NDArray
+    period: NDArray
+    statistics: NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +113,11 @@ class Convolve(Operation):
     """A convolution or a dense layer; then a max-pool over tiles that do not overlap, and perhaps a ReLU."""
 
     window: Window
-    weights: Host  # (slots, channels, taps)
-    bias: Host  # (slots, channels)
+    weights: NDArray  # (slots, channels, taps)
+    bias: NDArray  # (slots, channels)
     pool: tuple[int, int] = (1, 1)
     relu: bool = False
-    steps: Host | None = None  # (slots, channels): for int8 weights, what a sum of 1 stands for
+    steps: NDArray | None = None  # (slots, channels): for int8 weights, what a sum of 1 stands for
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +125,8 @@ class ConvolveDepthwise(Operation):
     """A convolution of each channel by itself."""
 
     window: Window
-    weights: Host  # (slots, pixels under the window, channels)
-    bias: Host  # (slots, channels)
+    weights: NDArray  # (slots, pixels under the window, channels)
+    bias: NDArray  # (slots, channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +143,8 @@ class Normalize(Operation):
 
     groups: int
     epsilon: float
-    gain: Host  # (slots, channels)
-    bias: Host  # (slots, channels)
+    gain: NDArray  # (slots, channels)
+    bias: NDArray  # (slots, channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,15 +170,15 @@ class Append(Operation):
 class Select(Operation):
     """x[index] * sign."""
 
-    index: Host  # (slots, outputs)
-    sign: Host  # (slots, outputs)
+    index: NDArray  # (slots, outputs)
+    sign: NDArray  # (slots, outputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Operation):
     """The slot's row of `values`, whatever x holds."""
 
-    values: Host  # (slots, outputs)
+    values: NDArray  # (slots, outputs)
 
     @property
     def inputs(self) -> list[Buffer]:
@@ -213,8 +214,8 @@ class Stage:
     nodes: range
     operations: list[Operation]
     result: Buffer
-    arity: Host | None = None  # (slots,)
-    children: Host | None = None  # (slots, greatest arity): nodes of later stages
+    arity: NDArray | None = None  # (slots,)
+    children: NDArray | None = None  # (slots, greatest arity): nodes of later stages
 
     @property
     def inputs(self) -> list[Buffer]:
@@ -231,7 +232,7 @@ class Forest(Operation):
     If it is `strict`, a tie between children makes the result NaN, and so does a logit that is not finite.
     """
 
-    roots: Host  # (trees,)
+    roots: NDArray  # (trees,)
     stages: list[Stage]
     strict: bool = False
 

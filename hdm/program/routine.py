@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.program.operations import Buffer
 from hdm.program.syntax import INT, LANES, Builder, Expression, Name, Number, Operand, Type, maximum, minimum
-from hdm_kernels.contract import Host
 
 
 class View(NamedTuple):
@@ -36,7 +36,7 @@ class Routine(Builder):
     def __init__(self, name: str, most_lanes: int) -> None:
         super().__init__(most_lanes)
         self.name = name  # which starts the names of its arrays and temporary buffers
-        self.arguments: dict[Name, Buffer | Host] = {}
+        self.arguments: dict[Name, Buffer | NDArray] = {}
 
     def reads(self, buffer: Buffer, name: str = "x") -> View:
         return View(self, self._parameter(Name(Type(buffer.dtype, "const pointer"), name), buffer), buffer)
@@ -48,11 +48,11 @@ class Routine(Builder):
         """Return a pointer to working memory."""
         return self.writes(Buffer(f"{self.name}_{name}", (size,), dtype), name).pointer
 
-    def array(self, name: str, values: Host) -> Expression:
+    def array(self, name: str, values: NDArray) -> Expression:
         """Return a pointer to the current slot of `values`."""
         return self._parameter(Name(Type(values.dtype.name, "const pointer"), name), values)
 
-    def _parameter(self, parameter: Name, argument: Buffer | Host) -> Name:
+    def _parameter(self, parameter: Name, argument: Buffer | NDArray) -> Name:
         self.arguments[parameter] = argument
         return parameter
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import ModelFileError
 from hdm.store.descriptions import as_json
@@ -15,14 +16,13 @@ from hdm_data import DataError, hdf5_kind
 from hdm_data.files import AnyPath, replacing
 from hdm_data.hdf5 import checked_arrays, guarded, open_file
 from hdm_data.rows import native
-from hdm_kernels.contract import Host
 
 FORMAT_VERSION = 2
 CHECKPOINT_KIND = "checkpoint"
 _CHUNK = 2**18  # values under one checksum
 
 
-def write(path: AnyPath, description: Mapping[str, Any], arrays: Mapping[str, Host]) -> None:
+def write(path: AnyPath, description: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
     text = np.frombuffer(as_json(description).encode(), np.uint8)
     image = io.BytesIO()  # HDF5 cannot recover from a full disk, so it writes to memory
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
@@ -35,7 +35,7 @@ def write(path: AnyPath, description: Mapping[str, Any], arrays: Mapping[str, Ho
         output.write(image.getbuffer())
 
 
-def read(path: AnyPath) -> tuple[dict[str, Any], dict[str, Host]]:
+def read(path: AnyPath) -> tuple[dict[str, Any], dict[str, NDArray]]:
     """Return a file's description and arrays."""
     size = Path(path).stat().st_size
     try:
@@ -61,7 +61,7 @@ def _check_version(path: AnyPath, version: object) -> None:
         raise DataError(f"{path} has format {version}, and this hdm reads up to {FORMAT_VERSION}; upgrade hdm")
 
 
-def _read_array(name: str, dataset: h5py.Dataset) -> Host:
+def _read_array(name: str, dataset: h5py.Dataset) -> NDArray:
     if dataset.dtype.kind not in "fiu" or not dataset.shape:
         raise ValueError(f"{name} is not an array of numbers")
     try:

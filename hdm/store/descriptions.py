@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Layer
 from hdm.engine.losses import Loss
 from hdm.tree.architecture import Architecture
 from hdm.tree.gates import Gate
 from hdm.tree.topology import Tree
-from hdm_kernels.contract import Host
 
 _ENGINE = ("hdm.engine.", "hdm.tree.")
 _BASES = (Layer, Loss, Gate)
@@ -37,7 +37,7 @@ def encode(value: Any) -> Any:
     return _encode_object(value) if _is_ours(type(value)) else value
 
 
-def describe_classes(classes: Host) -> dict[str, Any]:
+def describe_classes(classes: NDArray) -> dict[str, Any]:
     values = classes.astype(np.int64) if classes.dtype.kind in "mM" else classes
     return {"dtype": classes.dtype.str, "values": values.tolist()}
 

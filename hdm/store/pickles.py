@@ -6,11 +6,11 @@ Those objects come back as bare attributes (see `hdm.moved`), so nothing here ca
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.store.descriptions import describe_classes, encode
-from hdm_kernels.contract import Host
 
-Content = tuple[dict[str, Any], dict[str, Host]]
+Content = tuple[dict[str, Any], dict[str, NDArray]]
 
 
 def take_model(state: dict[str, Any], kind: str) -> Content:
@@ -77,5 +77,5 @@ def _cascade(cascade: Any, state: dict[str, Any]) -> Content:
     }, arrays
 
 
-def _points(places: Host) -> Host:
+def _points(places: NDArray) -> NDArray:
     return np.column_stack([places.real, places.imag])

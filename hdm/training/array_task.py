@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from hdm.engine.losses import Loss
@@ -14,7 +15,7 @@ from hdm.training.checkpoint import State
 from hdm.training.loop import Record, Totals
 from hdm.training.mpi import Communicator
 from hdm.training.tree_task import Batch, TreeTask
-from hdm_kernels.contract import Host, Index, Keys, Ops
+from hdm_kernels.contract import Index, Keys, Ops
 
 _HISTOGRAM_STEPS = (1, 7, 500)  # those of the paper's figure 4
 _HISTOGRAM_PAIRS = 2**15
@@ -22,8 +23,8 @@ _HISTOGRAM_PAIRS = 2**15
 
 class Examples(NamedTuple):
     data: Samples
-    targets: Host  # (n,) class numbers, or (n, outputs) scaled values
-    weights: Host  # (n,), of mean 1
+    targets: NDArray  # (n,) class numbers, or (n, outputs) scaled values
+    weights: NDArray  # (n,), of mean 1
 
     def select(self, chosen: Index) -> "Examples":
         return Examples(self.data[chosen], self.targets[chosen], self.weights[chosen])
@@ -64,12 +65,12 @@ class ArrayTask(TreeTask):
     def after_epoch(self, totals: Totals) -> Record:
         return super().after_epoch(totals) | (self._validate(self.validation) if self.validation else {})
 
-    def _predict(self, data: Samples) -> Host:
+    def _predict(self, data: Samples) -> NDArray:
         share = np.arange(len(data))[self.communicator.share(len(data))]
         parts = self.communicator.gather(self.model.predict(self.ops, data[share], ONE_PATH) if len(share) else None)
         return np.concatenate([part for part in parts if part is not None])
 
-    def mean_loss(self, prediction: Host, examples: Examples) -> float:
+    def mean_loss(self, prediction: NDArray, examples: Examples) -> float:
         return float(np.average(self.loss.loss.checked(prediction, examples.targets)[0], weights=examples.weights))
 
     def _validate(self, examples: Examples) -> Record:
@@ -81,7 +82,7 @@ class ArrayTask(TreeTask):
             score = r2_score(targets, np.nan_to_num(prediction), sample_weight=weights)
         return {"validation_loss": self.mean_loss(prediction, examples), "validation_score": float(score)}
 
-    def held_out(self) -> tuple[Host, Host] | None:
+    def held_out(self) -> tuple[NDArray, NDArray] | None:
         """Return the targets of samples that were not trained on, if there are any, and their predictions."""
         return (self.validation.targets, self._predict(self.validation.data)) if self.validation else None
 

@@ -1,10 +1,11 @@
 """The random changes that training makes to each image. All are drawn from the sample's key."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.samples import Samples
 from hdm.options.trees import TreeRecipe
-from hdm_kernels.contract import Array, Host, Index, Keys, Ops
+from hdm_kernels.contract import Array, Index, Keys, Ops
 from hdm_kernels.keys import derive
 
 
@@ -21,7 +22,7 @@ def load_augmented(ops: Ops, data: Samples, samples: Index, keys: Keys, recipe: 
     return data.load_warped(ops, samples, _warps(moves, uniform[:, :3], recipe), colours)
 
 
-def _warps(moves: Index, uniform: Host, recipe: TreeRecipe) -> Host:
+def _warps(moves: Index, uniform: NDArray, recipe: TreeRecipe) -> NDArray:
     """Return maps from the output's pixels to the image's, as `Ops.load_warped` takes them."""
     angle = np.radians(recipe.rotation) * uniform[:, 0]
     cosine, sine = np.cos(angle), np.sin(angle)
@@ -33,7 +34,7 @@ def _warps(moves: Index, uniform: Host, recipe: TreeRecipe) -> Host:
     return warps
 
 
-def _colours(changes: Host, channels: int) -> Host:
+def _colours(changes: NDArray, channels: int) -> NDArray:
     """Return maps of the scaled channels, given each image's change of brightness, contrast and saturation."""
     brightness, contrast, saturation = changes.T[:, :, None, None]
     grey = np.full((channels, channels), 1 / channels)

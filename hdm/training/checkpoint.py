@@ -12,12 +12,12 @@ from time import monotonic
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm import store
 from hdm.errors import ModelFileError
 from hdm.store.container import CHECKPOINT_KIND
 from hdm_data.files import check_writable
-from hdm_kernels.contract import Host
 
 State: TypeAlias = dict[str, Any]
 """JSON's values and NumPy's arrays, nested at will."""
@@ -83,7 +83,7 @@ class Checkpoint:
 
     def write(self) -> None:
         if self.writer:
-            arrays: dict[str, Host] = {}
+            arrays: dict[str, NDArray] = {}
             store.write(
                 self.path,
                 {"kind": CHECKPOINT_KIND, "identity": self.identity, "states": _plain(self.states, arrays)},
@@ -92,7 +92,7 @@ class Checkpoint:
         self._last = monotonic()
 
 
-def _plain(value: Any, arrays: dict[str, Host]) -> Any:
+def _plain(value: Any, arrays: dict[str, NDArray]) -> Any:
     if isinstance(value, np.ndarray):
         name = f"array{len(arrays)}"
         arrays[name] = value
@@ -104,7 +104,7 @@ def _plain(value: Any, arrays: dict[str, Host]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _restored(value: Any, arrays: dict[str, Host]) -> Any:
+def _restored(value: Any, arrays: dict[str, NDArray]) -> Any:
     if isinstance(value, dict):
         return (
             arrays[value["dataset"]]

@@ -1,15 +1,17 @@
 """A loss on what a fixed decoder makes of a tree's output, so that the leaves live in its learned space."""
 
+from numpy.typing import NDArray
+
 from hdm.engine.losses import Loss
 from hdm.models.mlp import MLP, through
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 
 class DecodedLoss(Loss):
     def __init__(self, loss: Loss, decoder: MLP, ops: Ops) -> None:
         self.loss, self.layers, self.ops, self.parameters = loss, decoder.layers, ops, decoder.weights.on(ops)
 
-    def __call__(self, prediction: Host, target: Host) -> tuple[Host, Host]:
+    def __call__(self, prediction: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
         ops, parameters = self.ops, self.parameters
         y, backward = through(self.layers, parameters, ops.asarray(prediction), training=True)
         values, gradient = self.loss.checked(ops.to_host(y), target)

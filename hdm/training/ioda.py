@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Dense, Layer, Shape, Sigmoid
 from hdm.engine.network import Network
@@ -24,7 +25,7 @@ from hdm.training.loop import DivergenceHint, Report, train
 from hdm.training.mlp_task import LazyRows, MlpTask, Term, weights_name
 from hdm.training.mpi import SINGLE_PROCESS, Communicator
 from hdm.training.run import Run
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _BYTES_A_PARAMETER = 40
 _DECODER_STEPS = 1500
@@ -73,7 +74,7 @@ def new_mlp(shape: Shape, front: Sequence[Layer], layers: Sequence[Sequence[Laye
     return MLP(shape, front, layers, arrays)
 
 
-def pretrain_decoder(ops: Ops, targets: Host, sizes: Sequence[int], seed: int, run: Run) -> MLP:
+def pretrain_decoder(ops: Ops, targets: NDArray, sizes: Sequence[int], seed: int, run: Run) -> MLP:
     """Return a network from a code of `sizes[0]` numbers to rows like `targets`: IODA's output layers, alone."""
     outputs, width = LazyRows(len(targets), lambda samples, _: ops.asarray(targets[samples])), targets.shape[1]
     design = IodaDesign(sizes[1:], "tanh", 0, False, len(sizes), l1=0.0, pretrain_learning_rate=3e-3)
@@ -99,7 +100,7 @@ class IodaTrainer:
         self.ops, self.mlp, self.design, self.recipe, self.logistic = ops, mlp, design, recipe, logistic
         self.first, self.last = design.n_input_layers, len(mlp.layers) - design.n_output_layers  # the link lies between
         self.mirrors: list[Network] = []
-        self.mirror_arrays: dict[str, Host] = {}
+        self.mirror_arrays: dict[str, NDArray] = {}
         for number, layer in enumerate(mlp.layers):
             activation = mlp.layers[number - 1].layers[1:] if number else input_range
             weights = mlp.weights.arrays()[weights_name(layer)]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.gradients import Gradients
 from hdm.engine.layers.step import Arrays
@@ -18,7 +19,7 @@ from hdm.inputs.stream import Stream
 from hdm.options.training import Recipe
 from hdm.training.checkpoint import State
 from hdm.training.run import Run
-from hdm_kernels.contract import Array, Host, Index, Keys
+from hdm_kernels.contract import Array, Index, Keys
 from hdm_kernels.keys import derive
 
 Totals: TypeAlias = dict[str, Any]
@@ -89,10 +90,10 @@ class _Loop:
         self.best: State = {}  # at the epoch with the best validation score, where a lower loss breaks ties
         self.number, run.loops = run.loops, run.loops + 1
 
-    def _copy(self, array: Array) -> Host:
+    def _copy(self, array: Array) -> NDArray:
         return self.ops.to_host(array, self.ops.dtype)
 
-    def _assign(self, array: Array, saved: Host) -> None:
+    def _assign(self, array: Array, saved: NDArray) -> None:
         if np.shape(saved) != array.shape:
             raise ValueError(f"an array has shape {np.shape(saved)}, and should have {array.shape}")
         array[:] = self.ops.asarray(saved)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm import progress
 from hdm.backends import choose_ops
@@ -19,7 +20,7 @@ from hdm.options.run import RunOptions
 from hdm.store.descriptions import as_json, encode
 from hdm.training.checkpoint import Checkpoint
 from hdm.training.mpi import SINGLE_PROCESS, Communicator, world
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _DIGESTED = 256  # rows of a stream
 
@@ -92,7 +93,7 @@ class Run:
         finally:
             self.options = options
 
-    def summarize(self, data: Host | Stream) -> Summary:
+    def summarize(self, data: NDArray | Stream) -> Summary:
         """Summarise the data, of which each process reads a share."""
         parts = Summary.parts(data)
         summaries = [Summary.of(data, part) for part in parts[self.communicator.share(len(parts))]]

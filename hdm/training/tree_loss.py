@@ -1,6 +1,7 @@
 """The loss of a model on one micro-batch, and its gradient."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.step import Arrays
 from hdm.engine.losses import Loss, NegativeLogLikelihood
@@ -13,7 +14,7 @@ from hdm.tree.bound import Bound
 from hdm.tree.leaves import softmax_backward
 from hdm.tree.objective import evaluate, normalized_backward
 from hdm.tree.walk import Walk
-from hdm_kernels.contract import Array, Host, Keys
+from hdm_kernels.contract import Array, Keys
 
 
 class TreeLoss:
@@ -27,7 +28,7 @@ class TreeLoss:
         self, model: TreeModel, loss: Loss, objective: str, tolerance: float = 0.0, rule: Rule | None = None
     ) -> None:
         self.model, self.loss, self.objective, self.tolerance, self.rule = model, loss, objective, tolerance, rule
-        self.leaf_costs: Host | None = None
+        self.leaf_costs: NDArray | None = None
         # Only a table of distributions, blended into a likelihood, limits what a subtree can add to a sample's result.
         self.bounds_likelihood = model.plan.has_table and objective == "blend" and loss == NegativeLogLikelihood()
         self.skips_small_gradients = self.bounds_likelihood  # the one part of bounded training that is not exact
@@ -42,8 +43,8 @@ class TreeLoss:
         self,
         parameters: Parameters,
         x: Array,
-        targets: Host,
-        weights: Host,
+        targets: NDArray,
+        weights: NDArray,
         keys: Keys | None,
         grads: Arrays | None = None,
         scale: float = 1.0,

@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.gradients import SHARDS
@@ -18,12 +19,12 @@ from hdm.training.loop import Record, Totals, add_up
 from hdm.training.mpi import Communicator
 from hdm.training.tree_loss import TreeLoss
 from hdm.tree.plan import Cost, Plan
-from hdm_kernels.contract import Array, Host, Index, Keys, Ops
+from hdm_kernels.contract import Array, Index, Keys, Ops
 
 _FILLS_ALL_SHARDS = 2**16  # samples in a batch, of any model whose size matters
 _MEMORY = 0.9  # what the running sums keep at each step
 
-Batch: TypeAlias = tuple[Array, Host, Host]
+Batch: TypeAlias = tuple[Array, NDArray, NDArray]
 """A model's input, with the target and the weight of each sample."""
 
 
@@ -71,7 +72,7 @@ class TreeTask:
         self._cost = model.plan.full_cost  # of a sample in the last step
         self._even_use = 1 / np.bincount(tree.root[tree.leaves])[tree.root[tree.leaves]]
         self._leaf_use = self._even_use
-        self._leaf_sums: Host | None = None
+        self._leaf_sums: NDArray | None = None
 
     def batch(self, samples: Index, keys: Keys | None) -> Batch:
         """Return these samples: as they are or, given their keys, with the random changes of training."""
@@ -99,12 +100,12 @@ class TreeTask:
             )
             self._solve(self._leaf_sums)
 
-    def _prior(self, totals: Totals) -> Host:
+    def _prior(self, totals: Totals) -> NDArray:
         """Return sums that stand for the initial table, as though a long run of batches had given it."""
         assert self.rule and self.model.table is not None
         return self.rule.prior(self.model.table) * totals["weight"] / len(self.model.table) / (1 - _MEMORY)
 
-    def _solve(self, sums: Host) -> None:
+    def _solve(self, sums: NDArray) -> None:
         assert self.rule and self.model.table is not None
         self.model.table = self.rule.solve(sums, self.model.table)
         self.loss.refresh()

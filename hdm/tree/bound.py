@@ -1,11 +1,12 @@
 """Bounded training: leaving out the subtrees that cannot matter to a sample."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.tree import routing
 from hdm.tree.plan import Plan
 from hdm.tree.walk import Pairs
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 
 class Bound:
@@ -15,7 +16,7 @@ class Bound:
     each case. A single column of ones makes this a cut on the path weight alone.
     """
 
-    def __init__(self, plan: Plan, tolerance: float, best: Host, labels: Index) -> None:
+    def __init__(self, plan: Plan, tolerance: float, best: NDArray, labels: Index) -> None:
         self.tolerance, self.best, self.labels = tolerance, best, labels
         self.is_leaf = plan.tree.arity == 0
         self.free = self.is_leaf & plan.has_table
@@ -35,6 +36,6 @@ class Bound:
             self.dropped,
         )
 
-    def dropped_share(self) -> Host:
+    def dropped_share(self) -> NDArray:
         """Return, for each case, an upper limit on the share of its result that the walk left out."""
         return self.dropped / (self.found + self.dropped)

@@ -5,12 +5,10 @@ does not call these: both gradients divide by s and 1 - s, and a float32 sigmoid
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
-
-from hdm_kernels.contract import Host
+from numpy.typing import ArrayLike, NDArray
 
 
-def path_weights(s: ArrayLike) -> Host:
+def path_weights(s: ArrayLike) -> NDArray:
     """Return the probability that each sample reaches each leaf of a full binary tree (the DHM paper's eq. 6).
 
     Parameters
@@ -37,7 +35,7 @@ def path_weights(s: ArrayLike) -> Host:
     return weights
 
 
-def likelihood_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike, *, as_printed: bool = False) -> Host:
+def likelihood_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike, *, as_printed: bool = False) -> NDArray:
     """Return the gradient of a tree's negative log-likelihood with respect to its routing (the DHM paper's eq. 7).
 
     Parameters
@@ -67,7 +65,7 @@ def likelihood_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike, *, as_pri
     return printed if as_printed else -printed
 
 
-def squared_error_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike) -> Host:
+def squared_error_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike) -> NDArray:
     """Return the gradient of half a tree's squared error with respect to its routing (the DHM paper's eq. 11).
 
     Parameters
@@ -95,14 +93,14 @@ def squared_error_gradient(s: ArrayLike, leaves: ArrayLike, y: ArrayLike) -> Hos
     return _left_minus_right(np.asarray(s), weights * (error @ values.T))
 
 
-def _leaves(leaves: ArrayLike, weights: Host) -> Host:
+def _leaves(leaves: ArrayLike, weights: NDArray) -> NDArray:
     leaves = np.asarray(leaves, np.float64)
     if leaves.ndim != 2 or len(leaves) != weights.shape[1]:
         raise ValueError(f"leaves must have shape ({weights.shape[1]}, n_outputs); got {leaves.shape}")
     return leaves
 
 
-def _left_minus_right(s: Host, shares: Host) -> Host:
+def _left_minus_right(s: NDArray, shares: NDArray) -> NDArray:
     """Return A_left / s - A_right / (1 - s), where each A sums `shares` (samples, leaves) over one side of a node."""
     result, width = np.empty(s.shape), 1
     while width < shares.shape[1]:

@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from hdm.errors import ArchitectureError, check_choice, check_real
 from hdm.pickling import PickledByPublicName
 from hdm.tree.leaves import softmax_backward
-from hdm_kernels.contract import Host
 
-GateBackward: TypeAlias = Callable[[Host], Host]
+GateBackward: TypeAlias = Callable[[NDArray], NDArray]
 
 ALWAYS, NEVER = -1.0, 2.0
 """Thresholds at which every sample leaves by an exit, and none does."""
@@ -32,7 +32,7 @@ class Gate(PickledByPublicName):
     >>> architecture = hdm.Architecture(hdm.Tree.full(2), gates=Sine())
     """
 
-    def forward(self, logits: Host) -> tuple[Host, GateBackward]:
+    def forward(self, logits: NDArray) -> tuple[NDArray, GateBackward]:
         """Score the children of nodes that have K of them.
 
         Parameters
@@ -50,7 +50,7 @@ class Gate(PickledByPublicName):
         raise NotImplementedError(f"{type(self).__name__} must define forward(logits)")
 
 
-def checked_forward(gate: Gate, logits: Host, arity: int) -> tuple[Host, GateBackward]:
+def checked_forward(gate: Gate, logits: NDArray, arity: int) -> tuple[NDArray, GateBackward]:
     """Call a gate, and refuse results that cannot be right."""
     name = type(gate).__name__
     scores, backward = gate.forward(logits.copy())
@@ -61,7 +61,7 @@ def checked_forward(gate: Gate, logits: Host, arity: int) -> tuple[Host, GateBac
     if wrong.any():
         raise ValueError(f"{name} must return scores that are not negative and sum to 1; got {scores[wrong][0]}")
 
-    def checked_backward(d_scores: Host) -> Host:
+    def checked_backward(d_scores: NDArray) -> NDArray:
         d_logits = np.asarray(backward(d_scores), np.float64)
         if d_logits.shape != logits.shape:
             raise ValueError(f"{name} must return a gradient of shape {logits.shape}; got {d_logits.shape}")
@@ -111,20 +111,20 @@ class Exits(Gate):
     def on_level(self, depth: int) -> "Exits":
         return replace(self, thresholds=self.thresholds[min(depth, len(self.thresholds) - 1) :][:1])
 
-    def forward(self, logits: Host) -> tuple[Host, GateBackward]:
+    def forward(self, logits: NDArray) -> tuple[NDArray, GateBackward]:
         """Score the exit and the way on, at the first threshold. `logits` is the answer, and a learned confidence."""
         confidence, slope = learned_confidence(logits) if self.confidence == "learned" else gap(softmax(logits, axis=1))
         excess = (confidence - self.thresholds[0]) / self.softness
         scores = expit(np.column_stack([excess, -excess]))
 
-        def backward(d_scores: Host) -> Host:
+        def backward(d_scores: NDArray) -> NDArray:
             d_confidence = (d_scores[:, 0] - d_scores[:, 1]) * scores.prod(axis=1) / self.softness
             return d_confidence[:, None] * slope()
 
         return scores, backward
 
 
-def gap(probabilities: Host) -> tuple[Host, Callable[[], Host]]:
+def gap(probabilities: NDArray) -> tuple[NDArray, Callable[[], NDArray]]:
     """Return the gap between the two highest probabilities, and a function that gives its slope along the logits."""
     rows, signs = np.arange(len(probabilities)), np.zeros_like(probabilities)
     signs[rows, probabilities.argmax(axis=1)] = 1
@@ -132,7 +132,7 @@ def gap(probabilities: Host) -> tuple[Host, Callable[[], Host]]:
     return np.einsum("ij,ij->i", signs, probabilities), lambda: softmax_backward(probabilities, signs)
 
 
-def learned_confidence(outputs: Host) -> tuple[Host, Callable[[], Host]]:
+def learned_confidence(outputs: NDArray) -> tuple[NDArray, Callable[[], NDArray]]:
     """Return the sigmoid of the last output, and a function that gives its slope along the outputs."""
     confidence = expit(outputs[:, -1])
     return confidence, lambda: np.outer(confidence * (1 - confidence), np.arange(outputs.shape[1])[::-1] == 0)

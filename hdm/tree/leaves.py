@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.tree.routing import weighted_sums
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.jit import kernel
 
 
@@ -15,17 +16,17 @@ class Reached(NamedTuple):
     n_cases: int
     case: Index
     leaf: Index
-    weight: Host  # eq. 3
-    prediction: Host  # (entries, outputs)
+    weight: NDArray  # eq. 3
+    prediction: NDArray  # (entries, outputs)
 
-    def per_case(self, values: Host) -> Host:
+    def per_case(self, values: NDArray) -> NDArray:
         return np.bincount(self.case, values, self.n_cases)
 
-    def blend(self) -> Host:
+    def blend(self) -> NDArray:
         """Return each case's prediction: eqs. 2, 4 and 9."""
         return weighted_sums(self.case, self.n_cases, self.weight, self.prediction)
 
-    def blend_backward(self, gradient: Host) -> tuple[Host, Host]:
+    def blend_backward(self, gradient: NDArray) -> tuple[NDArray, NDArray]:
         """Given dL/d(blend) for each case, return dL/d(log weight) and dL/d(prediction) for each entry."""
         gradient = gradient[self.case]
         return self.weight * np.einsum("ij,ij->i", gradient, self.prediction), self.weight[:, None] * gradient
@@ -35,7 +36,7 @@ class Reached(NamedTuple):
         return self._replace(weight=self.weight / self.per_case(self.weight)[self.case])
 
 
-def leaf_predictions(leaf: Index, outputs: Host | None, table: Host | None, probabilities: bool) -> Host:
+def leaf_predictions(leaf: Index, outputs: NDArray | None, table: NDArray | None, probabilities: bool) -> NDArray:
     """Return the leaves' rows of the table or else their networks' outputs, which for classes go through a softmax."""
     if table is not None:
         return table[leaf]
@@ -44,7 +45,7 @@ def leaf_predictions(leaf: Index, outputs: Host | None, table: Host | None, prob
 
 
 @kernel
-def _softmax(logits: Host) -> Host:
+def _softmax(logits: NDArray) -> NDArray:
     shares = np.empty_like(logits)
     for row in range(len(logits)):
         top, total = logits[row].max(), 0.0
@@ -56,5 +57,5 @@ def _softmax(logits: Host) -> Host:
     return shares
 
 
-def softmax_backward(probabilities: Host, gradient: Host) -> Host:
+def softmax_backward(probabilities: NDArray, gradient: NDArray) -> NDArray:
     return probabilities * (gradient - np.einsum("ij,ij->i", probabilities, gradient)[:, None])

@@ -2,18 +2,19 @@
 
 from typing import NamedTuple
 
+from numpy.typing import NDArray
+
 from hdm.engine.losses import Loss
 from hdm.tree.leaves import Reached
-from hdm_kernels.contract import Host
 
 
 class Terms(NamedTuple):
-    loss: Host  # for each case
-    d_log_weight: Host  # for each leaf reached, like the next
-    d_prediction: Host
+    loss: NDArray  # for each case
+    d_log_weight: NDArray  # for each leaf reached, like the next
+    d_prediction: NDArray
 
 
-def evaluate(objective: str, loss: Loss, reached: Reached, targets: Host) -> Terms:
+def evaluate(objective: str, loss: Loss, reached: Reached, targets: NDArray) -> Terms:
     """Return a loss and its derivatives, given the target of each case.
 
     "blend" is the paper's loss(sum of w p). "each" is the sum of w loss(p), under which leaves cannot learn to cancel
@@ -27,6 +28,6 @@ def evaluate(objective: str, loss: Loss, reached: Reached, targets: Host) -> Ter
     return Terms(reached.per_case(weight * values), weight * values, weight[:, None] * gradient)
 
 
-def normalized_backward(normalized: Reached, d_log_weight: Host) -> Host:
+def normalized_backward(normalized: Reached, d_log_weight: NDArray) -> NDArray:
     """Carry a gradient back through `Reached.normalized`. Without it, a dropped leaf would look like a perfect one."""
     return d_log_weight - normalized.weight * normalized.per_case(d_log_weight)[normalized.case]

@@ -4,13 +4,13 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Constant, Dense, Input, Layer, Pick, Shape
 from hdm.engine.network import Network
 from hdm.errors import ArchitectureError
 from hdm.tree.architecture import Architecture, Layers
 from hdm.tree.gates import Exits, Gate
-from hdm_kernels.contract import Host
 
 
 class Cost(NamedTuple):
@@ -79,7 +79,7 @@ class Plan:
         """Return the multiplications of the path that ends at this node."""
         return float(self._path_costs[node, 0])
 
-    def mean_cost(self, visits: Host, n_samples: int) -> Cost:
+    def mean_cost(self, visits: NDArray, n_samples: int) -> Cost:
         """Return the mean cost of `n_samples` that visit each node so many times in all."""
         return Cost(*(self._entry_cost + visits @ self._node_costs / n_samples).tolist())
 
@@ -125,10 +125,10 @@ class Plan:
         networks = [network for level in self.levels for network in (level.leaf, level.router if has_exits else None)]
         return [name for network in networks if network for name in network.chain.steps[-1].trained]
 
-    def initialize(self, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, rng: np.random.Generator) -> dict[str, NDArray]:
         """Features start large enough to reach the deep nodes; routers start small, or they would decide too soon."""
         routers = [level.router for level in self.levels if level.router]
-        arrays: dict[str, Host] = {}
+        arrays: dict[str, NDArray] = {}
         for network in self.networks:  # where gates are picked features, every network is a router in effect
             arrays |= network.initialize(rng, amplified=self.architecture.gates != "picked" and network not in routers)
         if self.architecture.gates == "picked":  # deal the features out, so that gates share one only when they must
@@ -158,5 +158,5 @@ def _network(name: str, layers: Layers, shape: Shape, slots: int) -> Network | N
         raise ArchitectureError(f"in {place}, whose input is {'x'.join(map(str, shape))}: {error}") from None
 
 
-def _cost(network: Network | None) -> Host:
+def _cost(network: Network | None) -> NDArray:
     return np.array([network.multiplications, network.operations, network.activations] if network else [0, 0, 0], float)

@@ -1,13 +1,14 @@
 """The arithmetic of routing, on lists of pairs sorted by node. It runs on the host in float64 for every back end."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.jit import inline, kernel
 
 
 @inline
-def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_scores: Host) -> None:
+def _recommend(logits: NDArray, arity: int, threshold: float, scores: NDArray, log_scores: NDArray) -> None:
     """Score one pair's children (eq. 1), then prune and renormalise (Algorithm 1); a pruned child's log is -inf.
 
     The last child's logit is 0, so two children give the paper's sigmoid. The first best child is always kept.
@@ -34,7 +35,7 @@ def _recommend(logits: Host, arity: int, threshold: float, scores: Host, log_sco
 
 
 @kernel
-def recommend(logits: Host, node: Index, arity: Index, threshold: float) -> tuple[Host, Host]:
+def recommend(logits: NDArray, node: Index, arity: Index, threshold: float) -> tuple[NDArray, NDArray]:
     """Return each pair's scores after pruning, and their logs; both (pairs, widest arity)."""
     n, widest = len(node), logits.shape[1] + 1
     scores, log_scores = np.zeros((n, widest)), np.empty((n, widest))
@@ -45,8 +46,8 @@ def recommend(logits: Host, node: Index, arity: Index, threshold: float) -> tupl
 
 @kernel
 def children(
-    log_scores: Host, node: Index, log_weight: Host, arity: Index, first_child: Index
-) -> tuple[Index, Index, Host]:
+    log_scores: NDArray, node: Index, log_weight: NDArray, arity: Index, first_child: Index
+) -> tuple[Index, Index, NDArray]:
     """Return the node, the parent pair and the log path weight (eq. 3) of each child whose score is not 0."""
     n, widest = log_scores.shape
     child_node, parent, child_weight = (
@@ -71,8 +72,8 @@ def children(
 
 @kernel
 def recommend_backward(
-    scores: Host, node: Index, arity: Index, first_child: Index, child_node: Index, parent: Index, below: Host
-) -> Host:
+    scores: NDArray, node: Index, arity: Index, first_child: Index, child_node: Index, parent: Index, below: NDArray
+) -> NDArray:
     """Return dL/d(logits): eqs. 7 and 11 in one rule that divides by nothing.
 
     `below` is, for each child, G = the sum of dL/d(log w) over its leaves. Then d_logit_j = G_j - s_j sum_k G_k. It is
@@ -96,14 +97,14 @@ def recommend_backward(
 def cut(
     node: Index,
     case: Index,
-    log_weight: Host,
-    best: Host,
+    log_weight: NDArray,
+    best: NDArray,
     column: Index,
-    is_leaf: Host,
-    free: Host,
+    is_leaf: NDArray,
+    free: NDArray,
     tolerance: float,
-    found: Host,
-    dropped: Host,
+    found: NDArray,
+    dropped: NDArray,
 ) -> Index:
     """Return the pairs that bounded training keeps.
 
@@ -129,7 +130,7 @@ def cut(
 
 
 @kernel
-def weighted_sums(groups: Index, n_groups: int, weights: Host, values: Host) -> Host:
+def weighted_sums(groups: Index, n_groups: int, weights: NDArray, values: NDArray) -> NDArray:
     """Return, for each group, the sum of weight times row of `values` over its members; eq. 2 if they are leaves."""
     sums = np.zeros((n_groups, values.shape[1]))
     for member in range(len(groups)):

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.step import INPUT, Arrays, Work
 from hdm.engine.network import Network
 from hdm.engine.weights import Parameters
 from hdm.tree.division import Division, divide
 from hdm.tree.plan import Plan
-from hdm_kernels.contract import Array, Host, Index, Keys
+from hdm_kernels.contract import Array, Index, Keys
 
 
 class Pairs(NamedTuple):
@@ -21,7 +22,7 @@ class Pairs(NamedTuple):
     case: Index  # sample * n_trees + tree: each tree of a forest sees each sample as a case of its own
     parent: Index  # the place of the pair it came from, among the dividing pairs of the level above
     row: Index  # the row of the level's input that it reads
-    log_weight: Host
+    log_weight: NDArray
 
     def select(self, chosen: Index) -> "Pairs":
         return self if len(chosen) == len(self.node) else Pairs(*(field[chosen] for field in self))
@@ -76,7 +77,7 @@ class Visit:
         self.division: Division | None = None
 
     @property
-    def scores(self) -> Host:
+    def scores(self) -> NDArray:
         """Those of the dividing pairs, after pruning."""
         return self.division.scores if self.division else np.empty((0, 2))
 
@@ -109,7 +110,7 @@ class Walk:
 
         self.visits: list[Visit] = []
         ends: list[Pairs] = []  # level by level, the exits and then the other leaves
-        outputs: list[Host] = []
+        outputs: list[NDArray] = []
         logits = np.empty((0, 0))  # of the level above
         for depth, level in enumerate(plan.levels):
             visit = Visit(plan, pairs.select(keep(pairs)) if keep else pairs)
@@ -131,7 +132,7 @@ class Walk:
     def _work(self, pairs: Pairs) -> Work:
         return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.batch)
 
-    def _divide(self, depth: int, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features, Host]:
+    def _divide(self, depth: int, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features, NDArray]:
         """Evaluate the dividing nodes of a level; return the next level's pairs and input, and the routers' outputs."""
         plan, pairs, work = self.plan, visit.dividing, self._work(visit.dividing)
         mapping, router, _ = plan.levels[depth]
@@ -145,14 +146,14 @@ class Walk:
         _, node, parent, log_weight, _ = visit.division
         return Pairs(node, pairs.case[parent], parent, work.rows[parent], log_weight), features, logits
 
-    def node_visits(self) -> Host:
+    def node_visits(self) -> NDArray:
         """Return how many pairs came to each node."""
         return np.bincount(
             np.concatenate([visit.pairs.node for visit in self.visits]), minlength=self.plan.tree.n_nodes
         )
 
     def backward(
-        self, d_log_weight: Host, d_outputs: Host, grads: Arrays, negligible: float = 0.0, dx: Array | None = None
+        self, d_log_weight: NDArray, d_outputs: NDArray, grads: Arrays, negligible: float = 0.0, dx: Array | None = None
     ) -> int:
         """Add to `grads` the gradient of a loss, given as its derivatives at the leaves reached; to `dx`, the batch's.
 

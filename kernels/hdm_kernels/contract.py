@@ -19,7 +19,6 @@ from hdm_kernels.geometry import Activation, Block, Window
 Array: TypeAlias = Any
 """An array that this back end made. Above the back end it is only sliced, reshaped and handed back."""
 
-Host: TypeAlias = NDArray[Any]
 Index: TypeAlias = NDArray[np.int64]
 Keys: TypeAlias = NDArray[np.uint64]
 
@@ -64,10 +63,10 @@ class Ops(Protocol):
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks, perhaps at once and each within `scratch`, and return the results in order."""
 
-    def asarray(self, host: Host) -> Array:
+    def asarray(self, host: NDArray) -> Array:
         """Copy a NumPy array in."""
 
-    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+    def to_host(self, array: Array, dtype: type = np.float64) -> NDArray:
         """Copy an array out."""
 
     def zeros(self, *shape: int) -> Array: ...
@@ -81,17 +80,19 @@ class Ops(Protocol):
     def add_rows(self, total: Array, rows: Index, x: Array) -> None:
         """Add each row of `x` to row `rows[i]` of `total`; rows may repeat."""
 
-    def append(self, x: Array, columns: Host) -> tuple[Array, Backward]:
+    def append(self, x: Array, columns: NDArray) -> tuple[Array, Backward]:
         """Return `x` with constant columns after its own."""
 
-    def load_batch(self, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
+    def load_batch(self, data: NDArray, samples: Index, moves: Index, offset: NDArray, scale: NDArray) -> Array:
         """Return `(data[samples] - offset) * scale`, flattened, for data of shape (n, height, width, channels).
 
         `offset` and `scale` are per channel. Row `i` of `moves` is (down, right, mirrored): the image is mirrored and
         then moved by so many pixels, with its edge repeated into the gap.
         """
 
-    def load_warped(self, data: Host, samples: Index, warps: Host, colours: Host, offset: Host, scale: Host) -> Array:
+    def load_warped(
+        self, data: NDArray, samples: Index, warps: NDArray, colours: NDArray, offset: NDArray, scale: NDArray
+    ) -> Array:
         """Return a batch as `load_batch` does, with an affine map of each image's places and another of its colours.
 
         `warps` (n, 2, 3) takes an output pixel's (row, column, 1) to the place that it is sampled from, bilinearly and
@@ -99,14 +100,14 @@ class Ops(Protocol):
         `colours` (n, channels, channels + 1) takes a pixel's scaled channels, followed by a 1, to its new channels.
         """
 
-    def crop(self, photo: Host, corner: complex, step: float, canvas: Host) -> None:
+    def crop(self, photo: NDArray, corner: complex, step: float, canvas: NDArray) -> None:
         """Fill a square canvas of bytes from a photo (height, width, channels), whose edge is repeated outwards.
 
         The canvas's first pixel lies at `corner`, x + iy, and the others `step` apart. Each is a mean under a triangle
         of radius `max(1, step)`, in grey by `LUMA`. The values are stretched to fill 0 to 255; a flat canvas is 0.
         """
 
-    def patches(self, canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Array:
+    def patches(self, canvases: NDArray, rows: Index, centres: NDArray, axes: NDArray, size: int) -> Array:
         """Return (pairs, patches x size x size): bilinear samples of `canvases[rows]` at `centres` (pairs, patches).
 
         `axes` (pairs, 2) has the step to the next column and to the next row, as x + iy. Each patch has its mean taken
@@ -122,7 +123,7 @@ class Ops(Protocol):
     def conv(self, packed: Any, x: Array, rows: Index, slots: Index, training: bool) -> tuple[Array, ConvBackward]:
         """Apply a block. The backward pass may be called only if `training` is true."""
 
-    def pack_ternary(self, block: Block, terms: Host) -> Any:
+    def pack_ternary(self, block: Block, terms: NDArray) -> Any:
         """Lay out a fixed kernel, of a block without pooling, for `ternary`.
 
         `terms` is (slots, channels, terms): `t + 1` adds tap `t`, `-(t + 1)` subtracts it and 0 is unused.

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Keys
+from hdm_kernels.contract import Keys
 
 UNIT_STEP = np.uint32(0x9E3779B9)
 
 
-def derive(keys: Keys, salt: Host | int) -> Keys:
+def derive(keys: Keys, salt: NDArray | int) -> Keys:
     """Return keys that are independent for each (key, salt); this is the SplitMix64 generator."""
     bits = keys + (np.atleast_1d(salt).astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -28,7 +29,7 @@ def dropout_threshold(rate: float) -> np.uint32:
     return np.uint32(int(rate * 2**32))
 
 
-def kept(rate: float, keys: Keys, units: int) -> Host:
+def kept(rate: float, keys: Keys, units: int) -> NDArray:
     """Return which units (len(keys), units) dropout keeps."""
     counters = keys.astype(np.uint32)[:, None] + np.arange(units, dtype=np.uint32) * UNIT_STEP
     return scramble(counters) >= dropout_threshold(rate)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from hdm.errors import DataWarning
@@ -14,10 +15,10 @@ from hdm.inputs.containers import is_large
 from hdm.inputs.targets import flat
 from hdm.models.outputs import Classes, Values
 from hdm_data import Dataset
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 
-def cross_validate(model: Any, data: Dataset, labels: Host, n_folds: int) -> Scores:
+def cross_validate(model: Any, data: Dataset, labels: NDArray, n_folds: int) -> Scores:
     """Predict each fold by a model of the others. Return the score of all those predictions, and that of each fold."""
     if is_large(data.samples):
         raise ValueError(

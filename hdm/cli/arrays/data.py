@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.arrays.labels import as_numbers, is_text, spelled_like
 from hdm.cli.common import reading, refuse_flags, table_options
@@ -21,7 +22,6 @@ from hdm_data.discovery import input_files
 from hdm_data.files import refuse_overwriting
 from hdm_data.rows import reshaped
 from hdm_data.tables.frames import in_memory
-from hdm_kernels.contract import Host
 
 
 def _opened(options: Namespace, paths: Sequence[str], split: str, **wanted: Any) -> Dataset:
@@ -61,7 +61,7 @@ def training_data(options: Namespace, start: Any = None) -> Dataset:
     return data
 
 
-def read_like(options: Namespace, paths: Sequence[str], training: Dataset, labels: Host) -> Dataset:
+def read_like(options: Namespace, paths: Sequence[str], training: Dataset, labels: NDArray) -> Dataset:
     """Read a validation set in the form of the training data, whose labels are `labels`."""
     shape = training.samples.shape[1:]
     is_picture = len(shape) > 1 and shape[2:] in ((), (1,), (3,))

@@ -4,14 +4,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm_data import DataError, Dataset
 from hdm_data.tables.cells import clean
 from hdm_data.text import parse_number
-from hdm_kernels.contract import Host
 
 
-def labels_of(data: Dataset) -> Host:
+def labels_of(data: Dataset) -> NDArray:
     if data.labels is None:
         advice = (
             "name their column with --target"
@@ -22,16 +22,16 @@ def labels_of(data: Dataset) -> Host:
     return data.labels
 
 
-def is_text(labels: Host) -> bool:
+def is_text(labels: NDArray) -> bool:
     return labels.dtype.kind in "UO"
 
 
-def is_binary(labels: Host) -> bool:
+def is_binary(labels: NDArray) -> bool:
     """Whether each sample has many outputs of 0 or 1, which IODA classifies."""
     return labels.ndim > 1 and bool(np.isin(labels, (0, 1)).all())
 
 
-def as_numbers(data: Dataset) -> Host:
+def as_numbers(data: Dataset) -> NDArray:
     """Return the targets of a regression. Text such as 007 was kept as typed, in case it named a class."""
     labels = labels_of(data)
     if not is_text(labels):
@@ -44,13 +44,13 @@ def as_numbers(data: Dataset) -> Host:
     return np.array([numbers[text] for text in texts]).reshape(labels.shape)
 
 
-def as_classes(labels: Host) -> Host:
+def as_classes(labels: NDArray) -> NDArray:
     """Return the labels of a classification. Fractions become text, since the estimators take them for a mistake."""
     has_fractions = labels.ndim == 1 and labels.dtype.kind == "f" and (labels % 1).any()
     return labels.astype(str) if has_fractions else labels
 
 
-def spelled_like(labels: Host, classes: Host) -> Host:
+def spelled_like(labels: NDArray, classes: NDArray) -> NDArray:
     """Return labels as a model spells them: 7 may be a number in one file, and 7.0 or 07 in another."""
     if not is_text(labels) and classes.dtype.kind in "iuf":
         return labels

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.arrays.data import open_data
 from hdm.cli.common import check_output, refuse_flags
@@ -18,7 +19,6 @@ from hdm.models.predictor import Predictor
 from hdm.progress import activity
 from hdm_data.escaping import safe_cell
 from hdm_data.files import replacing
-from hdm_kernels.contract import Host
 
 
 def run(options: Namespace, model: Any) -> None:
@@ -55,7 +55,7 @@ def run(options: Namespace, model: Any) -> None:
         sys.stdout.write(_as_csv(columns))
 
 
-def _columns(predictor: Predictor, settings: Settings, samples: Host, probabilities: bool) -> dict[str, Host]:
+def _columns(predictor: Predictor, settings: Settings, samples: NDArray, probabilities: bool) -> dict[str, NDArray]:
     output = predictor.output
     if probabilities and isinstance(output, Values):
         raise ValueError("--probabilities applies to classifiers only")
@@ -76,7 +76,7 @@ def _columns(predictor: Predictor, settings: Settings, samples: Host, probabilit
     return columns | by_class if probabilities else columns
 
 
-def _as_csv(columns: dict[str, Host]) -> str:
+def _as_csv(columns: dict[str, NDArray]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["sample", *map(safe_cell, columns)])

@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.arrays.labels import labels_of
 from hdm.cli.common import pruning
@@ -14,7 +15,6 @@ from hdm.errors import DataWarning
 from hdm.evaluation.scores import Scores, all_scores, main_score
 from hdm.models.outputs import Classes, Output, Values
 from hdm_data import DataError, Dataset
-from hdm_kernels.contract import Host
 
 _COUNTED = 2**24  # values, in the samples whose multiplications are averaged
 
@@ -45,7 +45,7 @@ def measure(model: Any, data: Dataset) -> dict[str, Any]:
     return scores | pruning(model) | cost | {"seconds": seconds}
 
 
-def decisions(output: Output, answers: Host) -> Host:
+def decisions(output: Output, answers: NDArray) -> NDArray:
     """Return the classes' positions, the answers of yes or no, or the values themselves."""
     if isinstance(output, Classes):
         return answers.argmax(axis=1)
@@ -59,7 +59,7 @@ def require_targets(output: Output, data: Dataset) -> None:
         raise DataError(f"{data.files[-1]} has {data.labels[:1].size} targets a sample, and the model {size}")
 
 
-def _true(output: Output, data: Dataset) -> Host:
+def _true(output: Output, data: Dataset) -> NDArray:
     """A label that the model does not know gets the position after the last class."""
     require_targets(output, data)
     labels = labels_of(data)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.arrays.cross_validation import cross_validate
 from hdm.cli.arrays.data import read_like, training_data
@@ -14,7 +15,6 @@ from hdm.cli.output import epochs_in_words
 from hdm.estimators.dhm import DHMClassifier, DHMRegressor
 from hdm.estimators.ioda import IODAClassifier, IODARegressor
 from hdm_data import Dataset
-from hdm_kernels.contract import Host
 
 _KINDS = {
     ("dhm", "classification"): DHMClassifier,
@@ -59,13 +59,13 @@ def _task_of(model: Any) -> str:
     return "classification" if hasattr(model, "classes_") else "regression"
 
 
-def _labels(data: Dataset, task: str) -> Host:
+def _labels(data: Dataset, task: str) -> NDArray:
     if task == "regression":
         return as_numbers(data)
     labels = labels_of(data)
     return as_classes(labels if labels.dtype != object or labels.ndim > 1 else _of_one_type(labels))
 
 
-def _of_one_type(labels: Host) -> Host:
+def _of_one_type(labels: NDArray) -> NDArray:
     """Labels that were spelled like a model's classes come as objects."""
     return labels if isinstance(labels[0], str) else np.array(labels.tolist())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.common import check_output
 from hdm.errors import DataWarning
@@ -16,7 +17,6 @@ from hdm.landmarks.metrics import landmark_scores
 from hdm.landmarks.shapes import FACE_POINTS, Frames, as_complex, implied_frames
 from hdm_data import DataError
 from hdm_data.landmarks import LandmarkSet, read_landmarks
-from hdm_kernels.contract import Host
 
 TEST_JITTER = 0.05
 
@@ -33,7 +33,7 @@ def open_photos(options: Namespace, split: str) -> LandmarkSet:
     return data
 
 
-def shapes_of(data: LandmarkSet) -> Host:
+def shapes_of(data: LandmarkSet) -> NDArray:
     if data.shapes is None:
         raise DataError(f"{data.source} has photos, but no landmarks in .pts, .mat, .t7, imglab XML or CSV files")
     return data.shapes
@@ -61,7 +61,7 @@ def squares(data: LandmarkSet, model: LandmarkEstimator | None = None) -> Frames
     return frames
 
 
-def boxes_of(data: LandmarkSet, model: LandmarkEstimator | None = None) -> tuple[Host, str]:
+def boxes_of(data: LandmarkSet, model: LandmarkEstimator | None = None) -> tuple[NDArray, str]:
     """Return the data's own boxes or else squares around the true points, jittered so as not to give those away."""
     if data.boxes is not None:
         return data.boxes, "from the data"
@@ -73,9 +73,9 @@ class Trial(NamedTuple):
     """A model's work on labelled photos."""
 
     data: LandmarkSet
-    boxes: Host
+    boxes: NDArray
     boxes_from: str
-    shapes: Host  # (stages + 1, n, points, 2)
+    shapes: NDArray  # (stages + 1, n, points, 2)
     scores: list[dict[str, Any]]  # of the mean shape, and then of each stage
     seconds: float
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.cli.landmarks.common import boxes_of
 from hdm.errors import DataWarning
@@ -15,13 +16,12 @@ from hdm.progress import activity
 from hdm_data import DataError
 from hdm_data.landmarks import LandmarkSet
 from hdm_data.photos import Photos
-from hdm_kernels.contract import Host
 
 
 class Found(NamedTuple):
     photos: Photos
-    shapes: Host
-    confidence: Host
+    shapes: NDArray
+    confidence: NDArray
 
 
 def find(model: LandmarkEstimator, data: LandmarkSet, options: Namespace) -> Found:

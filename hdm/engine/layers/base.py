@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.errors import ArchitectureError
 from hdm.pickling import PickledByPublicName
-from hdm_kernels.contract import Host
 
 Shape: TypeAlias = tuple[int, ...]
 """The shape of one sample: (features,) or (height, width, channels)."""
 
-LayerBackward: TypeAlias = Callable[[Host], tuple[Host, dict[str, Host]]]
+LayerBackward: TypeAlias = Callable[[NDArray], tuple[NDArray, dict[str, NDArray]]]
 
 
 class Layer(PickledByPublicName):
@@ -42,7 +42,7 @@ class Layer(PickledByPublicName):
         """Return the name, shape and allowed values of each array of indices that is drawn once and never trained."""
         return {}
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         """Return the arrays that training starts from, by name.
 
         By default they are uniform within 1 / sqrt(n), where n is the size of a row of the first array.
@@ -56,7 +56,7 @@ class Layer(PickledByPublicName):
         """Return the number of multiplications to count for one input; by default 0."""
         return 0
 
-    def forward(self, x: Host, parameters: dict[str, Host]) -> tuple[Host, LayerBackward]:
+    def forward(self, x: NDArray, parameters: dict[str, NDArray]) -> tuple[NDArray, LayerBackward]:
         """Apply the layer to a batch. A sample's output must not depend on the other samples.
 
         Parameters

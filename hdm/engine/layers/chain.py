@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.base import Layer, Shape
 from hdm.engine.layers.custom import NumPyStep
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work, is_compiled
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 class Chain(Step):
@@ -57,10 +58,10 @@ class Chain(Step):
             needed.append(step.needs_dy(grads, needed[-1]))
         return needed
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, NDArray]:
         return {name: array for step in self.steps for name, array in step.initialize(slots, rng).items()}
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         for step in self.steps:
             step.amplify(arrays)
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from numpy.typing import NDArray
+
 from hdm.engine.layers.activations import ActivatedStep
 from hdm.engine.layers.base import Layer, Shape
 from hdm.engine.layers.pool import MaxPool
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work
 from hdm.engine.layers.windows import Padding, Sides, sliding_window
 from hdm.errors import check_whole
-from hdm_kernels.contract import Array, ConvBackward, Host, Ops
+from hdm_kernels.contract import Array, ConvBackward, Ops
 from hdm_kernels.geometry import Block, Window
 
 RELU_GAIN = 6**0.5
@@ -111,7 +113,7 @@ class ConvStep(ActivatedStep):
                 return self
         return super().fused(name, layer)
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         if self.activation == "relu":
             arrays[f"{self.name}.weights"] *= RELU_GAIN
             if len(self.output_shape) == 1:  # spread a dense layer's kinks over the data

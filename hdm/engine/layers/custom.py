@@ -5,10 +5,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.base import Shape
 from hdm.engine.layers.step import Arrays, Step, StepBackward, Work
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 class NumPyStep(Step):
@@ -36,7 +37,7 @@ class NumPyStep(Step):
 
         return ops.asarray(outputs.reshape(len(x), prod(self.output_shape))), backward
 
-    def _parameters(self, ops: Ops, packed: Arrays, slot: int) -> dict[str, Host]:
+    def _parameters(self, ops: Ops, packed: Arrays, slot: int) -> dict[str, NDArray]:
         return {
             name: array[slot] if f"{self.name}.{name}" in self.fixed else ops.to_host(array[slot : slot + 1])[0]
             for name, array in packed.items()
@@ -49,7 +50,7 @@ class NumPyStep(Step):
             total = grads[name].reshape(len(grads[name]), -1)
             ops.add_rows(total, np.array([slot]), ops.asarray(gradient.reshape(1, -1)))
 
-    def _checked(self, what: str, array: Host | None, shape: Shape) -> Host:
+    def _checked(self, what: str, array: NDArray | None, shape: Shape) -> NDArray:
         if array is None or np.shape(array) != tuple(shape):
             got = "none" if array is None else f"shape {np.shape(array)}"
             raise ValueError(f"{type(self.layer).__name__} must return {what} of shape {shape}; got {got}")

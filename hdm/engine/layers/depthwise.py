@@ -5,13 +5,14 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.activations import ActivatedStep
 from hdm.engine.layers.base import Shape
 from hdm.engine.layers.conv import RELU_GAIN
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work
 from hdm.engine.layers.windows import Padding, Sides, sliding_window
-from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.contract import Array, Ops
 from hdm_kernels.geometry import Window
 
 
@@ -47,7 +48,7 @@ class DepthwiseConv(CompiledLayer):
     def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {"weights": (*self.window(shape).size, shape[2]), "bias": (shape[2],)}
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         limit = prod(self.window(shape).size) ** -0.5
         return {name: rng.uniform(-limit, limit, size) for name, size in self.parameter_shapes(shape).items()}
 
@@ -62,7 +63,7 @@ class DepthwiseConv(CompiledLayer):
 class _DepthwiseStep(ActivatedStep):
     reads_rows = True
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         arrays[f"{self.name}.weights"] *= RELU_GAIN if self.activation == "relu" else RELU_GAIN / 2**0.5
 
     def _weights_and_bias(self, arrays: Arrays) -> tuple[Array, Array]:

@@ -5,12 +5,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.activations import ActivatedStep
 from hdm.engine.layers.base import Shape
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work
 from hdm.errors import ArchitectureError, check_whole
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class GroupNorm(CompiledLayer):
     def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {"gain": shape[-1:], "bias": shape[-1:]}
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         return {"gain": np.ones(shape[-1]), "bias": np.zeros(shape[-1])}
 
     def multiplications(self, shape: Shape) -> int:

@@ -6,12 +6,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.base import Layer, Shape, checked_layers
 from hdm.engine.layers.chain import Chain
 from hdm.engine.layers.step import INPUT, Arrays, CompiledLayer, Step, StepBackward, Work
 from hdm.errors import ArchitectureError, check_whole
-from hdm_kernels.contract import Array, Host, Index, Ops
+from hdm_kernels.contract import Array, Index, Ops
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Residual(CompiledLayer):
     def _fixed_shapes(self, shape: Shape) -> dict[str, tuple[Shape, range]]:
         return {name.removeprefix("."): form for name, form in self._chain(shape).fixed.items()}
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         return {name.removeprefix("."): array[0] for name, array in self._chain(shape).initialize(1, rng).items()}
 
     def multiplications(self, shape: Shape) -> int:
@@ -80,10 +81,10 @@ class _ResidualStep(Step):
     def nested(self) -> Iterator[Step]:
         return self.inner.nested()
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, NDArray]:
         return self.inner.initialize(slots, rng)
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         """The block starts small beside the short cut, so that many in a row do not blow the signal up."""
 
     def pack(self, ops: Ops, arrays: Arrays) -> Any:

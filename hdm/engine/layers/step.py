@@ -9,10 +9,11 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.base import Layer, LayerBackward, Shape
 from hdm_kernels import get_ops
-from hdm_kernels.contract import Array, Backward, Host, Index, Keys, Ops
+from hdm_kernels.contract import Array, Backward, Index, Keys, Ops
 
 Arrays: TypeAlias = Mapping[str, Array]
 """Arrays by name. Along its first axis, each has one entry (a slot) for each node that has this layer."""
@@ -87,11 +88,11 @@ class Step:
         """Return one step that does this one's work and the next layer's, if there is such a step."""
         return None
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, NDArray]:
         drawn = [self.layer.initialize(self.shape, rng) for _ in range(slots)]
         return self._named({name: np.stack([node[name] for node in drawn]) for name in drawn[0]})
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         """Scale new arrays up, so that the output varies as much as the input."""
 
     def pack(self, ops: Ops, arrays: Arrays) -> Any:
@@ -112,7 +113,7 @@ class CompiledLayer(Layer):
     def _step(self, name: str, shape: Shape) -> Step:
         raise NotImplementedError
 
-    def forward(self, x: Host, parameters: dict[str, Host]) -> tuple[Host, LayerBackward]:
+    def forward(self, x: NDArray, parameters: dict[str, NDArray]) -> tuple[NDArray, LayerBackward]:
         """Apply the layer in NumPy, as `Layer.forward` describes. So a layer of your own can call a built-in one."""
         ops, x = get_ops("numpy"), np.asarray(x, np.float64)
         step = self._step(type(self).__name__, x.shape[1:])
@@ -120,7 +121,7 @@ class CompiledLayer(Layer):
         work = Work.of_one_node(x.reshape(len(x), -1), NO_KEYS)
         y, step_backward = step.forward(ops, step.pack(ops, arrays), work.batch, work)
 
-        def backward(dy: Host) -> tuple[Host, dict[str, Host]]:
+        def backward(dy: NDArray) -> tuple[NDArray, dict[str, NDArray]]:
             if np.shape(dy) != (len(x), *step.output_shape):
                 raise ValueError(f"{self} needs a gradient of shape {(len(x), *step.output_shape)}; got {np.shape(dy)}")
             grads = {name: np.zeros((1, *shape)) for name, shape in step.trained.items()}
@@ -132,7 +133,7 @@ class CompiledLayer(Layer):
         return y.reshape(len(x), *step.output_shape), backward
 
 
-def _as_one_slot(step: Step, parameters: Mapping[str, Host]) -> dict[str, Host]:
+def _as_one_slot(step: Step, parameters: Mapping[str, NDArray]) -> dict[str, NDArray]:
     arrays = {}
     for name, shape in (step.trained | {name: shape for name, (shape, _) in step.fixed.items()}).items():
         key = name.removeprefix(f"{step.name}.")

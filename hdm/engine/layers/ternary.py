@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers.activations import ActivatedStep
 from hdm.engine.layers.base import Layer, Shape
@@ -12,7 +13,7 @@ from hdm.engine.layers.conv import ConvStep, Linear
 from hdm.engine.layers.step import Arrays, CompiledLayer, Step, StepBackward, Work, without_parameters
 from hdm.engine.layers.windows import Padding, Sides, sliding_window
 from hdm.errors import check_real, check_whole
-from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.contract import Array, Ops
 from hdm_kernels.geometry import Block, Window
 
 
@@ -78,7 +79,7 @@ class TernaryConv(Ternary):
     def terms_shape(self, shape: Shape) -> Shape:
         return self.channels, math.ceil(check_real("density", self.density, 0, 1, "(]") * self.window(shape).taps)
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         channels, most = self.terms_shape(shape)
         taps = self.window(shape).taps
         chosen = rng.permuted(np.tile(np.arange(1, taps + 1), (channels, 1)), axis=1)[:, :most]
@@ -103,7 +104,7 @@ class Pick(Ternary):
     def terms_shape(self, shape: Shape) -> Shape:
         return self.units, 1
 
-    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, shape: Shape, rng: np.random.Generator) -> dict[str, NDArray]:
         return {"terms": 1 + rng.integers(math.prod(shape), size=(self.units, 1))}
 
 
@@ -150,13 +151,13 @@ class _LocalBinaryStep(Step):
         self.output_shape = self.conv.output_shape
         return self
 
-    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, Host]:
+    def initialize(self, slots: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """The trained weights start smaller, by as much as the fixed sums are larger than their terms."""
         arrays = self.ternary.initialize(slots, rng) | self.conv.initialize(slots, rng)
         arrays[f"{self.conv.name}.weights"] /= arrays[f"{self.name}.terms"].shape[2] ** 0.5
         return arrays
 
-    def amplify(self, arrays: dict[str, Host]) -> None:
+    def amplify(self, arrays: dict[str, NDArray]) -> None:
         self.conv.amplify(arrays)
 
     def pack(self, ops: Ops, arrays: Arrays) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.engine.layers import Input, Layer, Shape
 from hdm.models.tree_model import TreeModel
@@ -15,14 +16,13 @@ from hdm.tree.architecture import Architecture
 from hdm.tree.gates import Exits
 from hdm.tree.plan import Plan
 from hdm.tree.topology import Tree
-from hdm_kernels.contract import Host
 
 
 def plain_plan(layers: Sequence[Layer], shape: Shape, n_outputs: int) -> Plan:
     return Plan(Architecture(Tree.full(0), stem=layers, leaf=[]), shape, n_outputs)
 
 
-def joined(rungs: Sequence[TreeModel], thresholds: Sequence[float], confidences: Sequence[Host] = ()) -> TreeModel:
+def joined(rungs: Sequence[TreeModel], thresholds: Sequence[float], confidences: Sequence[NDArray] = ()) -> TreeModel:
     """For values, `confidences` has the weights and then the bias of each exit's further output."""
     shape, n_outputs = rungs[0].plan.shape, rungs[0].plan.n_outputs
     layers = [[*[Input(shape)] * (depth > 0), *rung.plan.architecture.stem] for depth, rung in enumerate(rungs)]
@@ -32,7 +32,7 @@ def joined(rungs: Sequence[TreeModel], thresholds: Sequence[float], confidences:
     gates = Exits(thresholds, confidence="gap" if rungs[0].probabilities else "learned")
     plan = Plan(Architecture(Tree.nested(nodes), router=layers[:-1], leaf=layers[-1], gates=gates), shape, n_outputs)
 
-    arrays: dict[str, Host] = {}
+    arrays: dict[str, NDArray] = {}
     for depth, (rung, network) in enumerate(zip(rungs, plan.networks, strict=True)):
         arrays |= dict(zip(network.trained, rung.weights.arrays().values(), strict=True))
         if depth < len(confidences):
@@ -55,7 +55,7 @@ def rungs_of(ladder: TreeModel) -> list[TreeModel]:
     return rungs
 
 
-def confidences_of(ladder: TreeModel) -> list[Host]:
+def confidences_of(ladder: TreeModel) -> list[NDArray]:
     """Return what `joined` takes under that name."""
     arrays = ladder.weights.arrays()
     names = [] if ladder.probabilities else [network.chain.steps[-1].trained for network in ladder.plan.networks[:-1]]

@@ -7,23 +7,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from hdm.inputs.stream import in_memory
 from hdm.training.array_task import Examples
 from hdm.training.ladder.design import TURN, Findings
-from hdm_kernels.contract import Host
 
 _CLASS_LOSS, _OVERALL_LOSS = 0.1, 0.03  # of the true class's probability, or of the variance of values
 _STANDARD_ERRORS = 2.5
 _LOST_SHARE = 0.15  # of what the network has learned; where samples are few, chance would excuse any loss
 
 
-def findings_of(predict: Callable[[Examples], Host], held: Examples) -> Findings:
+def findings_of(predict: Callable[[Examples], NDArray], held: Examples) -> Findings:
     """`predict` is a network that was trained on unchanged images, and not on `held`."""
     images, targets = in_memory(held.data.values), held.targets
 
-    def predicted(changed: Host) -> Host:
+    def predicted(changed: NDArray) -> NDArray:
         return predict(held._replace(data=replace(held.data, values=np.ascontiguousarray(changed))))
 
     plain = predicted(images)
@@ -37,7 +37,7 @@ def findings_of(predict: Callable[[Examples], Host], held: Examples) -> Findings
     return Findings(difficulty, _is_harmless(plain, mirrored, targets), may_turn)
 
 
-def _difficulty(answers: Host, targets: Host) -> float:
+def _difficulty(answers: NDArray, targets: NDArray) -> float:
     if targets.ndim > 1:
         error, of_constant = np.square(answers - targets).mean(), targets.var(axis=0).mean()
     else:
@@ -45,7 +45,7 @@ def _difficulty(answers: Host, targets: Host) -> float:
     return float(error / of_constant) if of_constant else 1.0
 
 
-def _is_harmless(plain: Host, changed: Host, targets: Host) -> bool:
+def _is_harmless(plain: NDArray, changed: NDArray, targets: NDArray) -> bool:
     """Whether the answers for changed images lose no more, on any class, than chance can explain."""
     if targets.ndim > 1:
         errors = [np.square(answers - targets).mean(axis=1) for answers in (plain, changed)]

@@ -5,11 +5,11 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from hdm.models.frontier import Frontier
 from hdm.tree.gates import ALWAYS, NEVER
-from hdm_kernels.contract import Host
 
 THRIFT = 0.2
 """The default minimises error * cost ** THRIFT. So half the cost is worth 15% more errors."""
@@ -24,11 +24,11 @@ class Trial(NamedTuple):
     """One rung on the held-out samples."""
 
     cost: float  # multiplications
-    answers: Host  # (n, outputs): probabilities, or scaled values
-    confidence: Host  # (n,)
+    answers: NDArray  # (n, outputs): probabilities, or scaled values
+    confidence: NDArray  # (n,)
 
 
-def choose_rungs(trials: Sequence[Trial], targets: Host, weights: Host, budget: float | None) -> tuple[int, ...]:
+def choose_rungs(trials: Sequence[Trial], targets: NDArray, weights: NDArray, budget: float | None) -> tuple[int, ...]:
     """Return the positions of the rungs that pay."""
     errors = _errors(trials, targets)
     least = np.average(errors, axis=1, weights=weights).min()
@@ -44,7 +44,7 @@ def choose_rungs(trials: Sequence[Trial], targets: Host, weights: Host, budget: 
     return min(subsets, key=merit)
 
 
-def find_frontier(trials: Sequence[Trial], targets: Host, weights: Host) -> Frontier:
+def find_frontier(trials: Sequence[Trial], targets: NDArray, weights: NDArray) -> Frontier:
     thresholds, costs, errors = _settings(trials, _errors(trials, targets), weights)
     order = np.lexsort((errors, costs))
     improves = errors[order] < np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
@@ -52,11 +52,11 @@ def find_frontier(trials: Sequence[Trial], targets: Host, weights: Host) -> Fron
     return Frontier(thresholds[kept], costs[kept], int(_merits(costs[kept], errors[kept], errors.min()).argmin()))
 
 
-def _merits(costs: Host, errors: Host, least: float) -> Host:
+def _merits(costs: NDArray, errors: NDArray, least: float) -> NDArray:
     return np.where(errors <= least + _MOST_LOST, (errors + 1e-9) * costs**THRIFT, np.inf)
 
 
-def _errors(trials: Sequence[Trial], targets: Host) -> Host:
+def _errors(trials: Sequence[Trial], targets: NDArray) -> NDArray:
     """Return (rungs, n): an estimate of each answer's error.
 
     A few thousand labels leave the rare confident mistakes to chance. So half of the estimate is the error that the
@@ -75,7 +75,7 @@ def _errors(trials: Sequence[Trial], targets: Host) -> Host:
     return (errors + errors[best] + regrets) / 2
 
 
-def _settings(trials: Sequence[Trial], errors: Host, weights: Host) -> tuple[Host, Host, Host]:
+def _settings(trials: Sequence[Trial], errors: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """Return the thresholds, the mean cost and the mean error of every combination of candidates."""
     shares = np.linspace(0, 1, _CANDIDATES)[1:-1] ** 2  # finer where few go on, since those few cost the most
     candidates = [np.r_[ALWAYS, np.quantile(trial.confidence, shares), NEVER] for trial in trials[:-1]]

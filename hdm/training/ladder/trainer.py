@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil, prod
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.linear_model import Ridge
 
@@ -27,7 +28,7 @@ from hdm.training.tree_presets import Problem
 from hdm.training.tree_task import check_trainable
 from hdm.tree.gates import gap
 from hdm.tree.plan import Plan
-from hdm_kernels.contract import Host, Ops
+from hdm_kernels.contract import Ops
 
 _LEAST_HELD, _HELD_SHARE, _MOST_HELD = 500, 0.05, 10_000  # samples that set the thresholds
 _LEAST_FOR_EXITS = 10 * _LEAST_HELD
@@ -163,7 +164,7 @@ class LadderTrainer:
     def _ops(self, model: TreeModel, examples: Examples) -> Ops:
         return self.run.ops(len(examples.data) * model.most_multiplications(ONE_PATH))
 
-    def _predict(self, model: TreeModel, examples: Examples) -> Host:
+    def _predict(self, model: TreeModel, examples: Examples) -> NDArray:
         return model.predict(self._ops(model, examples), examples.data, ONE_PATH)
 
     def _join(
@@ -181,7 +182,7 @@ class LadderTrainer:
         model = joined([rungs[k] for k in chosen], frontier.within(self.budget), of_exits)
         return self._outcome(model, recipes[last], histories[last], held, frontier)
 
-    def _trial(self, rung: TreeModel, held: Examples, weights: Host | None) -> Trial:
+    def _trial(self, rung: TreeModel, held: Examples, weights: NDArray | None) -> Trial:
         answers = self._predict(rung, held)
         if weights is None:
             confidence = gap(answers)[0]
@@ -189,7 +190,7 @@ class LadderTrainer:
             confidence = expit(features(rung, self._ops(rung, held), held.data) @ weights[:-1] + weights[-1])
         return Trial(rung.plan.path_cost.multiplications, answers, confidence)
 
-    def _learn_confidence(self, rung: TreeModel) -> Host:
+    def _learn_confidence(self, rung: TreeModel) -> NDArray:
         """Return the weights and the bias of a linear function of the features that is high where the error is low."""
         n = len(self.training.data)
         some = self.training.select(np.linspace(0, n - 1, min(n, _CONFIDENCE_SAMPLES), dtype=np.int64))

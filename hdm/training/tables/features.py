@@ -6,13 +6,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdm.inputs.embedding import Embedding, Feature, Kind
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
 from hdm.training.tables.survey import survey
 from hdm_data import Column
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 FOLDS = 8
 
@@ -33,20 +34,20 @@ _CALENDAR = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 class Labelled(NamedTuple):
     """The training rows, as an `Embedding` takes them."""
 
-    values: Host | Stream  # (n, 1, 1, columns)
-    targets: Host  # (n,) class numbers, or (n, outputs) scaled values
+    values: NDArray | Stream  # (n, 1, 1, columns)
+    targets: NDArray  # (n,) class numbers, or (n, outputs) scaled values
     folds: Index  # from 0 to `FOLDS` - 1
 
-    def rows(self, chosen: Index) -> Host:
+    def rows(self, chosen: Index) -> NDArray:
         values = self.values.read(chosen) if isinstance(self.values, Stream) else self.values[chosen]
         return values[:, 0, 0].astype(np.float64)
 
-    def column(self, number: int) -> Host:
+    def column(self, number: int) -> NDArray:
         blocks = [block for part in Summary.parts(self.values) for block in part]
         return np.concatenate([self.rows(np.arange(block.start, block.stop))[:, number] for block in blocks])
 
 
-def deal_folds(targets: Host, rng: np.random.Generator) -> Index:
+def deal_folds(targets: NDArray, rng: np.random.Generator) -> Index:
     """Return a random fold for each row, with each class spread evenly."""
     order = rng.permutation(len(targets))
     if targets.ndim == 1:
@@ -94,7 +95,7 @@ def learn_embedding(data: Labelled, columns: Sequence[Column]) -> Embedding:
     return replace(plain, features=tuple(features))
 
 
-def _plain_embedding(sample: Host, columns: Sequence[Column], outputs: list[int]) -> Embedding:
+def _plain_embedding(sample: NDArray, columns: Sequence[Column], outputs: list[int]) -> Embedding:
     features: list[Feature] = []
     typical = np.zeros(len(columns))
     for number, column in enumerate(columns):
@@ -115,7 +116,7 @@ def _plain_embedding(sample: Host, columns: Sequence[Column], outputs: list[int]
     return Embedding(tuple(features or [nothing]), np.zeros((1, 0), np.float32), typical)
 
 
-def _outputs(targets: Host, most: int = _MOST_STATISTICS) -> list[int]:
+def _outputs(targets: NDArray, most: int = _MOST_STATISTICS) -> list[int]:
     """Return the classes or outputs that large categories are described by. Of two classes, one says all."""
     if targets.ndim > 1:
         return list(range(min(targets.shape[1], most)))
@@ -131,7 +132,7 @@ def _of_categories(column: int, counts: Index, outputs: list[int]) -> Iterator[F
         yield Feature(column, Kind.STATISTIC, scale=0.0, output=output)
 
 
-def _of_numbers(column: int, values: Host, period: float = 0.0) -> Iterator[Feature]:
+def _of_numbers(column: int, values: NDArray, period: float = 0.0) -> Iterator[Feature]:
     if Summary.whole(values[:, None]).varies[0]:
         halves = values / 2  # whose differences cannot overflow
         low, lower, median, upper, high = np.quantile(halves, [0, 0.25, 0.5, 0.75, 1]).tolist()
@@ -139,7 +140,7 @@ def _of_numbers(column: int, values: Host, period: float = 0.0) -> Iterator[Feat
 
 
 def _ramps(
-    clipped: Feature, sample: Host, inputs: Host, thresholds: Host, worth: Host, count: int
+    clipped: Feature, sample: NDArray, inputs: NDArray, thresholds: NDArray, worth: NDArray, count: int
 ) -> Iterator[Feature]:
     """Return ramps that lie closest where the column has the most rows, and where the survey split it."""
     if count < 2:
@@ -173,13 +174,13 @@ def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Colu
     return Embedding(tuple(features), np.hstack(tables).astype(np.float32), embedding.typical)
 
 
-def _statistic(data: Labelled, feature: Feature, size: int) -> tuple[Host, Host]:
+def _statistic(data: Labelled, feature: Feature, size: int) -> tuple[NDArray, NDArray]:
     """Return (1 + folds, categories), from all rows and then from all but each fold's; and which categories occur."""
     codes = data.column(feature.column)
     known = ~np.isnan(codes)
     cells = data.folds[known] * size + codes[known].astype(np.int64)
 
-    def sums(terms: Host) -> Host:
+    def sums(terms: NDArray) -> NDArray:
         by_fold = np.bincount(cells, terms[known], FOLDS * size).reshape(FOLDS, size)
         return by_fold.sum(axis=0) - np.vstack([np.zeros(size), by_fold])
 

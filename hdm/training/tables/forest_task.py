@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
@@ -11,7 +12,7 @@ from hdm.training.checkpoint import State
 from hdm.training.loop import Record, Totals
 from hdm.training.tables.features import FOLDS
 from hdm.training.tree_task import Batch
-from hdm_kernels.contract import Host, Index, Keys
+from hdm_kernels.contract import Index, Keys
 
 _LEAST_HELD = 10  # rows in each fold; with fewer, all trees train on all rows to the last epoch
 _MOST_JUDGED = 5000  # rows for each tree
@@ -39,7 +40,7 @@ class ForestTask(ArrayTask):
         self.best_losses = np.full(n_trees, np.inf)
         self.best_values = self._values()
 
-    def _values(self) -> Host:
+    def _values(self) -> NDArray:
         return self.ops.to_host(self.parameters.values, self.ops.dtype)
 
     def batch(self, samples: Index, keys: Keys | None) -> Batch:
@@ -47,7 +48,7 @@ class ForestTask(ArrayTask):
         assert self.train.data.folds is not None
         return x, targets, weights[:, None] * (self.train.data.folds[samples, None] != self.held_folds)
 
-    def _held_predictions(self) -> list[Host]:
+    def _held_predictions(self) -> list[NDArray]:
         """Return what each tree predicts for the rows that it holds out."""
         return [self.model.of_one_tree(self.ops, held.data, tree) for tree, held in enumerate(self.held)]
 
@@ -75,7 +76,7 @@ class ForestTask(ArrayTask):
                 self._calibrate()
         super().finish()
 
-    def held_out(self) -> tuple[Host, Host] | None:
+    def held_out(self) -> tuple[NDArray, NDArray] | None:
         if self.validation or not self.held:
             return super().held_out()
         distinct = slice(FOLDS)  # further trees hold the same folds out again

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 
 _TREES, _LEAVES, _ROWS, _INPUT_SHARE = 12, 128, 5000, 0.5
 
@@ -14,11 +15,11 @@ class Splits(NamedTuple):
     """All of the trees' splits."""
 
     input: Index
-    threshold: Host
-    worth: Host  # the squared error that each removes, as a share of that of all
+    threshold: NDArray
+    worth: NDArray  # the squared error that each removes, as a share of that of all
 
 
-def survey(inputs: Host, targets: Host) -> Splits:
+def survey(inputs: NDArray, targets: NDArray) -> Splits:
     """`inputs` is (n, inputs), and `targets` is (n, outputs)."""
     forest = RandomForestRegressor(
         _TREES,

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, Host, Index
+from hdm_kernels.contract import Array, Backward, Index
 from hdm_kernels.cpu.channels import fold_line, line_length, new_line, repeat_pixel, sum_lines
 from hdm_kernels.cpu.pool import window_tables
 from hdm_kernels.cpu.processor import Processor
@@ -48,7 +49,7 @@ def _global_pool(cpu: Processor, image: tuple[int, int, int], x: Array) -> tuple
 @cache
 def _forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def average_forward(x: Host, places: Index, taps: Index, y: Host) -> None:
+    def average_forward(x: NDArray, places: Index, taps: Index, y: NDArray) -> None:
         # A pixel's last vector spills into the next pixel, so the vectors go last to first.
         channels, share = y.shape[1] // len(places), np.float32(1 / len(taps))
         cells = np.arange(len(places)) * channels
@@ -67,7 +68,7 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
 @cache
 def _backward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def average_backward(dy: Host, places: Index, taps: Index, dx: Host) -> None:
+    def average_backward(dy: NDArray, places: Index, taps: Index, dx: NDArray) -> None:
         channels, share = dy.shape[1] // len(places), np.float32(1 / len(taps))
         cells = np.arange(len(places)) * channels
         for row in range(len(dy)):
@@ -86,7 +87,7 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
 @cache
 def _global_forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def global_average_forward(x: Host, length: int, y: Host) -> None:
+    def global_average_forward(x: NDArray, length: int, y: NDArray) -> None:
         channels, sums = y.shape[1], new_line(length)
         share = np.float32(channels / x.shape[1])
         for row in range(len(x)):
@@ -101,7 +102,7 @@ def _global_forward_kernel(lanes: int) -> Callable[..., None]:
 @cache
 def _global_backward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def global_average_backward(dy: Host, length: int, dx: Host) -> None:
+    def global_average_backward(dy: NDArray, length: int, dx: NDArray) -> None:
         # Lines are stored in order, so each overwrites what the last one spilled.
         channels, line = dy.shape[1], new_line(length)
         share = np.float32(channels / dx.shape[1])

@@ -13,8 +13,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.tiles import (
     add,
@@ -57,15 +58,15 @@ class Sums(NamedTuple):
     """The fixed kernel of a ternary convolution."""
 
     terms: Index  # (slots, channels, terms) offsets in the planes: those to add, then those to subtract
-    ends: Host  # (slots, channels, 2) where each of the two kinds ends
+    ends: NDArray  # (slots, channels, 2) where each of the two kinds ends
     floor: np.float32  # of the activation that follows
 
 
 class Products(NamedTuple):
     """The learned kernel, in its plain layout."""
 
-    weights: Host  # (slots, channels, taps)
-    bias: Host  # (slots, channels)
+    weights: NDArray  # (slots, channels, taps)
+    bias: NDArray  # (slots, channels)
     tile: tuple[int, int]  # from `product_tile`
 
 
@@ -82,7 +83,7 @@ def product_tile(windows: int, channels: int, registers: int) -> tuple[int, tupl
     )
 
 
-def new_planes(values: int, lanes: int) -> Host:
+def new_planes(values: int, lanes: int) -> NDArray:
     return arena.empty(((values + lanes) * lanes,), np.float32)
 
 
@@ -95,7 +96,7 @@ def launch(
 
 
 @inline
-def to_planes(x: Host, starts: Index, size: int, planes: Host, lanes: int) -> None:
+def to_planes(x: NDArray, starts: Index, size: int, planes: NDArray, lanes: int) -> None:
     """Transpose `size` values from each of `starts`. The last start fills any lanes that are left."""
     rows = offsets(starts, 0, lanes)
     for i in range(0, size, lanes):
@@ -104,7 +105,14 @@ def to_planes(x: Host, starts: Index, size: int, planes: Host, lanes: int) -> No
 
 @inline
 def _add_terms(
-    planes: Host, windows: Index, terms: Index, ends: Host, floor: np.float32, strip: Host, cells: Index, lanes: int
+    planes: NDArray,
+    windows: Index,
+    terms: Index,
+    ends: NDArray,
+    floor: np.float32,
+    strip: NDArray,
+    cells: Index,
+    lanes: int,
 ) -> None:
     """planes -> strip (windows, channels, lanes), by additions and subtractions alone."""
     for top in range(0, len(windows), SUM_HEIGHT):
@@ -120,12 +128,12 @@ def _add_terms(
 
 @inline
 def _multiply(
-    planes: Host,
+    planes: NDArray,
     windows: Index,
     taps: Index,
-    weights: Host,
-    bias: Host,
-    strip: Host,
+    weights: NDArray,
+    bias: NDArray,
+    strip: NDArray,
     cells: Index,
     tables: Index,
     height: int,
@@ -148,7 +156,7 @@ def _multiply(
 
 @inline
 def _pool_and_store(
-    strip: Host, area: int, outputs: int, floor: np.float32, y: Host, winners: Host, sinks: Index, lanes: int
+    strip: NDArray, area: int, outputs: int, floor: np.float32, y: NDArray, winners: NDArray, sinks: Index, lanes: int
 ) -> None:
     """strip (area, outputs, lanes) -> bands of `y`. The last vector spills into the next band, so it goes first."""
     targets = offsets(sinks, 0, lanes)
@@ -170,7 +178,12 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
 
     @kernel
     def conv_across_bands(
-        bands: Bands, inputs: Inputs, results: Outputs, fixed: Sums, learned: Products, buffers: tuple[Host, Host, Host]
+        bands: Bands,
+        inputs: Inputs,
+        results: Outputs,
+        fixed: Sums,
+        learned: Products,
+        buffers: tuple[NDArray, NDArray, NDArray],
     ) -> None:
         starts, size, windows, taps = bands
         (x, rows, slots), (y, winners, floor), (planes, sums, products) = inputs, results, buffers

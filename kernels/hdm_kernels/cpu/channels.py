@@ -6,8 +6,8 @@ The image is read as lines of a few whole pixels each. Lanes run along a line, a
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host
 from hdm_kernels.cpu.memory import SLACK
 from hdm_kernels.cpu.tiles import add, full, load, spaced, store
 from hdm_kernels.jit import inline
@@ -28,12 +28,12 @@ def line_length(image: tuple[int, int, int], lanes: int) -> int:
 
 
 @inline
-def new_line(length: int) -> Host:
+def new_line(length: int) -> NDArray:
     return np.zeros(length + SLACK, np.float32)
 
 
 @inline
-def sum_lines(x: Host, row: int, length: int, line: Host, lanes: int) -> None:
+def sum_lines(x: NDArray, row: int, length: int, line: NDArray, lanes: int) -> None:
     vectors = spaced(lanes, VECTORS)
     for left in range(0, length, VECTORS * lanes):
         total = full(0, 1, VECTORS, lanes)
@@ -43,7 +43,7 @@ def sum_lines(x: Host, row: int, length: int, line: Host, lanes: int) -> None:
 
 
 @inline
-def fold_line(line: Host, length: int, channels: int) -> None:
+def fold_line(line: NDArray, length: int, channels: int) -> None:
     """Add a line's later pixels to its first."""
     for left in range(channels, length, channels):
         for channel in range(np.uint64(channels)):
@@ -51,7 +51,7 @@ def fold_line(line: Host, length: int, channels: int) -> None:
 
 
 @inline
-def repeat_pixel(line: Host, length: int, channels: int) -> None:
+def repeat_pixel(line: NDArray, length: int, channels: int) -> None:
     """Copy a line's first pixel to its later ones."""
     for left in range(channels, length, channels):
         for channel in range(np.uint64(channels)):

@@ -11,8 +11,9 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
     LANE_NUMBERS,
@@ -39,14 +40,14 @@ _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a sto
 class Saved(NamedTuple):
     """What the forward pass left. `rows` and `slots` are those of the live pairs; `live` finds them in `winners`."""
 
-    x: Host
+    x: NDArray
     rows: Index
     slots: Index
     live: Index
-    winners: Host
+    winners: NDArray
 
 
-BackwardKernel: TypeAlias = Callable[[Processor, Saved, Host, Host, Host, Host, Host], None]
+BackwardKernel: TypeAlias = Callable[[Processor, Saved, NDArray, NDArray, NDArray, NDArray, NDArray], None]
 """Takes (cpu, saved, dz, weights, d_weights, d_bias, dx), and adds to the last three; an empty dx is left out."""
 
 
@@ -55,7 +56,7 @@ class _Tables(NamedTuple):
     candidates: Index  # (pooling area,) the offset of each window in a pooling tile
     in_image: Index  # (vectors,) where each vector of the window starts in the image,
     in_weights: Index  # and in a channel's weights
-    inside: Host  # (vectors, lanes) 1 in the lanes that lie in the window, and 0 in those that overhang it
+    inside: NDArray  # (vectors, lanes) 1 in the lanes that lie in the window, and 0 in those that overhang it
     chunk: int  # outputs that every channel visits in turn
 
 
@@ -86,7 +87,7 @@ def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> Ba
 
 
 @inline
-def _scatter(dx: Host, sinks: Index, columns: Any, gradients: Host, count: np.int64, weights: Any) -> None:
+def _scatter(dx: NDArray, sinks: Index, columns: Any, gradients: NDArray, count: np.int64, weights: Any) -> None:
     for phase in range(_STRIDE):
         for entry in range(phase, count, _STRIDE):
             accumulate(dx, sinks[np.uint64(entry)], columns, multiply(gradients[np.uint64(entry)], weights), 1)
@@ -98,7 +99,7 @@ def _winners_kernel(columns: int, lanes: int, with_dx: bool, one_pass: bool) -> 
 
     @kernel
     def conv_backward_winners(
-        tables: _Tables, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host
+        tables: _Tables, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
     ) -> None:
         # For one channel at a time, list the windows that won and have a gradient, without branching. Then `columns`
         # vectors of that channel's weight gradient, or of its weights, stay in registers for the whole list.
@@ -152,7 +153,7 @@ def _winners_kernel(columns: int, lanes: int, with_dx: bool, one_pass: bool) -> 
 
 @inline
 def _product(
-    a: Host, a_rows: Any, a_steps: Index, b: Host, b_steps: Index, b_columns: Any, total: Any, lanes: int
+    a: NDArray, a_rows: Any, a_steps: Index, b: NDArray, b_steps: Index, b_columns: Any, total: Any, lanes: int
 ) -> Any:
     """Add to `total[i, j]` the sum over k of `a[a_rows[i] + a_steps[k]] * b[b_steps[k] + b_columns[j]]`."""
     for k in range(len(a_steps)):
@@ -161,7 +162,7 @@ def _product(
 
 
 @inline
-def sum_rows(dz: Host, outputs: Index, total: Host, lanes: int) -> None:
+def sum_rows(dz: NDArray, outputs: Index, total: NDArray, lanes: int) -> None:
     for left in range(0, len(total), lanes):
         sums = full(0, 1, 1, lanes)
         for i in range(len(outputs)):
@@ -173,7 +174,7 @@ def sum_rows(dz: Host, outputs: Index, total: Host, lanes: int) -> None:
 def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None]:
     @kernel
     def conv_backward_products(
-        tables: _Tables, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host
+        tables: _Tables, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
     ) -> None:
         # d_weights (channels, taps) += dz' (channels, outputs) @ windows (outputs, taps)
         # d_windows (outputs, taps) += dz (outputs, channels) @ weights (channels, taps)

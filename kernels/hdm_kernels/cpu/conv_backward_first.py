@@ -8,8 +8,9 @@ from functools import cache
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, sum_rows
 from hdm_kernels.cpu.tiles import full, load, multiply_add, offsets, spaced, spread, store, where_equal
 from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap_offsets
@@ -35,7 +36,7 @@ def plan(block: Block, lanes: int) -> BackwardKernel | None:
 def _kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def conv_backward_first(
-        places: Index, candidates: Index, taps: Index, saved: Saved, dz: Host, d_weights: Host, d_bias: Host
+        places: Index, candidates: Index, taps: Index, saved: Saved, dz: NDArray, d_weights: NDArray, d_bias: NDArray
     ) -> None:
         (x, rows, slots, live, winners), channels = saved, d_bias.shape[1]
         pixels, numbers = np.arange(len(places)) * channels, np.arange(len(candidates)).astype(np.float32)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.emitter import merged_lanes
 from hdm_kernels.cpu.tiles import (
     add,
@@ -58,7 +59,7 @@ class AcrossChannels:
         return _kernel(*self.tile), (inputs, outputs, self.places, self.taps, panels)
 
 
-def lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, Host]:
+def lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, NDArray]:
     """Return where each run of taps starts in a row of the window, and the packing order.
 
     That is (groups of channels, runs of taps + 1, width): where each packed value lies in a node's weights followed by
@@ -81,12 +82,12 @@ def lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int,
     return starts, np.concatenate([weights.reshape(len(channel), len(tap), -1), bias], axis=1).astype(np.int32)
 
 
-def pack_panels(weights: Array, bias: Array, order: Host, panels: Array) -> None:
+def pack_panels(weights: Array, bias: Array, order: NDArray, panels: Array) -> None:
     _pack(weights.reshape(len(weights), -1), bias, order.ravel(), panels.reshape(len(weights), -1))
 
 
 @kernel
-def _pack(weights: Host, bias: Host, order: Host, panels: Host) -> None:
+def _pack(weights: NDArray, bias: NDArray, order: NDArray, panels: NDArray) -> None:
     size = weights.shape[1]
     source = np.zeros(1 + size + bias.shape[1], np.float32)
     for slot in range(len(weights)):
@@ -105,7 +106,7 @@ def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., No
     out_vectors, out_lanes = (columns, lanes) if run == 1 else (1, width // run)
 
     @kernel
-    def conv_across_channels(inputs: Inputs, outputs: Outputs, places: Index, taps: Index, panels: Host) -> None:
+    def conv_across_channels(inputs: Inputs, outputs: Outputs, places: Index, taps: Index, panels: NDArray) -> None:
         # Windows are counted across the pairs of a node, so a tile is full even when an image has one pixel.
         # A store may spill into the channels of the next pixel. Groups go last to first, and so overwrite the spill.
         (x, rows, slots), (y, winners, floor) = inputs, outputs

@@ -9,8 +9,9 @@ from functools import cache
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.conv_channels import lay_out, pack_panels
 from hdm_kernels.cpu.tiles import add, full, load, multiply_add, offsets, spaced, spread, store, where_greater
 from hdm_kernels.cpu.windows import (
@@ -58,7 +59,7 @@ def _kernel(height: int, lanes: int) -> Callable[..., None]:
 
     @kernel
     def conv_quads(
-        inputs: Inputs, outputs: Outputs, places: Index, candidates: Index, taps: Index, panels: Host
+        inputs: Inputs, outputs: Outputs, places: Index, candidates: Index, taps: Index, panels: NDArray
     ) -> None:
         # A store may spill into the channels of the next pixel. Groups go last to first, and so overwrite the spill.
         (x, rows, slots), (y, winners, floor), flat = inputs, outputs, inputs.x.reshape(-1)

@@ -13,8 +13,9 @@ from functools import cache
 from math import gcd
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.conv_backward import Saved
 from hdm_kernels.cpu.matrices import Matrix, matrix_product, new_rows, product_tile, row_pitch
 from hdm_kernels.cpu.memory import arena
@@ -112,7 +113,9 @@ class Winograd:
         nodes = int(slots[-1] - slots[0]) + 1 if len(slots) else 0
         return len(slots) * self.backward_saving > nodes * self.node_cost + _CALL_COST
 
-    def backward(self, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host) -> None:
+    def backward(
+        self, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
+    ) -> None:
         """Add to the last three; an empty dx is left out."""
         compiled = _backward_kernel(*product_tile(self.depth, self.lanes, self.registers), self.lanes)
         with arena:
@@ -124,7 +127,7 @@ class Winograd:
 @cache
 def _pack_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def winograd_pack(weights: Host, width: int, panels: Host) -> None:
+    def winograd_pack(weights: NDArray, width: int, panels: NDArray) -> None:
         # weights (slots, channels, 3 x 3 x depth) -> for each slot and cell, (depth, channels) in strips of this width.
         slots, channels, taps = weights.shape
         depth, turned = taps // 9, np.empty((lanes, 9, lanes), np.float32)  # (depth, pixels of the kernel, channels)
@@ -149,7 +152,7 @@ def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None
 
     @kernel
     def winograd_forward(
-        layout: Layout, inputs: Inputs, outputs: Outputs, depth: int, panels: Host, bias: Host, buffers: Buffers
+        layout: Layout, inputs: Inputs, outputs: Outputs, depth: int, panels: NDArray, bias: NDArray, buffers: Buffers
     ) -> None:
         x, rows, slots = inputs
         y, winners, floor = outputs
@@ -199,14 +202,14 @@ def _backward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., Non
     def winograd_backward(
         layout: Layout,
         saved: Saved,
-        dz: Host,
-        weights: Host,
-        d_weights: Host,
-        d_bias: Host,
-        dx: Host,
+        dz: NDArray,
+        weights: NDArray,
+        d_weights: NDArray,
+        d_bias: NDArray,
+        dx: NDArray,
         buffers: Buffers,
-        kernels: Host,
-        d_kernels: Host,
+        kernels: NDArray,
+        d_kernels: NDArray,
     ) -> None:
         # d_kernels (channels, depth) += gradients' @ images, and then images = gradients @ kernels (channels, depth).
         x, rows, slots, live, winners = saved

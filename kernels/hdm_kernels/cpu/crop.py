@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import LUMA, Host, Index
+from hdm_kernels.contract import LUMA, Index
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, store, transpose
@@ -14,7 +15,7 @@ from hdm_kernels.jit import inline, kernel
 _RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
 
 
-def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host) -> None:
+def crop(cpu: Processor, photo: NDArray, corner: complex, step: float, canvas: NDArray) -> None:
     lines = photo.reshape(len(photo), -1)
     lines.flags.writeable = False  # one argument type, whether or not the caller's array can be written
     with arena:
@@ -24,7 +25,7 @@ def crop(cpu: Processor, photo: Host, corner: complex, step: float, canvas: Host
 
 
 @inline
-def _filter(length: int, start: float, step: float, side: int) -> tuple[Index, Host]:
+def _filter(length: int, start: float, step: float, side: int) -> tuple[Index, NDArray]:
     """Return the pixels (side, taps) under the triangle around each sample of a line, and their weights."""
     radius = max(1.0, step)
     count = int(np.ceil(2 * radius))
@@ -42,7 +43,9 @@ def _filter(length: int, start: float, step: float, side: int) -> tuple[Index, H
 
 
 @inline
-def _blend_rows(photo: Host, channels: int, first: int, rows: Index, weights: Host, line: Host, grey: Host) -> None:
+def _blend_rows(
+    photo: NDArray, channels: int, first: int, rows: Index, weights: NDArray, line: NDArray, grey: NDArray
+) -> None:
     """Write the weighted sum of some rows of the photo to `grey`, from column `first` on."""
     total, start = line if channels > 1 else grey, np.uint64(first * channels)
     for i in range(len(total)):
@@ -59,7 +62,7 @@ def _blend_rows(photo: Host, channels: int, first: int, rows: Index, weights: Ho
 @cache
 def _kernel(dtype: str, lanes: int) -> Callable[..., None]:
     @kernel
-    def resample(photo: Host, channels: int, left: float, top: float, step: float, values: Host) -> None:
+    def resample(photo: NDArray, channels: int, left: float, top: float, step: float, values: NDArray) -> None:
         # Down the photo, lanes run along a row. Then `lanes` rows are transposed, so that they run down a column.
         assert photo.dtype == np.dtype(dtype)
         side = len(values)
@@ -92,7 +95,7 @@ def _kernel(dtype: str, lanes: int) -> Callable[..., None]:
 
 
 @kernel
-def _to_bytes(values: Host, canvas: Host) -> None:
+def _to_bytes(values: NDArray, canvas: NDArray) -> None:
     lows, highs = values[0].copy(), values[0].copy()  # by column, so that the loop vectorises
     for row in range(len(values)):
         for i in range(values.shape[1]):

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.conv_backward import Saved, sum_rows
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
@@ -71,7 +72,7 @@ def forward(cpu: Processor, launch: Launch) -> None:
 @cache
 def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
     @kernel
-    def dense_forward(inputs: Inputs, outputs: Outputs, weights: Host, bias: Host, first: int, last: int) -> None:
+    def dense_forward(inputs: Inputs, outputs: Outputs, weights: NDArray, bias: NDArray, first: int, last: int) -> None:
         # Inputs are copied to whole cache lines, an odd number apart, so that they do not evict each other.
         # A row's last vector moves back to end with the row, and the lanes that it repeats are zeroed.
         # The next group's weights are fetched bit by bit meanwhile, or a small batch would mostly wait for memory.
@@ -116,7 +117,9 @@ def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
     return dense_forward
 
 
-def backward(cpu: Processor, saved: Saved, dz: Host, weights: Host, d_weights: Host, d_bias: Host, dx: Host) -> None:
+def backward(
+    cpu: Processor, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
+) -> None:
     """A `BackwardKernel`."""
     compiled = _backward_kernel(min(8, cpu.registers * 3 // 8), cpu.lanes)
 
@@ -129,16 +132,16 @@ def backward(cpu: Processor, saved: Saved, dz: Host, weights: Host, d_weights: H
 
 @inline
 def _add_product(
-    c: Host,
+    c: NDArray,
     c_rows: Index,
-    a: Host,
+    a: NDArray,
     a_rows: Index,
     a_steps: Index,
-    b: Host,
+    b: NDArray,
     b_rows: Index,
     first: int,
     last: int,
-    panels: Host,
+    panels: NDArray,
     height: int,
     lanes: int,
 ) -> None:
@@ -177,14 +180,14 @@ def _backward_kernel(height: int, lanes: int) -> Callable[..., None]:
     @kernel
     def dense_backward(
         saved: Saved,
-        dz: Host,
-        weights: Host,
-        d_weights: Host,
-        d_bias: Host,
-        dx: Host,
+        dz: NDArray,
+        weights: NDArray,
+        d_weights: NDArray,
+        d_bias: NDArray,
+        dx: NDArray,
         first: int,
         last: int,
-        panels: Host,
+        panels: NDArray,
     ) -> None:
         # d_weights (channels, taps) += dz' @ x, and then dx (pairs, taps) += dz @ weights; for some of the taps.
         x, rows, slots, (_, channels, taps) = saved.x.reshape(-1), saved.rows, saved.slots, weights.shape

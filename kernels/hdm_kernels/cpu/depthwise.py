@@ -10,8 +10,9 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, ConvBackward, Host, Index
+from hdm_kernels.contract import Array, ConvBackward, Index
 from hdm_kernels.cpu import pointwise
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import add, full, load, multiply_add, offsets, spaced, store, where_greater
@@ -101,7 +102,7 @@ def _backward_layout(window: Window) -> _Layout:
 
 
 @inline
-def _copy_to_canvas(x: Host, row: int, copies: Index, canvas: Host, lanes: int) -> None:
+def _copy_to_canvas(x: NDArray, row: int, copies: Index, canvas: NDArray, lanes: int) -> None:
     length = x.shape[1] // len(copies)
     whole = length // lanes * lanes
     for run in range(len(copies)):
@@ -115,7 +116,7 @@ def _copy_to_canvas(x: Host, row: int, copies: Index, canvas: Host, lanes: int) 
 def _forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def depthwise_forward(
-        layout: _Layout, inputs: Inputs, weights: Host, bias: Host, floor: np.float32, canvas: Host, y: Host
+        layout: _Layout, inputs: Inputs, weights: NDArray, bias: NDArray, floor: np.float32, canvas: NDArray, y: NDArray
     ) -> None:
         # `cyclic` has each tap's weights, and last the bias, repeated so that a vector can start at any channel.
         # A run's last vector spills into the next run, so the vectors go last to first.
@@ -150,7 +151,7 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
 def _gradient_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def depthwise_gradient(
-        layout: _Layout, inputs: Inputs, dz: Host, canvas: Host, d_weights: Host, d_bias: Host
+        layout: _Layout, inputs: Inputs, dz: NDArray, canvas: NDArray, d_weights: NDArray, d_bias: NDArray
     ) -> None:
         # `sums` has a row for each tap, and last for the bias, with a column for each place along a run.
         # The columns of one channel are added up when a node's pairs are done.

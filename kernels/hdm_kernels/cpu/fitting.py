@@ -1,8 +1,9 @@
 """A network's loss, and what is done to its gradient before a step."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host
+from hdm_kernels.contract import Array
 from hdm_kernels.cpu.optimizers import update
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import kernel
@@ -17,7 +18,7 @@ def residual(cpu: Processor, y: Array, targets: Array, logistic: bool, scale: fl
 
 
 @kernel
-def _squared_error(y: Host, targets: Host, scale: np.float32, dy: Host) -> float:
+def _squared_error(y: NDArray, targets: NDArray, scale: np.float32, dy: NDArray) -> float:
     sums = np.zeros(y.shape[1])  # by column, so that the loop vectorises
     for row in range(len(y)):
         for i in range(y.shape[1]):
@@ -28,7 +29,7 @@ def _squared_error(y: Host, targets: Host, scale: np.float32, dy: Host) -> float
 
 
 @kernel
-def _cross_entropy(y: Host, targets: Host, scale: np.float32, dy: Host) -> float:
+def _cross_entropy(y: NDArray, targets: NDArray, scale: np.float32, dy: NDArray) -> float:
     total = 0.0
     for row in range(len(y)):
         for i in range(y.shape[1]):
@@ -45,7 +46,7 @@ def penalize(cpu: Processor, weights: Array, grads: Array, l1: float, l2: float)
 
 
 @kernel
-def _penalize(weights: Host, grads: Host, l1: np.float32, l2: np.float32) -> None:
+def _penalize(weights: NDArray, grads: NDArray, l1: np.float32, l2: np.float32) -> None:
     for i in range(len(weights)):
         grads[i] += l2 * weights[i] + (l1 if weights[i] > 0 else -l1 if weights[i] < 0 else _ZERO)
 

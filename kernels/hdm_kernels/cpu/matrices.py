@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, spaced_from, spread, store
 from hdm_kernels.jit import inline
@@ -19,7 +19,7 @@ class Matrix(NamedTuple):
     the strip's other columns follow it. So the matrix may lie row by row, or strip by strip.
     """
 
-    values: Host
+    values: NDArray
     start: int
     down: int
     across: int
@@ -36,7 +36,7 @@ def row_pitch(columns: int) -> int:
     return (-(-columns // _LINE) | 1) * _LINE
 
 
-def new_rows(rows: int, columns: int) -> Host:
+def new_rows(rows: int, columns: int) -> NDArray:
     return arena.empty((rows, row_pitch(columns)), np.float32)
 
 

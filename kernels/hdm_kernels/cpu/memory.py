@@ -4,8 +4,7 @@ import threading
 from math import prod
 
 import numpy as np
-
-from hdm_kernels.contract import Host
+from numpy.typing import NDArray
 
 SLACK = 32
 """Kernels load and store whole vectors, so they may reach this many elements past the end of an array."""
@@ -13,7 +12,7 @@ SLACK = 32
 _LINE = 64
 
 
-def _aligned(size: int) -> Host:
+def _aligned(size: int) -> NDArray:
     buffer = np.zeros(size + _LINE, np.uint8)
     return buffer[-buffer.ctypes.data % _LINE :][:size]
 
@@ -39,7 +38,7 @@ class Arena(threading.local):
         if not self.used and self.peak > len(self.buffer):
             self.buffer = _aligned(self.peak * 5 // 4)
 
-    def empty(self, shape: tuple[int, ...], dtype: type) -> Host:
+    def empty(self, shape: tuple[int, ...], dtype: type) -> NDArray:
         size = (prod(shape) + SLACK) * np.dtype(dtype).itemsize
         if self.marks:
             start = self.used

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Array, Host
+from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Array
 from hdm_kernels.cpu.matrices import Matrix, matrix_product, new_rows, product_tile
 from hdm_kernels.cpu.optimizers import flush
 from hdm_kernels.cpu.processor import Processor
@@ -39,13 +40,13 @@ def muon(
 def _kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
     @kernel
     def muon_step(
-        weights: Host,
-        grads: Host,
-        velocity: Host,
+        weights: NDArray,
+        grads: NDArray,
+        velocity: NDArray,
         rate: np.float32,
         keep: np.float32,
         momentum: np.float32,
-        buffers: tuple[Host, ...],
+        buffers: tuple[NDArray, ...],
     ) -> None:
         # The direction x is laid out tall. A step is then gram = x' x and x = x (a + b gram + c gram^2), in which
         # every right-hand matrix is read along its rows, and nothing is transposed.

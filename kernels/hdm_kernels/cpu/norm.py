@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import NORM_EPSILON, Array, ConvBackward, Host, Index
+from hdm_kernels.contract import NORM_EPSILON, Array, ConvBackward, Index
 from hdm_kernels.cpu import pointwise
 from hdm_kernels.cpu.channels import VECTORS, fold_line, line_length, new_line, repeat_pixel, sum_lines
 from hdm_kernels.cpu.processor import Processor
@@ -42,7 +43,7 @@ def group_norm(
 
 
 @inline
-def _group_sum(values: Host, group: int, size: int) -> float:
+def _group_sum(values: NDArray, group: int, size: int) -> float:
     total = 0.0
     for channel in range(np.uint64(group * size), np.uint64((group + 1) * size)):
         total += values[channel]
@@ -50,7 +51,7 @@ def _group_sum(values: Host, group: int, size: int) -> float:
 
 
 @inline
-def _fill_group(values: Host, group: int, size: int, value: float) -> None:
+def _fill_group(values: NDArray, group: int, size: int, value: float) -> None:
     for channel in range(np.uint64(group * size), np.uint64((group + 1) * size)):
         values[channel] = value
 
@@ -59,15 +60,15 @@ def _fill_group(values: Host, group: int, size: int, value: float) -> None:
 def _forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def group_norm_forward(
-        x: Host,
+        x: NDArray,
         slots: Index,
-        gain: Host,
-        bias: Host,
+        gain: NDArray,
+        bias: NDArray,
         floor: np.float32,
         length: int,
-        means: Host,
-        scales: Host,
-        y: Host,
+        means: NDArray,
+        scales: NDArray,
+        y: NDArray,
     ) -> None:
         # The mean is taken away before squaring, or a large one would swamp the variance.
         # Lines are stored in order, so each overwrites what the last one spilled.
@@ -113,17 +114,17 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
 def _backward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def group_norm_backward(
-        x: Host,
+        x: NDArray,
         slots: Index,
         live: Index,
-        gain: Host,
+        gain: NDArray,
         length: int,
-        means: Host,
-        scales: Host,
-        dz: Host,
-        d_gain: Host,
-        d_bias: Host,
-        dx: Host,
+        means: NDArray,
+        scales: NDArray,
+        dz: NDArray,
+        d_gain: NDArray,
+        d_bias: NDArray,
+        dx: NDArray,
     ) -> None:
         # With c = x - mean and g = dz * gain * scale: dx = g - mean(g) - c * scale^2 * mean(g * c), over a group.
         # That is dz * factors + shifts + c * slopes, and all three follow from each channel's sums of dz and dz * c.

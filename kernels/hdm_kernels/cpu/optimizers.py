@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, Array, Host
+from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, Array
 from hdm_kernels.cpu.pointwise import NEGLIGIBLE
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import inline, kernel
@@ -36,14 +37,20 @@ def adam(cpu: Processor, values: Array, grads: Array, moments: Array, rate: floa
     update(cpu, _adam, [values, grads, moments[0], moments[1]], factors)
 
 
-def update(cpu: Processor, rule: Callable[..., None], arrays: list[Host], factors: tuple[np.float32, ...]) -> None:
+def update(cpu: Processor, rule: Callable[..., None], arrays: list[NDArray], factors: tuple[np.float32, ...]) -> None:
     """Apply an elementwise kernel to flat arrays, on all threads."""
     cpu.divide(lambda first, last: rule(*(array[first:last] for array in arrays), *factors), len(arrays[0]), _COST)
 
 
 @kernel
 def _adam(
-    values: Host, grads: Host, means: Host, squares: Host, rate: np.float32, unbias: np.float32, keep: np.float32
+    values: NDArray,
+    grads: NDArray,
+    means: NDArray,
+    squares: NDArray,
+    rate: np.float32,
+    unbias: np.float32,
+    keep: np.float32,
 ) -> None:
     for i in range(len(values)):
         gradient = grads[i]
@@ -60,7 +67,9 @@ def sgd(
 
 
 @kernel
-def _sgd(values: Host, grads: Host, velocities: Host, rate: np.float32, keep: np.float32, momentum: np.float32) -> None:
+def _sgd(
+    values: NDArray, grads: NDArray, velocities: NDArray, rate: np.float32, keep: np.float32, momentum: np.float32
+) -> None:
     for i in range(len(values)):
         velocities[i] = velocity = flush(momentum * velocities[i] + grads[i])
         values[i] = flush(keep * values[i] - rate * velocity)
@@ -72,6 +81,6 @@ def blend(cpu: Processor, average: Array, values: Array, share: float) -> None:
 
 
 @kernel
-def _blend(average: Host, values: Host, share: np.float32) -> None:
+def _blend(average: NDArray, values: NDArray, share: np.float32) -> None:
     for i in range(len(average)):
         average[i] = flush(average[i] + share * (values[i] - average[i]))

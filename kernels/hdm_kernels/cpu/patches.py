@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import CONTRAST_FLOOR, Array, Host, Index
+from hdm_kernels.contract import CONTRAST_FLOOR, Array, Index
 from hdm_kernels.cpu.bilinear import between, cell
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
@@ -22,21 +23,21 @@ from hdm_kernels.cpu.tiles import (
 from hdm_kernels.jit import inline, kernel
 
 
-def patches(cpu: Processor, canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Array:
+def patches(cpu: Processor, canvases: NDArray, rows: Index, centres: NDArray, axes: NDArray, size: int) -> Array:
     y = cpu.empty(len(rows), centres.shape[1] * size**2)
     _kernel(cpu.lanes)(canvases, rows, np.ascontiguousarray(centres), axes, _grid(size, cpu.lanes), size**2, y)
     return y
 
 
 @cache
-def _grid(size: int, lanes: int) -> Host:
+def _grid(size: int, lanes: int) -> NDArray:
     """Return each pixel's steps down and right from the centre, and a 1; then zeros, up to a whole vector."""
     steps = np.indices((size, size)).reshape(2, -1) - (size - 1) / 2
     return np.pad(np.vstack([steps, np.ones(size**2)]), [(0, 0), (0, -(size**2) % lanes)]).astype(np.float32)
 
 
 @inline
-def _sum_lanes(tile: Any, scratch: Host) -> np.float32:
+def _sum_lanes(tile: Any, scratch: NDArray) -> np.float32:
     store(scratch, 0, 0, tile)
     total = np.float32(0)
     for lane in range(len(scratch)):
@@ -47,7 +48,9 @@ def _sum_lanes(tile: Any, scratch: Host) -> np.float32:
 @cache
 def _kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def sample_patches(canvases: Host, rows: Index, centres: Host, axes: Host, grid: Host, area: int, y: Host) -> None:
+    def sample_patches(
+        canvases: NDArray, rows: Index, centres: NDArray, axes: NDArray, grid: NDArray, area: int, y: NDArray
+    ) -> None:
         # Lanes run over a patch's pixels. The last vector spills into the next patch, which is written after it.
         _, height, width = canvases.shape
         length = grid.shape[1]

@@ -1,8 +1,9 @@
 """Activations and dropout."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, Host, Index, Keys
+from hdm_kernels.contract import Array, Backward, Index, Keys
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.geometry import Activation
 from hdm_kernels.jit import inline, kernel
@@ -53,7 +54,7 @@ def activation_backward(activation: Activation, y: Array, dy: Array, live: Index
 
 
 @kernel
-def _scale_by_slope(y: Host, live: Index, floor: np.float32, coefficients: Host, dy: Host) -> None:
+def _scale_by_slope(y: NDArray, live: Index, floor: np.float32, coefficients: NDArray, dy: NDArray) -> None:
     a, b, c = coefficients[0], coefficients[1], coefficients[2]
     for pair in range(len(live)):
         row = live[pair]
@@ -73,7 +74,7 @@ def dropout(cpu: Processor, rate: float, x: Array, keys: Keys) -> tuple[Array, B
 
 
 @kernel
-def _drop(x: Host, keys: Keys, threshold: np.uint32, factor: np.float32, y: Host) -> None:
+def _drop(x: NDArray, keys: Keys, threshold: np.uint32, factor: np.float32, y: NDArray) -> None:
     for row in range(len(x)):
         key = np.uint32(keys[row])
         for i in range(x.shape[1]):

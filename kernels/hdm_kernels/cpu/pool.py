@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, Host, Index
+from hdm_kernels.contract import Array, Backward, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import full, load, store, where_greater
 from hdm_kernels.cpu.windows import crop, lattice, pad
@@ -37,7 +38,7 @@ def window_tables(window: Window) -> tuple[Index, Index]:
 @cache
 def _forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
-    def pool_forward(x: Host, places: Index, candidates: Index, y: Host, winners: Host) -> None:
+    def pool_forward(x: NDArray, places: Index, candidates: Index, y: NDArray, winners: NDArray) -> None:
         # Lanes run over channels. Outputs are stored in order, so each overwrites what the last one spilled.
         channels = y.shape[1] // len(places)
         for row in range(len(x)):
@@ -56,7 +57,7 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
 
 
 @kernel
-def _pool_backward(dy: Host, live: Index, places: Index, candidates: Index, winners: Host, dx: Host) -> None:
+def _pool_backward(dy: NDArray, live: Index, places: Index, candidates: Index, winners: NDArray, dx: NDArray) -> None:
     channels = dy.shape[1] // len(places)
     for pair in range(len(live)):
         for place in range(len(places)):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import HOST_BUDGET, Array, Host, Result, Task
+from hdm_kernels.contract import HOST_BUDGET, Array, Result, Task
 from hdm_kernels.cpu import memory, threads
 from hdm_kernels.jit import target
 
@@ -63,10 +64,10 @@ class Processor:
         array.view(np.uint8).fill(0)
         return array
 
-    def asarray(self, host: Host) -> Array:
+    def asarray(self, host: NDArray) -> Array:
         array = self.empty(*host.shape)
         array[...] = host
         return array
 
-    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+    def to_host(self, array: Array, dtype: type = np.float64) -> NDArray:
         return array.astype(dtype)

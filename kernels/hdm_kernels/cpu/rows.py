@@ -5,8 +5,9 @@ from functools import cache
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, Host, Index
+from hdm_kernels.contract import Array, Backward, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.jit import kernel
 
@@ -24,7 +25,7 @@ def add(cpu: Processor, x: Array, rows: Index, y: Array) -> Array:
 
 
 @kernel
-def _add(x: Host, rows: Index, y: Host, total: Host) -> None:
+def _add(x: NDArray, rows: Index, y: NDArray, total: NDArray) -> None:
     for pair in range(len(rows)):
         row = rows[pair]
         for i in range(y.shape[1]):
@@ -39,12 +40,12 @@ def add_rows(total: Array, rows: Index, x: Array) -> None:
             total[row, i] += x[pair, i]
 
 
-def append(cpu: Processor, x: Array, columns: Host) -> tuple[Array, Backward]:
+def append(cpu: Processor, x: Array, columns: NDArray) -> tuple[Array, Backward]:
     y = np.concatenate([x, columns], axis=1, out=cpu.empty(len(x), x.shape[1] + columns.shape[1]))
     return y, lambda dy, live: cpu.asarray(dy[:, : x.shape[1]])
 
 
-def load_batch(cpu: Processor, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
+def load_batch(cpu: Processor, data: NDArray, samples: Index, moves: Index, offset: NDArray, scale: NDArray) -> Array:
     batch = cpu.empty(len(samples), prod(data.shape[1:]))
     flat = data.reshape(len(data), -1)
     flat.flags.writeable = False  # one argument type, whether or not the caller's array can be written
@@ -60,7 +61,9 @@ def load_batch(cpu: Processor, data: Host, samples: Index, moves: Index, offset:
 @cache
 def _load_kernel(dtype: str) -> Callable[..., None]:
     @kernel
-    def load(data: Host, height: int, samples: Index, moves: Index, offset: Host, scale: Host, batch: Host) -> None:
+    def load(
+        data: NDArray, height: int, samples: Index, moves: Index, offset: NDArray, scale: NDArray, batch: NDArray
+    ) -> None:
         # Scaling is in float64, since a column such as a timestamp loses its variation if it is rounded first.
         channels, line = len(offset), batch.shape[1] // height
         width = line // channels

@@ -10,8 +10,9 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index
+from hdm_kernels.contract import Array, Backward, ConvBackward, Index
 from hdm_kernels.cpu import bands, conv, pointwise
 from hdm_kernels.cpu.bands import SUM_HEIGHT, Bands, Products, Sums, to_planes
 from hdm_kernels.cpu.conv_backward import Saved
@@ -32,7 +33,7 @@ class Packed(NamedTuple):
     sums: Sums
 
 
-def pack_ternary(cpu: Processor, block: Block, terms: Host) -> Packed:
+def pack_ternary(cpu: Processor, block: Block, terms: NDArray) -> Packed:
     kinds = np.select([terms > 0, terms < 0], [0, 1], 2)
     terms = np.take_along_axis(terms.astype(np.int64), np.argsort(kinds, axis=2, kind="stable"), axis=2)
     ends = np.stack([(kinds == 0).sum(axis=2), (kinds < 2).sum(axis=2)], axis=2).astype(np.uint64)
@@ -97,7 +98,7 @@ def local_binary(
 def _backward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def ternary_backward(
-        dz: Host, slots: Index, layout: Bands, sums: Sums, planes: Host, strip: Host, dx: Host
+        dz: NDArray, slots: Index, layout: Bands, sums: Sums, planes: NDArray, strip: NDArray, dx: NDArray
     ) -> None:
         # dz -> strip (output width, channels, lanes) -> planes -> dx, where neighbouring bands overlap and are added.
         starts, size, windows, terms, ends = layout.starts, layout.size, layout.windows, sums.terms, sums.ends

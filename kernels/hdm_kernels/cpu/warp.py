@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.bilinear import between, cell
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
@@ -18,7 +19,7 @@ _PIXEL = 4  # lanes that run over a pixel's channels
 
 
 def load_warped(
-    cpu: Processor, data: Host, samples: Index, warps: Host, colours: Host, offset: Host, scale: Host
+    cpu: Processor, data: NDArray, samples: Index, warps: NDArray, colours: NDArray, offset: NDArray, scale: NDArray
 ) -> Array:
     _, height, width, channels = data.shape
     batch = load_batch(cpu, data, samples, np.zeros((len(samples), 3), np.int64), offset, scale)
@@ -37,7 +38,9 @@ def load_warped(
 @cache
 def _kernel(channels: int, lanes: int) -> Callable[..., None]:
     @kernel
-    def warp(batch: Host, height: int, width: int, warps: Host, mixes: Host, coloured: Host, warped: Host) -> None:
+    def warp(
+        batch: NDArray, height: int, width: int, warps: NDArray, mixes: NDArray, coloured: NDArray, warped: NDArray
+    ) -> None:
         # batch -> coloured -> warped -> batch. Colours may come first, since the four bilinear weights sum to 1.
         # Pixels are stored in order, so each overwrites what the last one spilled.
         size, pitch = batch.shape[1], width + lanes

@@ -9,8 +9,9 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import where_greater
 from hdm_kernels.geometry import Window
@@ -21,14 +22,14 @@ Launch: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 class Inputs(NamedTuple):
-    x: Host  # (inputs, padded size)
+    x: NDArray  # (inputs, padded size)
     rows: Index
     slots: Index
 
 
 class Outputs(NamedTuple):
-    y: Host  # (pairs, pixels x channels)
-    winners: Host  # the same shape, or empty if they are not wanted
+    y: NDArray  # (pairs, pixels x channels)
+    winners: NDArray  # the same shape, or empty if they are not wanted
     floor: np.float32  # of the activation
 
 
@@ -101,7 +102,7 @@ def _images(x: Array, shape: tuple[int, int, int]) -> Array:
 
 
 @kernel
-def _pad(x: Host, padded: Host, fill: np.float32) -> None:
+def _pad(x: NDArray, padded: NDArray, fill: np.float32) -> None:
     n, height, width = x.shape
     top, left = (padded.shape[1] - height) // 2, np.uint64((padded.shape[2] - width) // 2)
     for image in range(n):
@@ -114,7 +115,7 @@ def _pad(x: Host, padded: Host, fill: np.float32) -> None:
 
 
 @kernel
-def _crop(padded: Host, x: Host) -> None:
+def _crop(padded: NDArray, x: NDArray) -> None:
     n, height, width = x.shape
     top, left = (padded.shape[1] - height) // 2, np.uint64((padded.shape[2] - width) // 2)
     for image in range(n):

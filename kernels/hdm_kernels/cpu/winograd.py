@@ -7,8 +7,9 @@ of a transformed square is a cell. Padding is never stored: what lies outside an
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.cpu.matrices import Matrix, new_rows
 from hdm_kernels.cpu.tiles import (
     accumulate,
@@ -85,9 +86,9 @@ def _offsets(firsts: Index, side: int, length: int, step: int) -> Index:
 
 
 class Buffers(NamedTuple):
-    strip: Host  # (6, padded line) one band of the input, transformed down its columns alone
-    images: Host  # (36, squares x depth)
-    products: Host  # (36, squares x channels)
+    strip: NDArray  # (6, padded line) one band of the input, transformed down its columns alone
+    images: NDArray  # (36, squares x depth)
+    products: NDArray  # (36, squares x channels)
 
     @classmethod
     def of(cls, layout: Layout, depth: int, channels: int) -> "Buffers":
@@ -98,13 +99,13 @@ class Buffers(NamedTuple):
 
 
 @inline
-def by_rows(cells: Host, cell: int, columns: int) -> Matrix:
+def by_rows(cells: NDArray, cell: int, columns: int) -> Matrix:
     """Return one cell's matrix, which lies row by row."""
     return Matrix(cells, cell * cells.shape[1], columns, 1)
 
 
 @inline
-def by_strips(cells: Host, cell: int, rows: int, width: int) -> Matrix:
+def by_strips(cells: NDArray, cell: int, rows: int, width: int) -> Matrix:
     """Return one cell's matrix, which lies strip by strip, in the order that a product reads it."""
     return Matrix(cells, cell * cells.shape[1], width, rows)
 
@@ -116,18 +117,18 @@ def in_strips(row: int, column: int, rows: int, width: int) -> int:
 
 
 @inline
-def store_cells(cells: Host, place: int, tile: Any) -> None:
+def store_cells(cells: NDArray, place: int, tile: Any) -> None:
     store(cells, spaced_from(place, 6 * cells.shape[1], 6, 6), spaced(cells.shape[1], 6), tile)
 
 
 @inline
-def load_cells(cells: Host, place: int, lanes: int) -> Any:
+def load_cells(cells: NDArray, place: int, lanes: int) -> Any:
     return load(cells, spaced_from(place, 6 * cells.shape[1], 6, 6), spaced(cells.shape[1], 6), lanes)
 
 
 @inline
 def transform_images(
-    layout: Layout, x: Host, rows: Index, first: int, count: int, depth: int, buffers: Buffers, lanes: int
+    layout: Layout, x: NDArray, rows: Index, first: int, count: int, depth: int, buffers: Buffers, lanes: int
 ) -> None:
     """x -> strip -> images, for `count` bands. Neighbouring squares share the first step for their common columns."""
     strip, images, _ = buffers
@@ -148,7 +149,7 @@ def transform_images(
 
 
 @inline
-def add_images(layout: Layout, dx: Host, first: int, count: int, depth: int, buffers: Buffers, lanes: int) -> None:
+def add_images(layout: Layout, dx: NDArray, first: int, count: int, depth: int, buffers: Buffers, lanes: int) -> None:
     """images -> strip -> dx: the transpose of `transform_images`."""
     strip, images, _ = buffers
     across, pixels, cells = len(layout.output_columns), spaced(depth, 6), spaced(images.shape[1], 6)

@@ -4,8 +4,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index
+from hdm_kernels.contract import Array, Index
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import HALF, Floats, Ints, Kernel, Pixels, cuda, divide, inline, unravel
 from hdm_kernels.cuda.sampling import neighbours
@@ -13,16 +14,18 @@ from hdm_kernels.cuda.sampling import neighbours
 _CHUNK = 2**22  # values that are converted on the host at a time
 
 
-def load_batch(gpu: Gpu, data: Host, samples: Index, moves: Index, offset: Host, scale: Host) -> Array:
+def load_batch(gpu: Gpu, data: NDArray, samples: Index, moves: Index, offset: NDArray, scale: NDArray) -> Array:
     return _load_by(gpu, _load, [gpu.table(moves)], data, samples, offset, scale)
 
 
-def load_warped(gpu: Gpu, data: Host, samples: Index, warps: Host, colours: Host, offset: Host, scale: Host) -> Array:
+def load_warped(
+    gpu: Gpu, data: NDArray, samples: Index, warps: NDArray, colours: NDArray, offset: NDArray, scale: NDArray
+) -> Array:
     return _load_by(gpu, _warp, [gpu.asarray(warps), gpu.asarray(colours)], data, samples, offset, scale)
 
 
 def _load_by(
-    gpu: Gpu, kernel: Kernel, changes: list[Array], data: Host, samples: Index, offset: Host, scale: Host
+    gpu: Gpu, kernel: Kernel, changes: list[Array], data: NDArray, samples: Index, offset: NDArray, scale: NDArray
 ) -> Array:
     """Run a kernel on the data that the device holds or, if it holds none, on these samples alone."""
     form = offset.tobytes(), scale.tobytes()
@@ -38,7 +41,7 @@ def _load_by(
     return batch
 
 
-def _send(gpu: Gpu, data: Host, samples: Index, offset: Host, scale: Host) -> tuple[Array, Array]:
+def _send(gpu: Gpu, data: NDArray, samples: Index, offset: NDArray, scale: NDArray) -> tuple[Array, Array]:
     """Return these samples on the device, and the scaling (3, channels) that they still need.
 
     Bytes go as they are, and their offset as the sum of two float32. Other data are scaled here, in float64, since a

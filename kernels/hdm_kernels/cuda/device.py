@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from hdm_kernels.contract import Call, Host
+from numpy.typing import NDArray
+
+from hdm_kernels.contract import Call
 from hdm_kernels.cuda.language import Kernel
 
 
@@ -38,10 +40,10 @@ class Device(Protocol):
 
     def free(self, address: int) -> None: ...
 
-    def write(self, address: int, host: Host) -> None:
+    def write(self, address: int, host: NDArray) -> None:
         """Copy a flat array of bytes in. It may be changed as soon as this returns."""
 
-    def read(self, address: int, host: Host) -> None:
+    def read(self, address: int, host: NDArray) -> None:
         """Wait for all earlier work, and fill a contiguous array."""
 
     def copy(self, target: int, source: int, size: int) -> None: ...

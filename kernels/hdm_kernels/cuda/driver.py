@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Call, Host
+from hdm_kernels.contract import Call
 from hdm_kernels.cuda import ptx
 from hdm_kernels.cuda.device import Sizes
 from hdm_kernels.cuda.language import Kernel, Pointer
@@ -140,7 +141,7 @@ class Driver:
         self._wait()
         _checked(driver.cuMemFree(address))
 
-    def write(self, address: int, host: Host) -> None:
+    def write(self, address: int, host: NDArray) -> None:
         """The GPU fetches the bytes when it comes to them, so until the next wait they lie in pinned memory."""
         for done in range(0, len(host), _PINNED):
             piece = host[done : done + _PINNED]
@@ -151,7 +152,7 @@ class Driver:
             self._pinned[start : self._pinned_used] = piece
             _checked(driver.cuMemcpyHtoDAsync(address + done, self._pinned_address + start, len(piece), self._stream))
 
-    def read(self, address: int, host: Host) -> None:
+    def read(self, address: int, host: NDArray) -> None:
         _checked(driver.cuMemcpyDtoHAsync(host.ctypes.data, address, host.nbytes, self._stream))
         self._wait()
 

@@ -8,8 +8,9 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Index, Result, Task
+from hdm_kernels.contract import Array, Index, Result, Task
 from hdm_kernels.cuda.device import Device
 from hdm_kernels.cuda.language import Kernel
 from hdm_kernels.cuda.memory import DeviceArray, Pool
@@ -76,7 +77,7 @@ class Gpu:
             self.queue.fill(array.address, 0, array.nbytes)
         return array
 
-    def asarray(self, host: Host, dtype: type = np.float32) -> Array:
+    def asarray(self, host: NDArray, dtype: type = np.float32) -> Array:
         host, element = np.asarray(host), np.dtype(dtype)
         if host.size * element.itemsize <= self._staging.largest:
             return self._staging.add(host, element)
@@ -88,13 +89,13 @@ class Gpu:
         """Return indices on the device, for a kernel's `Ints`."""
         return self.asarray(indices, np.int32)
 
-    def write(self, array: DeviceArray, host: Host) -> None:
+    def write(self, array: DeviceArray, host: NDArray) -> None:
         if array.size:
             array.settle()
             values = np.ascontiguousarray(host, array.dtype).reshape(array.size)
             self.queue.write(array.address, values.view(np.uint8))
 
-    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+    def to_host(self, array: Array, dtype: type = np.float64) -> NDArray:
         host = np.empty(array.shape, array.dtype)
         if array.size:
             array.settle()
@@ -137,7 +138,7 @@ class Gpu:
                 if outer is None:
                     copies.clear()
 
-    def held(self, data: Host, form: Hashable, size: int, send: Callable[[], Copy]) -> Copy | None:
+    def held(self, data: NDArray, form: Hashable, size: int, send: Callable[[], Copy]) -> Copy | None:
         """Return what `send` made of `data` at the first call with this `form`, while the thread is `holding`.
 
         Return None if it is not, or if `size` bytes would take over half of the free memory.

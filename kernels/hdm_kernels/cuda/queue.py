@@ -4,7 +4,9 @@ import threading
 from collections import deque
 from functools import partial
 
-from hdm_kernels.contract import Call, Host
+from numpy.typing import NDArray
+
+from hdm_kernels.contract import Call
 from hdm_kernels.cuda.device import Device
 
 _LONGEST = 16  # calls; the GPU works on these while the host prepares the next
@@ -42,12 +44,12 @@ class Queue:
     def fill(self, address: int, byte: int, size: int) -> None:
         self.put(partial(self.device.fill, address, byte, size))
 
-    def write(self, address: int, host: Host) -> None:
+    def write(self, address: int, host: NDArray) -> None:
         with self.lock:
             self.flush()
             self.device.write(address, host)
 
-    def read(self, address: int, host: Host) -> None:
+    def read(self, address: int, host: NDArray) -> None:
         with self.lock:
             self.flush()
             self.device.read(address, host)

@@ -1,8 +1,9 @@
 """Moving rows between lists of pairs. Neighbouring threads take neighbouring columns."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, Host, Index
+from hdm_kernels.contract import Array, Backward, Index
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import Floats, Ints, Kernel, cuda, divide
 from hdm_kernels.cuda.runs import job
@@ -57,7 +58,7 @@ def _add_runs(count: int, width: int, jobs: Ints, order: Ints, x: Floats, total:
         total[row * width + column] = value
 
 
-def append(gpu: Gpu, x: Array, columns: Host) -> tuple[Array, Backward]:
+def append(gpu: Gpu, x: Array, columns: NDArray) -> tuple[Array, Backward]:
     width = x.shape[1]
     y = gpu.empty(len(x), width + columns.shape[1])
     gpu.each(_join, y.size, width, columns.shape[1], x, gpu.asarray(columns), y)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from hdm_kernels.contract import Host, Index
+from numpy.typing import NDArray
+
+from hdm_kernels.contract import Index
 from hdm_kernels.cuda.language import Ints, inline
 from hdm_kernels.jit import kernel
 
@@ -11,7 +13,7 @@ MOST_INTS = 4
 
 
 @kernel
-def write_jobs(slots: Index, longest: int, rows: Index, table: Host, start: int) -> int:
+def write_jobs(slots: Index, longest: int, rows: Index, table: NDArray, start: int) -> int:
     """Write `rows` into `table` from `start`, and after them the jobs of sorted `slots`. Return the number of jobs.
 
     A job is a slot, a first pair and a length of at most `longest`.

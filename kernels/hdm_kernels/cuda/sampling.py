@@ -5,15 +5,16 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import CONTRAST_FLOOR, Array, Host, Index
+from hdm_kernels.contract import CONTRAST_FLOOR, Array, Index
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import HALF, ONE, ZERO, Bytes, Floats, Ints, Kernel, block_sum, cuda, divide, inline
 
 _FLOOR = np.float32(CONTRAST_FLOOR)
 
 
-def patches(gpu: Gpu, canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Array:
+def patches(gpu: Gpu, canvases: NDArray, rows: Index, centres: NDArray, axes: NDArray, size: int) -> Array:
     pictures = gpu.held(canvases, None, canvases.nbytes, lambda: gpu.asarray(canvases, np.uint8))
     if pictures is None:
         needed, rows = np.unique(rows, return_inverse=True)

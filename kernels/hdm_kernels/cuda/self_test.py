@@ -3,8 +3,9 @@
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Host, Ops
+from hdm_kernels.contract import Array, Ops
 from hdm_kernels.geometry import Block, Window
 from hdm_kernels.reference import ReferenceOps
 
@@ -22,7 +23,7 @@ def self_test(ops: Ops) -> None:
             raise RuntimeError(f"in a small test, {name} differs from the reference's by {error:.2g} of its size")
 
 
-def _results(ops: Ops) -> dict[str, Host]:
+def _results(ops: Ops) -> dict[str, NDArray]:
     """Run a convolution and a dense layer for three pairs at two nodes, and run them backward for two of the pairs."""
     rng = np.random.default_rng(0)
 

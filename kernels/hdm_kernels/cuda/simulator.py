@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Call, Host
+from hdm_kernels.contract import Call
 from hdm_kernels.cuda.device import Sizes
 from hdm_kernels.cuda.language import Kernel, Pointer, cuda
 from hdm_kernels.cuda.memory import DeviceArray
@@ -18,7 +19,7 @@ _SPACING = 2**40  # between the addresses of two allocations
 class _Bounded:
     """A pointer that refuses to leave its array, where NumPy would take a negative index from the end."""
 
-    def __init__(self, values: Host) -> None:
+    def __init__(self, values: NDArray) -> None:
         self._values = values
 
     def __getitem__(self, index: int) -> Any:
@@ -35,12 +36,12 @@ class Simulator:
 
     def __init__(self, sizes: Sizes | None = None, capacity: int = 2**34) -> None:
         self.sizes, self.capacity = sizes or Sizes(side=2, busy=8, most=2, staging=2**9, scratch=2**9, kept=0), capacity
-        self._allocations: dict[int, Host] = {}
+        self._allocations: dict[int, NDArray] = {}
         self._numbers = itertools.count(1)
 
     _launching = threading.Lock()  # the simulator's state is global
 
-    def _bytes(self, address: int, size: int) -> Host:
+    def _bytes(self, address: int, size: int) -> NDArray:
         number, start = divmod(address, _SPACING)
         return self._allocations[number][start : start + size]
 
@@ -59,10 +60,10 @@ class Simulator:
     def free(self, address: int) -> None:
         del self._allocations[address // _SPACING]
 
-    def write(self, address: int, host: Host) -> None:
+    def write(self, address: int, host: NDArray) -> None:
         self._bytes(address, host.nbytes)[:] = np.frombuffer(host.data, np.uint8)
 
-    def read(self, address: int, host: Host) -> None:
+    def read(self, address: int, host: NDArray) -> None:
         np.frombuffer(host.data, np.uint8)[:] = self._bytes(address, host.nbytes)
 
     def copy(self, target: int, source: int, size: int) -> None:

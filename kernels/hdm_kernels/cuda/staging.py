@@ -5,8 +5,9 @@ upload in the queue. When the queue comes to that upload, it takes all the array
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host, Index
+from hdm_kernels.contract import Index
 from hdm_kernels.cuda.memory import DeviceArray, Pool
 from hdm_kernels.cuda.queue import Queue
 from hdm_kernels.cuda.runs import MOST_INTS, write_jobs
@@ -59,7 +60,7 @@ class Staging:
             self._buffer = _Buffer(self._queue, self._pool.empty((capacity,), np.dtype(np.uint8)))
         return self._buffer
 
-    def add(self, host: Host, dtype: np.dtype) -> DeviceArray:
+    def add(self, host: NDArray, dtype: np.dtype) -> DeviceArray:
         size = host.size * dtype.itemsize
         with self._queue.lock:
             buffer = self._with_room(size)

@@ -5,15 +5,16 @@ ordinary kernel needs one for about five products, so that one does less work at
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Array, Backward, ConvBackward, Host, Index
+from hdm_kernels.contract import Array, Backward, ConvBackward, Index
 from hdm_kernels.cuda.conv import Packed, conv, pack_conv
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.geometry import Block
 from hdm_kernels.reference import ternary as plain
 
 
-def pack_ternary(gpu: Gpu, block: Block, terms: Host) -> Packed:
+def pack_ternary(gpu: Gpu, block: Block, terms: NDArray) -> Packed:
     _, weights, bias = plain.pack_ternary(block, terms)
     return pack_conv(block, gpu.asarray(weights), gpu.asarray(bias))
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import HOST_BUDGET, Array, Host, Result, Task
+from hdm_kernels.contract import HOST_BUDGET, Array, Result, Task
 from hdm_kernels.reference import conv, depthwise, fitting, norm, optimizers, pointwise, pool, rows, sampling, ternary
 
 
@@ -19,10 +20,10 @@ class ReferenceOps:
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [function(task) for task in tasks]
 
-    def asarray(self, host: Host) -> Array:
+    def asarray(self, host: NDArray) -> Array:
         return np.array(host, np.float64, order="C")
 
-    def to_host(self, array: Array, dtype: type = np.float64) -> Host:
+    def to_host(self, array: Array, dtype: type = np.float64) -> NDArray:
         return array.astype(dtype)
 
     def zeros(self, *shape: int) -> Array:

@@ -1,18 +1,25 @@
 """Group normalisation: each sample is standardised alone, in groups of adjacent channels."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import NORM_EPSILON, ConvBackward, Host, Index
+from hdm_kernels.contract import NORM_EPSILON, ConvBackward, Index
 from hdm_kernels.geometry import Activation
 from hdm_kernels.reference.pointwise import activate
 
 
 def group_norm(
-    image: tuple[int, int, int], groups: int, activation: Activation, gain: Host, bias: Host, x: Host, slots: Index
-) -> tuple[Host, ConvBackward]:
+    image: tuple[int, int, int],
+    groups: int,
+    activation: Activation,
+    gain: NDArray,
+    bias: NDArray,
+    x: NDArray,
+    slots: Index,
+) -> tuple[NDArray, ConvBackward]:
     height, width, channels = image
 
-    def group_mean(values: Host) -> Host:
+    def group_mean(values: NDArray) -> NDArray:
         """Turn (n, pixels, channels) into (n, 1, channels), where each channel has the mean of its group."""
         means = values.reshape(len(values), height * width, groups, channels // groups).mean(axis=(1, 3))
         return means.repeat(channels // groups, axis=1)[:, None]
@@ -24,7 +31,7 @@ def group_norm(
     z = standard * gain[slots, None] + bias[slots, None]
     y, activation_backward = activate(activation, z.reshape(x.shape))
 
-    def backward(dy: Host, live: Index, d_gain: Host, d_bias: Host, need_dx: bool) -> Host | None:
+    def backward(dy: NDArray, live: Index, d_gain: NDArray, d_bias: NDArray, need_dx: bool) -> NDArray | None:
         dz = activation_backward(dy, live).reshape(len(live), height * width, channels)
         np.add.at(d_gain, slots[live], (dz * standard[live]).sum(axis=1))
         np.add.at(d_bias, slots[live], dz.sum(axis=1))

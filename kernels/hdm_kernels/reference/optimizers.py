@@ -1,17 +1,18 @@
 """Steps on the flat vector of parameters."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Host
+from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS
 
 
-def fold(grads: Host) -> None:
+def fold(grads: NDArray) -> None:
     for row in grads[1:]:
         grads[0] += row
     grads[1:] = 0
 
 
-def adam(values: Host, grads: Host, moments: Host, rate: float, decay: float, step: int) -> None:
+def adam(values: NDArray, grads: NDArray, moments: NDArray, rate: float, decay: float, step: int) -> None:
     beta1, beta2 = ADAM_BETAS
     moments[0] = beta1 * moments[0] + (1 - beta1) * grads
     moments[1] = beta2 * moments[1] + (1 - beta2) * grads**2
@@ -20,13 +21,13 @@ def adam(values: Host, grads: Host, moments: Host, rate: float, decay: float, st
     grads[:] = 0
 
 
-def sgd(values: Host, grads: Host, moments: Host, rate: float, decay: float, momentum: float) -> None:
+def sgd(values: NDArray, grads: NDArray, moments: NDArray, rate: float, decay: float, momentum: float) -> None:
     moments[0] = momentum * moments[0] + grads
     values -= rate * (moments[0] + decay * values)
     grads[:] = 0
 
 
-def muon(weights: Host, grads: Host, velocity: Host, rate: float, decay: float, momentum: float) -> None:
+def muon(weights: NDArray, grads: NDArray, velocity: NDArray, rate: float, decay: float, momentum: float) -> None:
     _, rows, columns = weights.shape
     velocity += (1 - momentum) * (grads - velocity)
     directions = grads + momentum * (velocity - grads)
@@ -36,7 +37,7 @@ def muon(weights: Host, grads: Host, velocity: Host, rate: float, decay: float, 
     grads[:] = 0
 
 
-def _orthogonalize(matrix: Host) -> Host:
+def _orthogonalize(matrix: NDArray) -> NDArray:
     """Return the matrix with its singular values moved near to 1, by the Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:  # the transpose has the smaller Gram matrix
         return _orthogonalize(matrix.T).T
@@ -48,5 +49,5 @@ def _orthogonalize(matrix: Host) -> Host:
     return x
 
 
-def blend(average: Host, values: Host, share: float) -> None:
+def blend(average: NDArray, values: NDArray, share: float) -> None:
     average += share * (values - average)

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
-from hdm_kernels.contract import Backward, Host, Keys
+from hdm_kernels.contract import Backward, Keys
 from hdm_kernels.geometry import Activation
 from hdm_kernels.keys import kept
 
 # Each function, and its derivative in terms of its output.
-_ACTIVATIONS: dict[Activation, tuple[Callable[[Host], Host], Callable[[Host], Host]]] = {
+_ACTIVATIONS: dict[Activation, tuple[Callable[[NDArray], NDArray], Callable[[NDArray], NDArray]]] = {
     "identity": (lambda x: x, np.ones_like),
     "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
     "sigmoid": (expit, lambda y: y * (1 - y)),
@@ -18,12 +19,12 @@ _ACTIVATIONS: dict[Activation, tuple[Callable[[Host], Host], Callable[[Host], Ho
 }
 
 
-def activate(activation: Activation, x: Host) -> tuple[Host, Backward]:
+def activate(activation: Activation, x: NDArray) -> tuple[NDArray, Backward]:
     function, slope = _ACTIVATIONS[activation]
     y = function(x)
     return y, lambda dy, live: dy * slope(y[live])
 
 
-def dropout(rate: float, x: Host, keys: Keys) -> tuple[Host, Backward]:
+def dropout(rate: float, x: NDArray, keys: Keys) -> tuple[NDArray, Backward]:
     factor = kept(rate, keys, x.shape[1]) / (1 - rate)
     return x * factor, lambda dy, live: dy * factor[live]

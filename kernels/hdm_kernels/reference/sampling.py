@@ -1,11 +1,12 @@
 """Sampling pictures: a canvas from a photo, and patches from a canvas."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import CONTRAST_FLOOR, LUMA, Host, Index
+from hdm_kernels.contract import CONTRAST_FLOOR, LUMA, Index
 
 
-def _filter(length: int, start: float, step: float, side: int) -> Host:
+def _filter(length: int, start: float, step: float, side: int) -> NDArray:
     """Return the weight (side, length) of each pixel of a line in each sample of it."""
     radius = max(1.0, step)
     centres = start + step * np.arange(side)[:, None]
@@ -15,7 +16,7 @@ def _filter(length: int, start: float, step: float, side: int) -> Host:
     return matrix / matrix.sum(axis=1, keepdims=True)
 
 
-def crop(photo: Host, corner: complex, step: float, canvas: Host) -> None:
+def crop(photo: NDArray, corner: complex, step: float, canvas: NDArray) -> None:
     height, width, channels = photo.shape
     grey = photo[..., :3] @ np.array(LUMA) if channels >= 3 else photo[..., 0]
     values = _filter(height, corner.imag, step, len(canvas)) @ grey @ _filter(width, corner.real, step, len(canvas)).T
@@ -23,7 +24,7 @@ def crop(photo: Host, corner: complex, step: float, canvas: Host) -> None:
     canvas[...] = (values - low) * (255 / (high - low)) + 0.5 if high - low > 1e-5 * max(high, -low) else 0
 
 
-def patches(canvases: Host, rows: Index, centres: Host, axes: Host, size: int) -> Host:
+def patches(canvases: NDArray, rows: Index, centres: NDArray, axes: NDArray, size: int) -> NDArray:
     _, height, width = canvases.shape
     down, right = np.indices((size, size)).reshape(2, -1) - (size - 1) / 2
     places = centres[:, :, None] + (axes[:, :1] * right + axes[:, 1:] * down)[:, None]

@@ -4,12 +4,12 @@ from math import prod
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from hdm_kernels.contract import Host
 from hdm_kernels.geometry import Window
 
 
-def unfold(window: Window, x: Host, fill: float = 0.0) -> Host:
+def unfold(window: Window, x: NDArray, fill: float = 0.0) -> NDArray:
     """Turn rows of images into (n, grid height, grid width, window height, window width, channels)."""
     top, left = window.padding
     images = x.reshape(len(x), *window.image)
@@ -19,7 +19,7 @@ def unfold(window: Window, x: Host, fill: float = 0.0) -> Host:
     return np.moveaxis(windows[:, :: window.stride[0], :: window.stride[1]], 3, -1)
 
 
-def unfold_backward(window: Window, d_windows: Host) -> Host:
+def unfold_backward(window: Window, d_windows: NDArray) -> NDArray:
     n, (top, left), (height, width, channels) = len(d_windows), window.padding, window.image
     d_windows = d_windows.reshape(n, *window.grid, *window.size, channels)
     d_padded = np.zeros((n, *window.padded))
