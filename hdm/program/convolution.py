@@ -10,22 +10,24 @@ from hdm.program.operations import Convolve
 from hdm.program.routine import Routine
 from hdm.program.syntax import LANES, Expression, Name, Number, Type, maximum, minimum, sum_of_lanes
 
-_MOST_SUMS = 12  # which leaves room for the operands, where there are 16 vector registers
+_SUMS_SHARE = 0.75  # of the vector registers, which leaves room for the operands
 _ENOUGH_SUMS = 8  # to keep two multipliers busy, when each takes four cycles
 _MOST_UNROLLED = 27  # taps, as in a first layer
+_WEIGHT_COST = 3  # of loading a vector of weights beside an input, since a panel seldom fits in the first cache
 
 
 class Tile(NamedTuple):
-    """The outputs whose sums stay in registers together: adjacent pixels of a row, by vectors of channels."""
+    """The outputs whose sums stay in registers together: a rectangle of pixels, by vectors of channels."""
 
-    pixels: int
+    rows: int
+    columns: int
     vectors: int
 
 
 def convolve(code: Routine, op: Convolve) -> str:
     _, channels, taps = op.weights.shape
     is_dense = op.window.image[:2] == (1, 1)
-    tile = _best_tile(op, code.most_lanes)
+    tile = _best_tile(op, code.most_lanes, code.registers)
     if is_dense and tile.vectors < 4 and taps >= 2 * code.most_lanes and taps > channels / 2:
         _by_dot_products(code, op)
     else:
@@ -38,19 +40,24 @@ def convolve(code: Routine, op: Convolve) -> str:
     return ", then ".join(words)
 
 
-def _best_tile(op: Convolve, lanes: int) -> Tile:
-    width, channels, area = op.window.grid[1] // op.pool[1], op.weights.shape[1], prod(op.pool)
+def _best_tile(op: Convolve, lanes: int, registers: int) -> Tile:
+    height, width = op.window.grid[0] // op.pool[0], op.window.grid[1] // op.pool[1]
+    channels, area, most_sums = op.weights.shape[1], prod(op.pool), int(_SUMS_SHARE * registers)
 
     def cycles(tile: Tile) -> float:
-        """Estimate the time for one vector of a row."""
-        sums, loads = tile.pixels * area * tile.vectors, tile.pixels * area + tile.vectors
-        return ceil(width / tile.pixels) * (max(sums, _ENOUGH_SUMS) + loads / 4) / tile.vectors
+        """Estimate the time for one tap of one vector of the whole image."""
+        windows = tile.rows * tile.columns * area
+        loads = windows + _WEIGHT_COST * tile.vectors
+        count = height // tile.rows * ceil(width / tile.columns)
+        return count * (max(windows * tile.vectors, _ENOUGH_SUMS) + loads / 4) / tile.vectors
 
     tiles = [
-        Tile(pixels, vectors)
-        for pixels in range(1, width + 1)
-        for vectors in range(1, _MOST_SUMS // (pixels * area) + 1)
+        Tile(rows, columns, vectors)
+        for rows in range(1, min(height, most_sums) + 1)
+        for columns in range(1, min(width, most_sums) + 1)
+        for vectors in range(1, most_sums // (rows * columns * area) + 1)
         if vectors == 1 or channels % (vectors * lanes) == 0
+        if rows == 1 or (columns == width and height % rows == 0)  # so that the pixels are written in order
     ]
     return min(tiles, key=cycles)
 
@@ -96,15 +103,15 @@ def _by_tiles(code: Routine, op: Convolve, tile: Tile) -> None:
     weights = code.array("weights", op.weights.reshape(len(op.weights), -1, panel, window.taps).swapaxes(2, 3))
     ending = _Ending(code, op)
     y = code.writes(op.y)
-    places = list(product(range(op.pool[0]), range(tile.pixels * op.pool[1])))
+    places = list(product(range(tile.rows * op.pool[0]), range(tile.columns * op.pool[1])))
 
     with (
         code.channel_loop(channels, tile.vectors) as channel,
-        code.loop("row", height) as row,
-        code.loop("column", width, step=tile.pixels) as column,
+        code.loop("row", height, step=tile.rows) as row,
+        code.loop("column", width, step=tile.columns) as column,
     ):
-        if width % tile.pixels:  # the last tile overlaps the one before it
-            column = code.variable("left", minimum(column, width - tile.pixels))
+        if width % tile.columns:  # the last tile overlaps the one before it
+            column = code.variable("left", minimum(column, width - tile.columns))
         sums: dict[tuple[int, int, int], Name] = {}
         for (down, across), vector in product(places, range(tile.vectors)):
             sums[down, across, vector] = code.variable(f"sum{len(sums)}", Number(Type(element, "vector"), 0))
@@ -123,12 +130,14 @@ def _by_tiles(code: Routine, op: Convolve, tile: Tile) -> None:
                     total = sums[down, across, vector]
                     code.assign(total, total + weight * inputs[down * row_step + across * column_step].to(element))
 
-        for pixel, vector in product(range(tile.pixels), range(tile.vectors)):
+        for below, beside, vector in product(range(tile.rows), range(tile.columns), range(tile.vectors)):
             pooled = [
-                sums[down, across, vector].to("float32") for down, across in places if across // op.pool[1] == pixel
+                sums[down, across, vector].to("float32")
+                for down, across in places
+                if (down // op.pool[0], across // op.pool[1]) == (below, beside)
             ]
-            start = channel + LANES * vector
-            y.write((row * width + column + pixel) * channels + start, ending(reduce(maximum, pooled), start))
+            pixel, start = row * width + column + (below * width + beside), channel + LANES * vector
+            y.write(pixel * channels + start, ending(reduce(maximum, pooled), start))
 
 
 def _by_dot_products(code: Routine, op: Convolve) -> None:
