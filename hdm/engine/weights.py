@@ -109,7 +109,7 @@ class Parameters:
     def __init__(self, ops: Ops, networks: Iterable[Network], values: NDArray, fixed: Arrays) -> None:
         self.ops, self.networks = ops, list(networks)
         self.shapes = {name: shape for network in self.networks for name, shape in network.trained.items()}
-        self.values = ops.asarray(values)
+        self.values, self.fixed = ops.asarray(values), fixed
         self.version = 0
         arrays = {**fixed, **self.views(self.values)}
         self._packed = {network.name: network.chain.pack(ops, arrays) for network in self.networks}

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm.engine.layers.step import INPUT, Arrays, Work
-from hdm.engine.network import Network
 from hdm.engine.weights import Parameters
 from hdm.tree.division import Division, divide
+from hdm.tree.features import Features, Output, Picked, logits_of
 from hdm.tree.plan import Plan
 from hdm_kernels.contract import Array, Index, Keys
 
@@ -28,40 +28,6 @@ class Pairs(NamedTuple):
         return self if len(chosen) == len(self.node) else Pairs(*(field[chosen] for field in self))
 
 
-class _Features:
-    """Rows of values, and the gradients that their readers send back; `received` is None if none is wanted."""
-
-    def __init__(self, values: Array) -> None:
-        self.values = values
-        self.received: list[tuple[Index, Array]] | None = None
-
-
-class _Output(_Features):
-    """The result of applying a network to other features."""
-
-    def __init__(self, network: Network, parameters: Parameters, source: _Features, work: Work) -> None:
-        self.values, self._backward = parameters.forward(network, source.values, work)
-        self.ops, self.source, self.rows, self.received = parameters.ops, source, work.rows, []
-
-    def send_back(self, dy: Array, live: Index, grads: Arrays) -> None:
-        """Run the network backward for the pairs in `live`, and hand the result to its source."""
-        dx = self._backward(dy, live, grads, self.source.received is not None)
-        if dx is not None and self.source.received is not None:
-            self.source.received.append((self.rows[live], dx))
-
-    def send_back_received(self, grads: Arrays) -> None:
-        if not self.received:
-            return
-        is_live = np.zeros(len(self.values), bool)
-        for rows, _ in self.received:
-            is_live[rows] = True
-        place, live = np.cumsum(is_live) - 1, np.flatnonzero(is_live)
-        dy = self.ops.zeros(len(live), self.values.shape[1])
-        for rows, part in self.received:
-            self.ops.add_rows(dy, place[rows], part)
-        self.send_back(dy, live, grads)
-
-
 class Visit:
     """What happened on one level."""
 
@@ -71,9 +37,9 @@ class Visit:
         self.at_dividing, self.at_exits = np.flatnonzero(divides), np.flatnonzero(exits)  # places among the pairs
         self.at_leaves = np.flatnonzero(~(divides | exits))
         self.dividing, self.leaves = pairs.select(self.at_dividing), pairs.select(self.at_leaves)
-        self.outputs: _Output | None = None
-        self.mapped: _Output | None = None
-        self.logits: _Output | None = None
+        self.outputs: Output | None = None
+        self.mapped: Output | None = None
+        self.logits: Output | Picked | None = None
         self.division: Division | None = None
 
     @property
@@ -101,10 +67,10 @@ class Walk:
     ) -> None:
         self.plan, self.parameters, self.keys, self.batch = plan, parameters, keys, x
         self.n_samples, n_trees = len(x), plan.tree.n_trees
-        features = self._input = _Features(x)
+        features = self._input = Features(parameters.ops, x)
         self._stem = None
         if plan.stem:
-            features = self._stem = _Output(plan.stem, parameters, features, Work.of_one_node(x, keys))
+            features = self._stem = Output(plan.stem, parameters, features, Work.of_one_node(x, keys))
         root, sample = np.divmod(np.arange(n_trees * len(x)), len(x))
         pairs = Pairs(root, sample * n_trees + root, sample, sample, np.zeros(len(root)))
 
@@ -120,8 +86,8 @@ class Walk:
                 outputs.append(logits[ends[-1].parent, : plan.n_outputs])
             ends.append(visit.leaves)
             if level.leaf and len(visit.at_leaves):
-                visit.outputs = _Output(level.leaf, parameters, features, self._work(visit.leaves))
-                outputs.append(parameters.ops.to_host(visit.outputs.values))
+                visit.outputs = Output(level.leaf, parameters, features, self._work(visit.leaves))
+                outputs.append(visit.outputs.on_host())
             if not len(visit.at_dividing):
                 break
             pairs, features, logits = self._divide(depth, visit, features, prune)
@@ -132,16 +98,16 @@ class Walk:
     def _work(self, pairs: Pairs) -> Work:
         return Work(self.plan.slot[pairs.node], pairs.row, pairs.case // self.plan.tree.n_trees, self.keys, self.batch)
 
-    def _divide(self, depth: int, visit: Visit, features: _Features, prune: float) -> tuple[Pairs, _Features, NDArray]:
+    def _divide(self, depth: int, visit: Visit, features: Features, prune: float) -> tuple[Pairs, Features, NDArray]:
         """Evaluate the dividing nodes of a level; return the next level's pairs and input, and the routers' outputs."""
         plan, pairs, work = self.plan, visit.dividing, self._work(visit.dividing)
         mapping, router, _ = plan.levels[depth]
         assert router
         if mapping:
-            features = visit.mapped = _Output(mapping, self.parameters, features, work)
+            features = visit.mapped = Output(mapping, self.parameters, features, work)
             work = work.in_order()
-        visit.logits = _Output(router, self.parameters, features, work)
-        logits = self.parameters.ops.to_host(visit.logits.values)
+        visit.logits = logits_of(router, self.parameters, features, work)
+        logits = visit.logits.on_host()
         visit.division = divide(plan.tree, plan.gates.get(depth), logits, pairs.node, pairs.log_weight, prune)
         _, node, parent, log_weight, _ = visit.division
         return Pairs(node, pairs.case[parent], parent, work.rows[parent], log_weight), features, logits
@@ -159,7 +125,6 @@ class Walk:
 
         A router is skipped for a pair whose logit gradients are all `negligible`; return how many were not.
         """
-        ops = self.parameters.ops
         if dx is not None:
             self._input.received, grads = [], {**grads, INPUT: dx}
         end = len(self.node)
@@ -173,7 +138,7 @@ class Walk:
             sums = np.empty(len(visit.pairs.node))
             sums[visit.at_leaves], sums[visit.at_exits] = d_log_weight[leaves], d_log_weight[exits]
             if visit.outputs:
-                visit.outputs.send_back(ops.asarray(d_outputs[leaves]), np.arange(len(visit.at_leaves)), grads)
+                visit.outputs.send_back(d_outputs[leaves], np.arange(len(visit.at_leaves)), grads)
             if visit.logits and visit.division and lower:
                 sums[visit.at_dividing] = np.bincount(lower.pairs.parent, below, len(visit.at_dividing))
                 d_logits = visit.division.backward(lower.pairs.node, lower.pairs.parent, below)
@@ -181,7 +146,7 @@ class Walk:
                     d_logits[lower.pairs.parent[lower.at_exits], : self.plan.n_outputs] += d_exits
                 live = np.flatnonzero((np.abs(d_logits) > negligible).any(axis=1))
                 if len(live):
-                    visit.logits.send_back(ops.asarray(d_logits[live]), live, grads)
+                    visit.logits.send_back(d_logits[live], live, grads)
                 passes += len(live)
             if visit.mapped:
                 visit.mapped.send_back_received(grads)
@@ -189,5 +154,5 @@ class Walk:
         if self._stem:
             self._stem.send_back_received(grads)
         for rows, part in self._input.received or ():
-            ops.add_rows(dx, rows, part)
+            self.parameters.ops.add_rows(dx, rows, part)
         return passes
