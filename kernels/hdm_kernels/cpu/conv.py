@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Array, ConvBackward, Index
-from hdm_kernels.cpu import conv_backward_first, conv_quads, conv_winograd, dense, pointwise
+from hdm_kernels.cpu import conv_backward_first, conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -22,7 +22,7 @@ class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    forward: AcrossBands | AcrossChannels | conv_quads.Quads | conv_winograd.Winograd | dense.AcrossTaps
+    forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
     backward: BackwardKernel
     backward_with_dx: BackwardKernel
 
@@ -41,8 +41,6 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     kinds: list[Any] = [AcrossChannels]
     if conv_winograd.suits(block):
         kinds.append(conv_winograd.Winograd)
-    if conv_quads.suits(block, lanes):
-        kinds.append(conv_quads.Quads)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
@@ -88,7 +86,7 @@ def conv(
         saved = Saved(x, rows[live], slots[live], live, winners)
         if winograd and winograd.pays_backward(saved.slots):
             dz = pointwise.activation_backward(plan.block.activation, y, dy, live)
-            dx = cpu.zeros(len(dy), x.shape[1]) if need_dx else _NO_DX
+            dx = cpu.empty(len(dy), x.shape[1]) if need_dx else _NO_DX
             winograd.backward(saved, dz, weights, d_weights, d_bias, dx)
             return dx if need_dx else None
         if winograd:

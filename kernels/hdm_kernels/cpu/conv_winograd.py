@@ -11,6 +11,7 @@ It transforms the weights and their gradient at every call, which pays only wher
 from collections.abc import Callable
 from functools import cache
 from math import gcd
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ from hdm_kernels.cpu.tiles import (
     where_equal,
     where_greater,
 )
-from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, best_of_four, run_end
+from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, run_end
 from hdm_kernels.cpu.winograd import (
     SCALE,
     Buffers,
@@ -54,7 +55,7 @@ from hdm_kernels.cpu.winograd import (
     transform_images,
 )
 from hdm_kernels.geometry import Block
-from hdm_kernels.jit import kernel
+from hdm_kernels.jit import inline, kernel
 
 # In multiply-adds, for one vector of channels; fitted to timings on AVX2.
 _SQUARE_COST, _KERNEL_COST = 170, 450  # of transforming a square, in or out, and of transforming a kernel
@@ -116,7 +117,7 @@ class Winograd:
     def backward(
         self, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
     ) -> None:
-        """Add to the last three; an empty dx is left out."""
+        """Add to `d_weights` and `d_bias`, and fill `dx` unless it is empty."""
         compiled = _backward_kernel(*product_tile(self.depth, self.lanes, self.registers), self.lanes)
         with arena:
             buffers = Buffers.of(self.layout, self.depth, self.channels)
@@ -144,6 +145,14 @@ def _pack_kernel(lanes: int) -> Callable[..., None]:
                         store_cells(kernels, in_strips(top + i, left, depth, width), from_weights(values))
 
     return winograd_pack
+
+
+@inline
+def _best_of_four(first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Return the maximum of four tiles, and which had it; the first of equals wins."""
+    top, bottom = where_greater(first, second, first, second), where_greater(third, fourth, third, fourth)
+    winner = where_greater(bottom, top, where_greater(fourth, third, 3, 2), where_greater(second, first, 1, 0))
+    return where_greater(top, bottom, top, bottom), winner
 
 
 @cache
@@ -177,7 +186,7 @@ def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None
                             shift = multiply(load(bias, slot * channels, left, lanes), SCALE)
                             at = pair * y.shape[1] + left
                             if is_pooled:
-                                best, winner = best_of_four(
+                                best, winner = _best_of_four(
                                     _top_left(sums), _top_right(sums), _bottom_left(sums), _bottom_right(sums)
                                 )
                                 best = multiply(add(best, shift), 1 / SCALE)

@@ -24,7 +24,7 @@ from hdm_kernels.cpu.windows import Inputs, crop, locate, pad, run_end
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
-_MIDDLE_FLOATS = 2**16  # computed again at a time, to stay in the second cache
+_MIDDLE_FLOATS = 2**19  # computed again at a time; with fewer, two threads would mostly wait for the GIL
 _bands_of = cache(Bands.of)
 
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.tiles import where_greater
 from hdm_kernels.geometry import Window
 from hdm_kernels.jit import inline, kernel
 
@@ -71,14 +70,6 @@ def locate(origins: Index, rows: Index, size: int, places: Index, first: int) ->
         for i in range(np.uint64(count)):
             origins[np.uint64(done) + i] = base + places[np.uint64(place) + i]
         pair, place, done = pair + 1, 0, done + count
-
-
-@inline
-def best_of_four(first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Return the maximum of four tiles, and which had it; the first of equals wins."""
-    top, bottom = where_greater(first, second, first, second), where_greater(third, fourth, third, fourth)
-    winner = where_greater(bottom, top, where_greater(fourth, third, 3, 2), where_greater(second, first, 1, 0))
-    return where_greater(top, bottom, top, bottom), winner
 
 
 def pad(cpu: Processor, window: Window, x: Array, fill: float = 0.0) -> Array:

@@ -155,6 +155,8 @@ def add_images(layout: Layout, dx: NDArray, first: int, count: int, depth: int, 
     across, pixels, cells = len(layout.output_columns), spaced(depth, 6), spaced(images.shape[1], 6)
     for i in range(count):
         pair, band = divmod(first + i, len(layout.input_rows))
+        if band == 0:  # only now, so that the image is in cache for its bands
+            dx[pair].fill(0)
         strip.fill(0)
         for square in range(across):
             for row in range(6):
