@@ -23,6 +23,7 @@ from hdm_kernels.cpu.tiles import (
     offsets,
     prefetch,
     spaced,
+    spaced_from,
     spread,
     store,
     sum_lanes,
@@ -35,7 +36,7 @@ from hdm_kernels.jit import inline, kernel
 _LINE = 16  # floats in a cache line
 _GROUP = 4  # channels in a tile of the forward pass
 _STRETCH = 512  # taps of a group that stay in the first cache
-_INPUTS = 80_000  # floats of input that stay in the second
+_INPUTS = 60_000  # floats of input that stay in the second
 _DEPTH, _PACKED = 256, 2**16  # the rows and floats of a product's right-hand matrix that are packed at a time
 
 
@@ -73,40 +74,48 @@ def forward(cpu: Processor, launch: Launch) -> None:
 def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
     @kernel
     def dense_forward(inputs: Inputs, outputs: Outputs, weights: NDArray, bias: NDArray, first: int, last: int) -> None:
-        # Inputs are copied to whole cache lines, an odd number apart, so that they do not evict each other.
+        # Inputs are copied to `inside` in the order that the tiles read them, so that they come as one stream.
         # A row's last vector moves back to end with the row, and the lanes that it repeats are zeroed.
         # The next group's weights are fetched bit by bit meanwhile, or a small batch would mostly wait for memory.
         (x, rows, slots), (y, _, floor), (_, channels, taps) = inputs, outputs, weights.shape
-        whole, most = taps // lanes * lanes, max(4 * height, _INPUTS // taps)
-        pitch, kernels = (taps // _LINE + 1 | 1) * _LINE, np.arange(last) * taps
-        room = np.empty(min(most, len(rows)) * pitch + 2 * _LINE, np.float32)
-        inside, origins = room[-np.int64(room.ctypes.data // 4) % _LINE :], np.arange(min(most, len(rows))) * pitch
-        partial, sums = np.empty((most + height) * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
-        cells, vectors, start = np.arange(most + height) * _GROUP * lanes, spaced(lanes, _GROUP), 0
+        whole, most = taps // lanes * lanes, max(4, _INPUTS // taps // height) * height
+        room = np.empty((min(most, len(rows)) + height) * (whole + lanes) + 2 * _LINE, np.float32)
+        inside, kernels = room[-np.int64(room.ctypes.data // 4) % _LINE :], np.arange(last) * taps
+        partial, sums = np.empty(most * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
+        tile_rows, vectors, start = spaced(lanes, height), spaced(lanes, _GROUP), 0
         while start < len(slots):
-            slot, count = slots[start], run_end(slots, start) - start
-            count = -(-count // -(-count // most))
-            own, some, pace = weights[slot], origins[:count], -(-_GROUP * lanes // -(-count // height))
-            for row in range(count):
-                for tap in range(0, taps, lanes):
-                    store(inside, origins[row], tap, load(x, rows[start + row] * taps, tap, lanes))
+            slot, count = slots[start], min(most, run_end(slots, start) - start)
+            own, pace = weights[slot], -(-_GROUP * lanes // -(-count // height))
+            origins, at = rows[start : start + count] * taps, 0
+            for left in range(0, whole, _STRETCH):
+                for top in range(0, count, height):
+                    corners = offsets(origins, top, height)
+                    for tap in range(left, min(whole, left + _STRETCH), lanes):
+                        store(inside, tile_rows, at, load(x, corners, tap, lanes))
+                        at += height * lanes
+                    if left + _STRETCH >= whole and whole < taps:
+                        tail = load(x, corners, taps - lanes, lanes)
+                        tail = where_greater(whole + lanes - taps, load(LANE_NUMBERS, 0, 0, lanes), 0, tail)
+                        store(inside, tile_rows, at, tail)
+                        at += height * lanes
             for channel in range(first, last, _GROUP):
-                group, ahead = offsets(kernels, channel, _GROUP), (channel + _GROUP) * taps
+                group, ahead, at = offsets(kernels, channel, _GROUP), (channel + _GROUP) * taps, 0
                 for left in range(0, whole, _STRETCH):
                     for top in range(0, count, height):
-                        corners, saved = offsets(some, top, height), offsets(cells, top, height)
+                        saved = spaced_from(top * _GROUP * lanes, _GROUP * lanes, height, height)
                         total = load(partial, saved, vectors, lanes) if left else full(0, height, _GROUP, lanes)
                         for tap in range(left, min(whole, left + _STRETCH), lanes):
-                            total = multiply_add(load(inside, corners, tap, lanes), load(own, tap, group, lanes), total)
+                            values = load(inside, tile_rows, at, lanes)
+                            total = multiply_add(values, load(own, tap, group, lanes), total)
                             prefetch(own, ahead, 0)
-                            ahead += pace
+                            ahead, at = ahead + pace, at + height * lanes
                         if left + _STRETCH < whole:
                             store(partial, saved, vectors, total)
                             continue
                         if whole < taps:
-                            tail = load(inside, corners, taps - lanes, lanes)
-                            tail = where_greater(whole + lanes - taps, load(LANE_NUMBERS, 0, 0, lanes), 0, tail)
+                            tail = load(inside, tile_rows, at, lanes)
                             total = multiply_add(tail, load(own, taps - lanes, group, lanes), total)
+                            at += height * lanes
                         total = add(sum_lanes(total), load(bias, slot * channels + channel, 0, _GROUP))
                         store(sums, spaced(_GROUP, height), 0, where_greater(floor, total, floor, total))
                         for row in range(min(height, count - top)):
@@ -146,25 +155,27 @@ def _add_product(
     lanes: int,
 ) -> None:
     """Add to `c[c_rows[i] + j]` the sum over k of `a[a_rows[i] + a_steps[k]] * b[b_rows[k] + j]`, first <= j < last."""
-    width, two, factors = 2 * lanes, spaced(lanes, 2), np.empty((_DEPTH, height), np.float32)
-    block, edge = _PACKED // min(_DEPTH, len(b_rows)) // width * width, np.empty((height, width), np.float32)
-    for left in range(first, last, block):
-        right = min(last, left + block)
-        for upper in range(0, len(b_rows), _DEPTH):
-            depth = min(_DEPTH, len(b_rows) - upper)
+    width, two, most = 2 * lanes, spaced(lanes, 2), min(_DEPTH, len(b_rows))
+    block, edge = _PACKED // most // width * width, np.empty((height, width), np.float32)
+    factors = np.empty((len(c_rows) + height) * most, np.float32)  # `a`, in the order that the tiles read it
+    for upper in range(0, len(b_rows), _DEPTH):
+        depth = min(_DEPTH, len(b_rows) - upper)
+        for top in range(0, len(c_rows), height):
+            sources = offsets(a_rows, top, height)
+            for k in range(depth):
+                store(factors, spaced(1, height), top * depth + k * height, load(a, sources, a_steps[upper + k], 1))
+        for left in range(first, last, block):
+            right = min(last, left + block)
             for k in range(depth):
                 for j in range(left, right, width):
                     store(panels, (j - left) * depth + k * width, two, load(b, b_rows[upper + k] + j, two, lanes))
             for top in range(0, len(c_rows), height):
-                sources, sinks = offsets(a_rows, top, height), offsets(c_rows, top, height)
-                later = offsets(c_rows, top + height, height)
-                for k in range(depth):
-                    store(factors, spaced(1, height), k * height, load(a, sources, a_steps[upper + k], 1))
+                sinks, later = offsets(c_rows, top, height), offsets(c_rows, top + height, height)
                 for j in range(left, right, width):
                     total, panel = full(0, height, 2, lanes), (j - left) * depth
                     prefetch(c, later, j)
                     for k in range(depth):
-                        column = spread(factors, spaced(1, height), k * height, 1, lanes)
+                        column = spread(factors, spaced(1, height), top * depth + k * height, 1, lanes)
                         total = multiply_add(column, load(panels, panel + k * width, two, lanes), total)
                     if j + width <= right:
                         accumulate(c, sinks, (j, j + lanes), total, len(c_rows) - top)
