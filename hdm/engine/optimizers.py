@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from math import prod
 from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -212,10 +213,13 @@ class Muon(_CompiledOptimizer):
     def _move_in_kernels(self, parameters: Parameters, grads: Array, rate: float) -> None:
         ops = parameters.ops
         by_name = [parameters.views(vector) for vector in (parameters.values, grads, self.moments[2])]
-        for network in parameters.networks:
-            for name in network.hidden_matrices:
-                weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
-                ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
+
+        def move(name: str) -> None:
+            weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
+            ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
+
+        names = [name for network in parameters.networks for name in network.hidden_matrices]
+        ops.map(move, sorted(names, key=lambda name: -prod(parameters.shapes[name])))  # so the threads end together
         ops.adam(parameters.values, grads, self.moments[:2], rate * self.adam_share, 0.0, self.steps)
 
 

@@ -74,7 +74,7 @@ class Chain(Step):
 
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         in_order = work.in_order()
-        if not (self.steps and self.steps[0].reads_rows):
+        if not (self.steps and (self.steps[0].reads_rows or np.array_equal(work.rows, np.arange(len(x))))):
             x, work = ops.take(x, work.rows), in_order
         backwards = []
         for step, part in zip(self.steps, packed, strict=True):
