@@ -1,5 +1,6 @@
 """What a benchmark ran on, and how much memory it took."""
 
+import ctypes
 import platform
 import resource
 import sys
@@ -24,3 +25,11 @@ def peak_megabytes() -> float:
         (peak,) = (line for line in status.read_text().splitlines() if line.startswith("VmHWM"))
         return int(peak.split()[1]) * 1024 / 1e6
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing memory back between calls, which would cost PyTorch a page fault for every 4 kB."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -45,6 +45,7 @@ def ours(X: NDArray, y: NDArray, batch: int, threads: int, device: str) -> list[
 def pytorch(X: NDArray, y: NDArray, batch: int, threads: int, device: str) -> list[float]:
     import torch
 
+    hardware.keep_freed_memory()
     torch.set_num_threads(threads)
     layers = [part for sizes in pairwise(SIZES) for part in (torch.nn.Linear(*sizes), torch.nn.Sigmoid())]
     network = torch.nn.Sequential(*layers[:-1], torch.nn.Tanh()).to(device)

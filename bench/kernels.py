@@ -3,6 +3,7 @@
 To try a narrower vector unit, set NUMBA_CPU_NAME and NUMBA_CPU_FEATURES.
 """
 
+import copy
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,7 @@ from math import prod
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
 
 from bench import hardware
 from bench.markdown import header, row
@@ -54,16 +56,9 @@ def ours(block: Block, training: bool) -> Callable[[], object]:
     return partial(ops.map, run, [0])
 
 
-def theirs(block: Block, training: bool, layout: torch.memory_format) -> Callable[[], object]:
-    """As in ours, an input of up to three channels is taken for an image, which needs no gradient."""
-    side, _, depth = block.window.image
-    layers = (
-        torch.nn.Conv2d(depth, block.channels, block.window.size),
-        *[torch.nn.MaxPool2d(2)] * (block.pool != (1, 1)),
-    )
-    network = torch.nn.Sequential(*layers, torch.nn.ReLU(inplace=True)).to(memory_format=layout)
-    x = torch.randn(batch_size(block), depth, side, side).to(memory_format=layout)
-    x.requires_grad_(training and depth > 3)
+def theirs(network: nn.Module, x: Tensor, training: bool, layout: torch.memory_format) -> Callable[[], object]:
+    network = copy.deepcopy(network).to(memory_format=layout)
+    x = x.detach().to(memory_format=layout).requires_grad_(x.requires_grad)
     dy = torch.randn_like(network(x))
 
     def run() -> None:
@@ -73,6 +68,18 @@ def theirs(block: Block, training: bool, layout: torch.memory_format) -> Callabl
                 y.backward(dy)
 
     return run
+
+
+def speed_up(own: Callable[[], object], network: nn.Module, x: Tensor, training: bool) -> float:
+    """Return our speed over that of PyTorch in the faster of its two memory formats."""
+    peers = [theirs(network, x, training, layout) for layout in (torch.contiguous_format, torch.channels_last)]
+    taken, *others = interleaved([own, *peers], 3)
+    return min(others) / taken
+
+
+def report_ratios(title: str, ratios: dict[str, float]) -> None:
+    values, worst = np.array(list(ratios.values())), min(ratios, key=ratios.__getitem__)
+    row(title, f"{values.min():.2f}x", f"{np.median(values):.1f}x", f"{(values < 1).sum()} of {len(values)}", worst)
 
 
 def efficiency() -> None:
@@ -86,27 +93,28 @@ def efficiency() -> None:
         row(name, f"{rate / 1e9:.0f}", f"{rate * product / (2 * 1024**3):.0%}")
 
 
-def speed_up(block: Block, training: bool) -> float:
-    peers = [theirs(block, training, layout) for layout in (torch.contiguous_format, torch.channels_last)]
-    own, *others = interleaved([ours(block, training), *peers], 3)
-    return min(others) / own
+def block_speed_up(block: Block, training: bool) -> float:
+    """An input of up to three channels is taken for an image, which needs no gradient."""
+    side, _, depth = block.window.image
+    pool = [nn.MaxPool2d(2)] * (block.pool != (1, 1))
+    network = nn.Sequential(nn.Conv2d(depth, block.channels, block.window.size), *pool, nn.ReLU(inplace=True))
+    x = torch.randn(batch_size(block), depth, side, side, requires_grad=training and depth > 3)
+    return speed_up(ours(block, training), network, x, training)
 
 
 def grid() -> None:
     header("Against PyTorch", "Least", "Median", "Shapes where we lose", "The worst: side, channels, kernel")
     for pool, training in itertools.product((2, 1), (False, True)):
-        shapes = [(side, depth, size, out) for side, (depth, out), size in itertools.product(SIDES, CHANNELS, KERNELS)]
-        shapes = [shape for shape in shapes if multiplications(block_of(*shape, pool)) < 15 * _WORK]
-        ratios = np.array([speed_up(block_of(*shape, pool), training) for shape in shapes])
-        worst = "; ".join(
-            "{}, {} to {}, {}".format(*np.take(shapes[i], [0, 1, 3, 2])) + f" ({ratios[i]:.2f}x)"
-            for i in ratios.argsort()[:3]
-        )
-        title = f"Conv{', pool' * (pool > 1)} and ReLU, forward{' and backward' * training}"
-        row(title, f"{ratios.min():.2f}x", f"{np.median(ratios):.1f}x", f"{(ratios < 1).sum()} of {len(ratios)}", worst)
+        ratios = {}
+        for side, (depth, channels), size in itertools.product(SIDES, CHANNELS, KERNELS):
+            block = block_of(side, depth, size, channels, pool)
+            if multiplications(block) < 15 * _WORK:
+                ratios[f"{side}, {depth} to {channels}, {size}"] = block_speed_up(block, training)
+        report_ratios(f"Conv{', pool' * (pool > 1)} and ReLU, forward{' and backward' * training}", ratios)
 
 
 def report() -> None:
+    hardware.keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with threadpool_limits(1):

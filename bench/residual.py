@@ -4,6 +4,7 @@ The images are random, of CIFAR's size. torch.compile needs a C++ compiler.
 """
 
 import copy
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -191,19 +192,23 @@ def speed(widths: Sequence[int], threads: int, rounds: int) -> None:
 
 
 def own_loop(width: int, threads: int, rounds: int) -> tuple[float, float]:
-    """Return the seconds of a sample in `fit` and in a loop of one's own, each from the start of a new model."""
+    """Return the seconds of a sample in `fit` and in a loop of one's own, whose epochs take turns."""
     (X, y), architecture = random_batch(16 * BATCH), architecture_of(residual_layers(width))
     settings: dict[str, Any] = {"random_state": 0, "backend": "cpu", "n_jobs": threads}
-    estimator = hdm.DHMClassifier(architecture=architecture, epochs=1, batch_size=BATCH, optimizer="adam", **settings)
+    machine = hdm.Machine(architecture, SHAPE, CLASSES, **settings)
+    optimizer, rng = hdm.Adam(machine), np.random.default_rng(0)
+    marks: list[float] = []  # when each epoch of the loop began and ended; those of `fit` lie between
 
-    def loop() -> None:
-        machine = hdm.Machine(architecture, SHAPE, CLASSES, **settings)
-        optimizer = hdm.Adam(machine)
-        for batch in np.random.default_rng(0).permutation(len(X)).reshape(-1, BATCH):
+    def epoch(_: object) -> None:
+        marks.append(time.perf_counter())
+        for batch in rng.permutation(len(X)).reshape(-1, BATCH):
             our_step(machine, optimizer, X[batch], y[batch])
+        marks.append(time.perf_counter())
 
-    fit, own = interleaved([partial(estimator.fit, X, y), loop], rounds)
-    return fit / len(X), own / len(X)
+    settings |= {"epochs": 1 + rounds, "batch_size": BATCH, "optimizer": "adam", "shift": 0}
+    hdm.DHMClassifier(architecture=architecture, callback=epoch, **settings).fit(X, y)
+    fit, own = np.median(np.diff(marks)[1:].reshape(-1, 2), axis=0) / len(X)
+    return fit, own
 
 
 def loops(widths: Sequence[int], threads: int, rounds: int) -> None:
@@ -217,11 +222,12 @@ def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--widths", type=int, nargs="+", default=[8, 16, 32])
     options = parser.parse_args()
+    hardware.keep_freed_memory()
     torch.set_num_threads(options.threads)
     print(hardware.describe(options.threads, "torch"))
     agreement()
     speed(options.widths, options.threads, rounds=7)
-    loops(options.widths, options.threads, rounds=3)
+    loops(options.widths, options.threads, rounds=5)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
 """Timing a PyTorch peer's training steps, on threads, on one process for each core, or on a GPU."""
 
-import ctypes
-import platform
 import time
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, multiprocessing
 
+from bench import hardware
 from bench.torch_trees import Grouped, Peer, TunedSeparated
 from hdm.models.tree_model import TreeModel
 
@@ -67,10 +65,8 @@ def _rank(
 ) -> None:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    if form != PLAIN and platform.system() == "Linux":
-        with suppress(AttributeError):  # glibc: keep freed memory (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD)
-            ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
-            ctypes.CDLL(None).mallopt(-3, 2**25)
+    if form != PLAIN:
+        hardware.keep_freed_memory()
     tune_gpu(exact=False)
     peer = form.build(machine, device)
     parameters = list(peer.parameters())
