@@ -28,7 +28,7 @@ _LOCAL_RANKS = (  # Slurm's is last, since the ranks of an mpiexec inside a Slur
 def choose_ops(backend: str, n_jobs: int | None, multiplications: float, local_size: int = 1) -> Ops:
     """`local_size` counts the processes that share the job on this computer."""
     device = local_rank()
-    return get_ops(choose(backend, multiplications, device), _threads(n_jobs, local_size), device)
+    return get_ops(choose(backend, multiplications, device), count_threads(n_jobs, local_size), device)
 
 
 @cache
@@ -51,7 +51,7 @@ def check_n_jobs(n_jobs: object) -> None:
         raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
 
 
-def _threads(n_jobs: int | None, processes: int) -> int:
+def count_threads(n_jobs: int | None, processes: int = 1) -> int:
     check_n_jobs(n_jobs)
     if n_jobs is None:  # a launcher may have bound this process to its share of the cores already
         share = _cores() if processes == 1 else min(_cores(), psutil.cpu_count() // processes)

@@ -10,21 +10,14 @@ import numpy as np
 import hdm
 from hdm import store
 from hdm.errors import ModelFileError
-from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.models.base import FittedModel
 from hdm.models.predictor import Predictor
 from hdm.options.run import OF_THE_COMPUTER
 from hdm.store.container import CHECKPOINT_KIND
 from hdm.store.descriptions import UnknownClassError
 
-_PREDICTORS: dict[str, type[FittedModel]] = {
-    "DHMClassifier": Predictor,
-    "DHMRegressor": Predictor,
-    "IODAClassifier": Predictor,
-    "IODARegressor": Predictor,
-    "LandmarkCascade": LandmarkPredictor,
-    "LandmarkIODA": LandmarkPredictor,
-}
+_OF_ARRAYS = ("DHMClassifier", "DHMRegressor", "IODAClassifier", "IODARegressor")
+_OF_LANDMARKS = ("LandmarkCascade", "LandmarkIODA")
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -51,7 +44,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> hdm.load("model.h5")
     DHMClassifier(epochs=1)
     """
-    predictor = load_predictor(path)
+    return estimator_around(load_predictor(path), path)
+
+
+def estimator_around(predictor: FittedModel, path: str | os.PathLike[str]) -> Any:
     with _blaming(path):
         estimator = getattr(hdm, predictor.provenance.kind)(**predictor.provenance.options)
     estimator.predictor_ = predictor
@@ -91,7 +87,17 @@ def load_predictor(path: str | os.PathLike[str]) -> Any:
                 raise ValueError(f"the array {name} holds values that are not finite")
         if stray := set(description["options"]) & set(OF_THE_COMPUTER):
             raise ValueError(f"it sets {min(stray)}, which belongs to the computer that runs it")
-        return _PREDICTORS[description["kind"]].restore((description, arrays))
+        return _predictor_class(description["kind"]).restore((description, arrays))
+
+
+def _predictor_class(kind: str) -> type[FittedModel]:
+    if kind in _OF_ARRAYS:
+        return Predictor
+    if kind not in _OF_LANDMARKS:
+        raise KeyError(kind)
+    from hdm.landmarks.predictor import LandmarkPredictor  # which brings Numba
+
+    return LandmarkPredictor
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import IO, Any, cast
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from hdm_kernels.jit import on_compile
+from hdm_kernels.compiling import on_compile
 
 _FIGURES = {
     "loss": "loss {:.4f}",

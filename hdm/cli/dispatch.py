@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdm.cli.common import TABLE_FLAGS, check_output, is_first_process, refuse_flags, with_settings
-from hdm.landmarks.predictor import LandmarkPredictor
-from hdm.loading import load, load_predictor
+from hdm.loading import estimator_around, load, load_predictor
 from hdm.models.predictor import Predictor
 from hdm_data import hdf5_kind
 from hdm_data.landmarks import holds_landmarks
@@ -28,7 +27,7 @@ def run(options: Namespace) -> None:
     if options.command == "train":
         _prepare_to_train(options)
     model = _open_model(options)
-    landmarks = isinstance(model.predictor_, LandmarkPredictor) if model else _data_have_landmarks(options)
+    landmarks = not isinstance(model.predictor_, Predictor) if model else _data_have_landmarks(options)
     subject = f"a {model.predictor_.provenance.kind}" if model else "landmarks"
     refuse_flags(options, _FLAGS_OF_ARRAYS if landmarks else _FLAGS_OF_LANDMARKS, subject)
     form = "landmarks" if landmarks else "arrays"
@@ -50,9 +49,11 @@ def _open_model(options: Namespace) -> Any:
             return None
         refuse_flags(options, ["target", "image_shape", "resize", *TABLE_FLAGS], "a model")
         return load(options.data[0])
-    if options.command == "predict" and isinstance(predictor := load_predictor(options.model), Predictor):
+    predictor = load_predictor(options.model)
+    if options.command == "predict" and isinstance(predictor, Predictor):
         return _Loaded(predictor)
-    return with_settings(load(options.model), options).set_params(n_jobs=options.threads, backend=options.backend)
+    model = with_settings(estimator_around(predictor, options.model), options)
+    return model.set_params(n_jobs=options.threads, backend=options.backend)
 
 
 def _is_model(path: Path) -> bool:

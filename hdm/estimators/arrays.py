@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from hdm.estimators.base import Estimator, Fitted
 from hdm.inputs.checks import unmasked
 from hdm.inputs.targets import flat
+from hdm.models import explanation
 from hdm.models.predictor import Predictor
 
 
@@ -98,11 +99,11 @@ class ArrayEstimator(Estimator[Predictor]):
         >>> np.allclose(model.baseline_ + model.explain(X[:3]).sum(axis=1), model.predict_proba(X[:3]), atol=1e-5)
         True
         """
-        return self._fitted().explain(X, self._settings())
+        return explanation.explain(self._fitted(), X, self._settings())
 
     @property
     def baseline_(self) -> NDArray:
-        return self._fitted().baseline(self._settings())
+        return explanation.baseline(self._fitted(), self._settings())
 
 
 class ClassesEstimator(ClassifierMixin, ArrayEstimator):

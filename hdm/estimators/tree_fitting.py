@@ -14,6 +14,7 @@ from hdm.estimators.judging import held_out_score
 from hdm.estimators.tree_data import Given, TreeData, read_data
 from hdm.estimators.tree_options import Options
 from hdm.inputs.embedding import Embedding
+from hdm.models import explanation
 from hdm.models.description import Provenance
 from hdm.models.outputs import Values
 from hdm.models.predictor import Predictor, Report, Routing
@@ -67,7 +68,7 @@ def fit_tree(estimator: Any, classifies: bool, given: Given, provenance: Provena
         data.digest,
     )
     n_samples = max(len(samples), start.report.n_samples if start else 0)
-    importances = predictor.importances(ops, some.values)
+    importances = explanation.importances(predictor, ops, some.values)
     predictor.report = Report(_held_out(outcome, data), outcome.notes, importances, n_samples)
     return predictor
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from scipy import sparse
+import scipy  # whose parts load when they are first used
 
 from hdm.inputs.checks import unmasked
 from hdm_data import Rows, limits
@@ -35,7 +35,7 @@ def pictures(X: Any) -> list[Any]:
 
 def as_array(X: Any, name: str, model: str) -> Any:
     """Return X as real numbers with at least two axes. A large one stays on the disk."""
-    if sparse.issparse(X):
+    if scipy.sparse.issparse(X):
         raise TypeError(f"sparse input is not supported; pass {name}.toarray()")
     large = is_large(X)
     array = unmasked(name, X)
@@ -52,7 +52,7 @@ def as_frame(X: Any, names: tuple[str, ...], name: str) -> Any:
     """Return an array as a table whose columns are these, in order. What is masked becomes a gap."""
     import pandas as pd  # which is slow to import
 
-    if sparse.issparse(X):
+    if scipy.sparse.issparse(X):
         raise TypeError(f"sparse input is not supported; pass {name}.toarray()")
     array: Any = np.ma.asarray(X[:] if isinstance(X, Rows | h5py.Dataset) else X, getattr(X, "dtype", object))
     if array.shape[1:] != (len(names),):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hdm.inputs.reading import InputFormat, Values
 from hdm.inputs.scaling import Summary
-from hdm.inputs.stream import Stream
+from hdm.inputs.stream import read_blocks
 from hdm_kernels.contract import Keys
 from hdm_kernels.keys import derive
 
@@ -34,7 +34,7 @@ def hashes(format: InputFormat, values: Values, blocks: Sequence[slice] | None =
     if blocks is None:
         blocks = [block for part in Summary.parts(values) for block in part]
     sums = []
-    for block in values.scan(blocks) if isinstance(values, Stream) else (values[block] for block in blocks):
+    for block in read_blocks(values, blocks):
         with np.errstate(over="ignore"):
             rows = np.add(block.reshape(len(block), -1), 0, dtype=np.float32)  # which also turns -0 into 0
             if block.dtype == np.float64 and len(format.shape) == 1:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm.inputs.scaling import Scaling, Summary
-from hdm.inputs.stream import Stream
+from hdm.inputs.stream import Stream, read_rows
 from hdm_data.dataset import some
 
 ColumnName = Callable[[int], str]
@@ -56,7 +56,8 @@ class TrainingRange:
 
     def complaint_about_images(self, images: NDArray) -> str | None:
         least, greatest, least_contrast = self._pixel_limits
-        low, high = float(images.min()), float(images.max())
+        pixels = images.ravel()
+        low, high = pixels.item(pixels.argmin()), pixels.item(pixels.argmax())  # for one image, twice as quick as min
         if low < least or high > greatest or 0 < high - low < least_contrast:
             return self._complaint("the images", low, high, int(self.deviation.argmax()))
         return None
@@ -91,7 +92,7 @@ def notes_on_outliers(values: NDArray | Stream, summary: Summary, column_name: C
         return []
     count = min(n, _SAMPLED_ROWS, max(_ENOUGH_ROWS, _SAMPLED_VALUES // width))
     chosen = np.linspace(0, n - 1, count, dtype=np.int64)
-    sample = values.read(chosen) if isinstance(values, Stream) else values[chosen]
+    sample = read_rows(values, chosen)
     ordered = np.sort(sample.reshape(count, width), axis=0)
     found = []
     with np.errstate(over="ignore"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.inputs.stream import Stream
+from hdm.inputs.stream import Stream, read_blocks
 
 _CHUNK = 2**19  # values turned into float64 at a time
 _PARTS = 16
@@ -48,8 +48,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, data: NDArray | Stream, blocks: Sequence[slice]) -> "Summary":
-        arrays = data.scan(blocks) if isinstance(data, Stream) else (data[block] for block in blocks)
-        return reduce(lambda *two: cls.merged(two), map(cls._of_block, arrays))
+        return reduce(lambda *two: cls.merged(two), map(cls._of_block, read_blocks(data, blocks)))
 
     @classmethod
     def _of_block(cls, block: NDArray) -> "Summary":

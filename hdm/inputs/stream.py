@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -97,9 +98,6 @@ class Stream:
         finally:
             self._held = None
 
-    def scan(self, blocks: Sequence[slice]) -> Iterator[NDArray]:
-        return _one_ahead(lambda block: self.read(np.arange(block.start, block.stop)), blocks)
-
 
 def _one_ahead(read: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
     """Yield `read` of each task, while a thread works on the next."""
@@ -111,5 +109,17 @@ def _one_ahead(read: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterato
             yield result
 
 
+def read_rows(values: NDArray | Stream, chosen: Index | slice) -> NDArray:
+    if not isinstance(values, Stream):
+        return values[chosen]
+    return values.read(np.arange(*chosen.indices(len(values))) if isinstance(chosen, slice) else chosen)
+
+
+def read_blocks(values: NDArray | Stream, blocks: Sequence[slice]) -> Iterator[NDArray]:
+    """Yield each block of rows. From the disk, a thread reads the next meanwhile."""
+    read = partial(read_rows, values)
+    return _one_ahead(read, blocks) if isinstance(values, Stream) else map(read, blocks)
+
+
 def in_memory(values: NDArray | Stream) -> NDArray:
-    return values.read(np.arange(len(values))) if isinstance(values, Stream) else values
+    return read_rows(values, slice(None)) if isinstance(values, Stream) else values

@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.backends import check_n_jobs
+from hdm.backends import check_n_jobs, count_threads
 from hdm.engine.layers.conv import ConvStep
 from hdm.engine.network import Network
 from hdm.inputs.checks import unless_overflowed
 from hdm.inputs.embedding import Embedding
 from hdm.inputs.samples import Samples, Source
-from hdm.inputs.stream import Stream
+from hdm.inputs.stream import read_rows
 from hdm.models.base import Settings
 from hdm.models.description import Core
 from hdm.models.lowering import add_core, embedding_of, scaling_of, takes_one_path
@@ -24,6 +24,7 @@ from hdm.program.chain import Chain
 from hdm.program.compiled import CompiledProgram
 from hdm.program.operations import Buffer, LoweringError, Operation, Program
 from hdm_kernels import choose
+from hdm_kernels.threads import share
 
 _A_TASK = 2**26  # multiplications on the longest path: some milliseconds, after which Ctrl-C is heard
 _READ_AT_ONCE = 2**22  # values
@@ -65,8 +66,7 @@ class ArrayFeed:
         return [first.x], chain
 
     def inputs(self, data: Samples, part: slice) -> tuple[NDArray, ...]:
-        source = data.values
-        values = source.read(np.arange(part.start, part.stop)) if isinstance(source, Stream) else source[part]
+        values = read_rows(data.values, part)
         return (values.astype(np.float64, copy=False) if isinstance(data.scaling, Embedding) else values,)
 
 
@@ -103,7 +103,7 @@ def predict(core: Core, feed: Feed, data: Source, settings: Settings) -> NDArray
     else:
         size = ceil(n / ceil(n / compiled.task_size))
         parts = [slice(start, min(n, start + size)) for start in range(0, n, size)]
-        results = settings.ops(0).map(lambda part: run(*feed.inputs(data, part)), parts)
+        results = share(lambda part: run(*feed.inputs(data, part)), parts, count_threads(settings.n_jobs))
         rows, failures = np.concatenate([rows for rows, _ in results]), sum(count for _, count in results)
     if not failures:
         return rows

@@ -5,8 +5,8 @@ from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy  # whose parts load when they are first used
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, softmax
 
 from hdm.engine.layers import Shape
 from hdm.errors import check_whole
@@ -27,7 +27,7 @@ class Classes:
         return len(self.classes)
 
     def probabilities(self, rows: NDArray) -> NDArray:
-        return softmax(log_expit(rows), axis=1) if self.from_logits else rows
+        return scipy.special.softmax(scipy.special.log_expit(rows), axis=1) if self.from_logits else rows
 
     def predictions(self, rows: NDArray) -> NDArray:
         return self.classes[self.probabilities(rows).argmax(axis=1)]
@@ -71,7 +71,7 @@ class Binary:
         return np.arange(self.size, dtype=np.int64)
 
     def probabilities(self, rows: NDArray) -> NDArray:
-        return expit(rows).reshape(len(rows), *self.shape)
+        return scipy.special.expit(rows).reshape(len(rows), *self.shape)
 
     def predictions(self, rows: NDArray) -> NDArray:
         return (self.probabilities(rows) > 0.5).astype(np.int64)

@@ -1,7 +1,6 @@
 """A fitted model of arrays or tables, as one value."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,8 +13,7 @@ from hdm.inputs.ranges import TrainingRange
 from hdm.inputs.reading import InputFormat
 from hdm.inputs.samples import Samples
 from hdm.inputs.scaling import Scaling
-from hdm.inputs.stream import Stream, in_memory
-from hdm.models import compiled, explanation
+from hdm.models import compiled
 from hdm.models.base import FittedModel, Settings
 from hdm.models.description import Content, Core, Provenance, describe_core, prefixed, restore_core, under
 from hdm.models.export import export
@@ -29,10 +27,6 @@ from hdm_data import TableEncoding, TableOptions
 from hdm_data.dataset import RESIZES
 from hdm_data.files import AnyPath
 from hdm_kernels.contract import Index, Ops
-
-_ORDERS, _ORDERS_FOR_IMAGES = 16, 4
-_MOST_RANKED = 2048  # inputs, of which `fit` finds the importances
-_MOST_RANKING, _RANKING_STEPS = 256, 2**13  # the rows that those come from, and their number times that of the columns
 
 
 class Routing(NamedTuple):
@@ -109,58 +103,6 @@ class Predictor(FittedModel):
     def features(self, X: Any, settings: Settings | None = None) -> NDArray:
         ops, samples, _ = self.query(X, settings)
         return features(self.core, ops, samples)
-
-    def explain(self, X: Any, settings: Settings | None = None) -> NDArray:
-        """Return each column's or pixel's part in each prediction, as the estimator's `explain` describes."""
-        ops, samples, prune = self.query(X, settings)
-        rows = in_memory(samples.values).reshape(len(samples), -1)
-        is_image = len(self.format.shape) == 3
-        parts = self._contributions(ops, rows, prune, _ORDERS_FOR_IMAGES if is_image else _ORDERS)
-        if is_image:
-            parts = explanation.spread_over_pixels(parts, rows, self._typical, self.format.shape)
-        return parts.reshape(*parts.shape[:-1], *self._answer_shape)
-
-    def baseline(self, settings: Settings | None = None) -> NDArray:
-        """Return the answer for the typical sample, from which `explain` starts."""
-        settings = settings or self.settings
-        return self._answers(settings.ops(0), self._typical[None], settings.checked_prune()).reshape(self._answer_shape)
-
-    def importances(self, ops: Ops, values: NDArray | Stream) -> NDArray | None:
-        """Return each column's share of the squared parts in the predictions for some rows, unless that takes long."""
-        if len(self.format.shape) == 3 or self.format.shape[0] > _MOST_RANKED:
-            return None
-        count = min(len(values), _MOST_RANKING, _RANKING_STEPS // self.format.n_features)
-        rows = in_memory(values[np.arange(count)])[:, 0, 0]
-        with np.errstate(all="ignore"):
-            parts = self._contributions(ops, rows, ONE_PATH, 2)
-            parts = parts * self.output.scaling.scale if isinstance(self.output, Values) else parts
-            squares = np.nan_to_num(np.square(parts)).mean(axis=(0, 2))
-        return squares / (squares.sum() or 1)
-
-    @property
-    def _typical(self) -> NDArray:
-        if isinstance(self.scaling, Embedding):
-            return self.scaling.typical
-        return np.broadcast_to(self.scaling.offset, self.format.shape).ravel()
-
-    @property
-    def _answer_shape(self) -> tuple[int, ...]:
-        return (self.output.size,) if isinstance(self.output, Classes) else self.output.shape
-
-    def _answers(self, ops: Ops, rows: NDArray, prune: float) -> NDArray:
-        """Return the probabilities or the values for flat, unscaled rows."""
-        samples = Samples(rows.reshape(len(rows), *(1, 1, *self.format.shape)[-3:]), self.scaling)
-        outputs = self.core.predict(ops, samples, prune)
-        return (
-            self.output.predictions(outputs) if isinstance(self.output, Values) else self.output.probabilities(outputs)
-        )
-
-    def _contributions(self, ops: Ops, rows: NDArray, prune: float, n_orders: int) -> NDArray:
-        format = self.format
-        groups = explanation.patches(format.shape) if len(format.shape) == 3 else format.input_columns
-        n_groups = groups.max() + 1 if len(format.shape) == 3 else format.n_features
-        answers = partial(self._answers, ops, prune=prune)
-        return explanation.contributions(answers, rows, self._typical, groups, n_groups, n_orders)
 
     def export(self, path: AnyPath, int8: Any = None, settings: Settings | None = None) -> None:
         export(self, path, int8, (settings or self.settings).checked_prune())

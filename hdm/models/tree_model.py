@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import scipy  # whose parts load when they are first used
 from numpy.typing import NDArray
-from scipy import sparse
 
 from hdm.engine.batches import micro_batches
 from hdm.engine.layers.step import Arrays
@@ -142,17 +142,19 @@ class TreeModel:
 
         return np.concatenate(self.map_walks(ops, data, prune, read)).reshape(len(data), -1)
 
-    def path_weights(self, ops: Ops, data: Source, prune: float) -> sparse.csr_array:
+    def path_weights(self, ops: Ops, data: Source, prune: float) -> "scipy.sparse.csr_array":
         """Return (n, nodes): the path weight at each node that a sample visits."""
         tree = self.plan.tree
 
-        def read(walk: Walk) -> sparse.csr_array:
+        def read(walk: Walk) -> "scipy.sparse.csr_array":
             node, case, _, _, log_weight = map(
                 np.concatenate, zip(*(visit.pairs for visit in walk.visits), strict=True)
             )
-            return sparse.csr_array((np.exp(log_weight), (case // tree.n_trees, node)), (walk.n_samples, tree.n_nodes))
+            return scipy.sparse.csr_array(
+                (np.exp(log_weight), (case // tree.n_trees, node)), (walk.n_samples, tree.n_nodes)
+            )
 
-        return sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")
+        return scipy.sparse.vstack(self.map_walks(ops, data, prune, read), format="csr")
 
     def score_histogram(self, ops: Ops, data: Source, prune: float) -> Index:
         """Count the scores that the nodes evaluated give to their first child, in equal bins from 0 to 1."""

@@ -34,7 +34,10 @@ _LOOPS = loops.LOOPS | LANDMARK_LOOPS
 class Assembly:
     """`entry` takes (*inputs, output, memory), and returns what `loops.deliver` does. It reads the flat `arrays`."""
 
-    def __init__(self, program: Program, most_lanes: int = MOST_LANES, output_type: str = "float32") -> None:
+    def __init__(
+        self, program: Program, most_lanes: int = MOST_LANES, registers: int = 16, output_type: str = "float32"
+    ) -> None:
+        self._registers = registers
         self.arrays: dict[Name, NDArray] = {}
         self._code = code = Builder(most_lanes)
         self._steps: list[list[Buffer]] = []  # the buffers that each call needs
@@ -63,7 +66,7 @@ class Assembly:
         return self._given.get(buffer) or Name(Type(buffer.dtype, "pointer"), buffer.name)
 
     def _routine(self, name: str = "") -> Routine:
-        return Routine(name, self._code.most_lanes)
+        return Routine(name, self._code.most_lanes, self._registers)
 
     def _operation(self, operation: Operation, slot: Expression = _FIRST_SLOT) -> None:
         if isinstance(operation, Forest):

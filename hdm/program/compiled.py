@@ -26,7 +26,7 @@ class CompiledProgram:
 
     def __init__(self, program: Program, lanes: int | None = None) -> None:
         lanes = lanes or host_lanes()
-        assembly = Assembly(program, lanes, "float64")
+        assembly = Assembly(program, lanes, 32 if lanes == 16 else 16, "float64")
         self._inputs = [(np.dtype(buffer.dtype), buffer.size) for buffer in program.inputs]
         self._n_outputs = program.output.size
         self._layout = assembly.layout

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from hdm.inputs.embedding import CLIP, Kind
+from hdm.inputs.features import CLIP, Kind
 from hdm.program import operations as ops
 from hdm.program.convolution import convolve
 from hdm.program.routine import Routine

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from hdm.inputs.embedding import CLIP, Kind
+from hdm.inputs.features import CLIP, Kind
 from hdm.program import operations as ops
 from hdm.program.operations import Buffer
 from hdm_kernels.geometry import Window

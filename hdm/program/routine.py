@@ -33,8 +33,9 @@ class View(NamedTuple):
 class Routine(Builder):
     """`reads`, `writes`, `temporary` and `array` each add a parameter, and note in `arguments` what to pass for it."""
 
-    def __init__(self, name: str, most_lanes: int) -> None:
+    def __init__(self, name: str, most_lanes: int, registers: int) -> None:
         super().__init__(most_lanes)
+        self.registers = registers  # for vectors, at least
         self.name = name  # which starts the names of its arrays and temporary buffers
         self.arguments: dict[Name, Buffer | NDArray] = {}
 

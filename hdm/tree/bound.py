@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.tree import routing
 from hdm.tree.plan import Plan
 from hdm.tree.walk import Pairs
 from hdm_kernels.contract import Index
@@ -23,6 +22,8 @@ class Bound:
         self.found, self.dropped = np.zeros((2, len(labels)))
 
     def __call__(self, pairs: Pairs) -> Index:
+        from hdm.tree import routing
+
         return routing.cut(
             pairs.node,
             pairs.case,

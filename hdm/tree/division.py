@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.tree import routing
 from hdm.tree.gates import Exits, Gate, checked_forward
 from hdm.tree.topology import Tree
 from hdm_kernels.contract import Index
@@ -23,6 +22,8 @@ class Division(NamedTuple):
 
 def divide(tree: Tree, gate: Gate | None, logits: NDArray, node: Index, log_weight: NDArray, prune: float) -> Division:
     """Without a `gate`, the scores are the softmax of the logits and a 0."""
+    from hdm.tree import routing
+
     if gate is not None:
         return _divide_by_gate(tree, gate, logits, node, log_weight, prune)
     scores, log_scores = routing.recommend(logits, node, tree.arity, prune)
@@ -36,6 +37,8 @@ def divide(tree: Tree, gate: Gate | None, logits: NDArray, node: Index, log_weig
 def _divide_by_gate(
     tree: Tree, gate: Gate, logits: NDArray, node: Index, log_weight: NDArray, prune: float
 ) -> Division:
+    from hdm.tree import routing
+
     arity = tree.arity[node]
     given, calls = np.zeros((len(node), arity.max())), []
     given[arity == 1, 0] = 1

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+import scipy  # whose parts load when they are first used
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 
 from hdm.errors import ArchitectureError, check_choice, check_real
 from hdm.pickling import PickledByPublicName
@@ -113,9 +113,11 @@ class Exits(Gate):
 
     def forward(self, logits: NDArray) -> tuple[NDArray, GateBackward]:
         """Score the exit and the way on, at the first threshold. `logits` is the answer, and a learned confidence."""
-        confidence, slope = learned_confidence(logits) if self.confidence == "learned" else gap(softmax(logits, axis=1))
+        confidence, slope = (
+            learned_confidence(logits) if self.confidence == "learned" else gap(scipy.special.softmax(logits, axis=1))
+        )
         excess = (confidence - self.thresholds[0]) / self.softness
-        scores = expit(np.column_stack([excess, -excess]))
+        scores = scipy.special.expit(np.column_stack([excess, -excess]))
 
         def backward(d_scores: NDArray) -> NDArray:
             d_confidence = (d_scores[:, 0] - d_scores[:, 1]) * scores.prod(axis=1) / self.softness
@@ -134,5 +136,5 @@ def gap(probabilities: NDArray) -> tuple[NDArray, Callable[[], NDArray]]:
 
 def learned_confidence(outputs: NDArray) -> tuple[NDArray, Callable[[], NDArray]]:
     """Return the sigmoid of the last output, and a function that gives its slope along the outputs."""
-    confidence = expit(outputs[:, -1])
+    confidence = scipy.special.expit(outputs[:, -1])
     return confidence, lambda: np.outer(confidence * (1 - confidence), np.arange(outputs.shape[1])[::-1] == 0)

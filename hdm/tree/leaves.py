@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.tree.routing import weighted_sums
 from hdm_kernels.contract import Index
-from hdm_kernels.jit import kernel
 
 
 class Reached(NamedTuple):
@@ -24,7 +22,9 @@ class Reached(NamedTuple):
 
     def blend(self) -> NDArray:
         """Return each case's prediction: eqs. 2, 4 and 9."""
-        return weighted_sums(self.case, self.n_cases, self.weight, self.prediction)
+        from hdm.tree import routing
+
+        return routing.weighted_sums(self.case, self.n_cases, self.weight, self.prediction)
 
     def blend_backward(self, gradient: NDArray) -> tuple[NDArray, NDArray]:
         """Given dL/d(blend) for each case, return dL/d(log weight) and dL/d(prediction) for each entry."""
@@ -40,21 +40,10 @@ def leaf_predictions(leaf: Index, outputs: NDArray | None, table: NDArray | None
     """Return the leaves' rows of the table or else their networks' outputs, which for classes go through a softmax."""
     if table is not None:
         return table[leaf]
+    from hdm.tree import routing
+
     assert outputs is not None
-    return _softmax(outputs) if probabilities else outputs
-
-
-@kernel
-def _softmax(logits: NDArray) -> NDArray:
-    shares = np.empty_like(logits)
-    for row in range(len(logits)):
-        top, total = logits[row].max(), 0.0
-        for i in range(logits.shape[1]):
-            shares[row, i] = np.exp(logits[row, i] - top)
-            total += shares[row, i]
-        for i in range(logits.shape[1]):
-            shares[row, i] /= total
-    return shares
+    return routing.softmax(outputs) if probabilities else outputs
 
 
 def softmax_backward(probabilities: NDArray, gradient: NDArray) -> NDArray:

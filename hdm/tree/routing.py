@@ -1,4 +1,7 @@
-"""The arithmetic of routing, on lists of pairs sorted by node. It runs on the host in float64 for every back end."""
+"""The arithmetic of routing, on lists of pairs sorted by node. It runs on the host in float64 for every back end.
+
+Import this where it is used: it brings Numba, without which a compiled program starts much sooner.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,3 +140,16 @@ def weighted_sums(groups: Index, n_groups: int, weights: NDArray, values: NDArra
         for i in range(values.shape[1]):
             sums[groups[member], i] += weights[member] * values[member, i]
     return sums
+
+
+@kernel
+def softmax(logits: NDArray) -> NDArray:
+    shares = np.empty_like(logits)
+    for row in range(len(logits)):
+        top, total = logits[row].max(), 0.0
+        for i in range(logits.shape[1]):
+            shares[row, i] = np.exp(logits[row, i] - top)
+            total += shares[row, i]
+        for i in range(logits.shape[1]):
+            shares[row, i] /= total
+    return shares

@@ -1,13 +1,13 @@
 """Compiling with Numba, with a disk cache that can be trusted.
 
-Kernels are serial and release the GIL; `cpu.threads` runs them side by side. Numba's own parallel layers do not
+Kernels are serial and release the GIL; `threads` runs them side by side. Numba's own parallel layers do not
 survive a fork or calls from two Python threads.
 """
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,6 +16,8 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+
+from hdm_kernels.compiling import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -74,22 +76,20 @@ def digest_of_sources(folder: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
-@contextmanager
-def on_compile(report: Callable[[bool], None]) -> Iterator[None]:
-    """Call `report(True)` when Numba starts on code that is not in the cache, and `report(False)` when it is done."""
+class _Listener(event.Listener):
+    """Passes on the start and the end of the outermost compilation. Numba compiles on one thread at a time."""
 
-    class Listener(event.Listener):
-        depth = 0
+    depth = 0
 
-        def on_start(self, _: Any) -> None:
-            self.depth += 1
-            if self.depth == 1:
-                report(True)
+    def on_start(self, _: Any) -> None:
+        self.depth += 1
+        if self.depth == 1:
+            announce(True)
 
-        def on_end(self, _: Any) -> None:
-            self.depth -= 1
-            if self.depth == 0:
-                report(False)
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        if self.depth == 0:
+            announce(False)
 
-    with event.install_listener("numba:compile", Listener()):
-        yield
+
+event.register("numba:compile", _Listener())

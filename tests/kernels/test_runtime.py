@@ -11,9 +11,10 @@ import numba
 import numpy as np
 import pytest
 
+from hdm_kernels.compiling import on_compile
 from hdm_kernels.cpu import CpuOps, processor
-from hdm_kernels.cpu.threads import share
-from hdm_kernels.jit import kernel, on_compile
+from hdm_kernels.jit import kernel
+from hdm_kernels.threads import share
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_memory_is_reused_between_tasks_and_not_within_one():
 @pytest.mark.slow
 def test_the_cache_is_used_and_notices_an_edited_helper(tmp_path):
     (tmp_path / "main.py").write_text(
-        "from hdm_kernels.jit import kernel, on_compile\nfrom helper import value\n"
+        "from hdm_kernels.compiling import on_compile\nfrom hdm_kernels.jit import kernel\nfrom helper import value\n"
         "@kernel\ndef compiled(): return value()\n"
         "events = []\nwith on_compile(events.append): print(compiled(), events)\n"
     )

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.inputs.embedding import Embedding, Feature, Kind
+from hdm.inputs.embedding import Embedding
+from hdm.inputs.features import Feature, Kind
 from hdm.inputs.scaling import Summary
-from hdm.inputs.stream import Stream
+from hdm.inputs.stream import Stream, read_blocks, read_rows
 from hdm.training.tables.survey import survey
 from hdm_data import Column
 from hdm_kernels.contract import Index
@@ -39,12 +41,11 @@ class Labelled(NamedTuple):
     folds: Index  # from 0 to `FOLDS` - 1
 
     def rows(self, chosen: Index) -> NDArray:
-        values = self.values.read(chosen) if isinstance(self.values, Stream) else self.values[chosen]
-        return values[:, 0, 0].astype(np.float64)
+        return read_rows(self.values, chosen)[:, 0, 0].astype(np.float64)
 
     def column(self, number: int) -> NDArray:
         blocks = [block for part in Summary.parts(self.values) for block in part]
-        return np.concatenate([self.rows(np.arange(block.start, block.stop))[:, number] for block in blocks])
+        return np.concatenate([rows[:, 0, 0, number].astype(np.float64) for rows in read_blocks(self.values, blocks)])
 
 
 def deal_folds(targets: NDArray, rng: np.random.Generator) -> Index:
@@ -162,10 +163,11 @@ def _ramps(
 def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Column], renews: bool = True) -> Embedding:
     """Return the embedding with these rows' statistics. A category keeps any that it had, unless they renew it."""
     features, tables, start = list(embedding.features), [np.zeros((1 + FOLDS, 0))], 0
+    codes_of = lru_cache(1)(data.column)  # a column's statistics are adjacent
     for place, feature in enumerate(features):
         if feature.kind == Kind.STATISTIC:
             size = len(columns[feature.column].categories)
-            table, is_present = _statistic(data, feature, size)
+            table, is_present = _statistic(data, codes_of(feature.column), feature, size)
             kept = np.flatnonzero(~(is_present & renews)[: int(feature.scale)])
             table[:, kept] = embedding.statistics[0, int(feature.offset) + kept]
             features[place] = feature._replace(offset=start, scale=size)
@@ -174,9 +176,8 @@ def with_statistics(embedding: Embedding, data: Labelled, columns: Sequence[Colu
     return Embedding(tuple(features), np.hstack(tables).astype(np.float32), embedding.typical)
 
 
-def _statistic(data: Labelled, feature: Feature, size: int) -> tuple[NDArray, NDArray]:
+def _statistic(data: Labelled, codes: NDArray, feature: Feature, size: int) -> tuple[NDArray, NDArray]:
     """Return (1 + folds, categories), from all rows and then from all but each fold's; and which categories occur."""
-    codes = data.column(feature.column)
     known = ~np.isnan(codes)
     cells = data.folds[known] * size + codes[known].astype(np.int64)
 

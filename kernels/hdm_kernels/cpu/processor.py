@@ -6,8 +6,9 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
+from hdm_kernels import threads
 from hdm_kernels.contract import HOST_BUDGET, Array, Result, Task
-from hdm_kernels.cpu import memory, threads
+from hdm_kernels.cpu import memory
 from hdm_kernels.jit import target
 
 _WORTH_A_THREAD = 1 << 22  # multiply-adds
