@@ -84,6 +84,6 @@ def test_joblibs_workers_take_their_share_of_the_threads(monkeypatch):
     monkeypatch.setattr(backends, "_cores", lambda: 8)
     for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)
-    assert backends._threads(None, 1) == 8
+    assert backends.count_threads(None, 1) == 8
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert [backends._threads(n_jobs, 1) for n_jobs in (None, 3, -1)] == [2, 3, 8]
+    assert [backends.count_threads(n_jobs, 1) for n_jobs in (None, 3, -1)] == [2, 3, 8]
