@@ -446,7 +446,7 @@ def test_a_nan_weight_reaches_the_output(ops, activation):
 
 
 @given(
-    two(1, 60),
+    two(1, 60) | st.just((20, 150)),
     st.integers(1, 4),
     st.sampled_from([np.uint8, np.float32]),
     st.floats(0.2, 5),

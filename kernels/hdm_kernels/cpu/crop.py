@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hdm_kernels.contract import LUMA, Index
 from hdm_kernels.cpu.memory import arena
 from hdm_kernels.cpu.processor import Processor
-from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, store, transpose
+from hdm_kernels.cpu.tiles import full, load, multiply_add, prefetch, spaced, store, transpose
 from hdm_kernels.jit import inline, kernel
 
 _RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
@@ -43,20 +43,33 @@ def _filter(length: int, start: float, step: float, side: int) -> tuple[Index, N
 
 
 @inline
-def _blend_rows(
-    photo: NDArray, channels: int, first: int, rows: Index, weights: NDArray, line: NDArray, grey: NDArray
-) -> None:
-    """Write the weighted sum of some rows of the photo to `grey`, from column `first` on."""
-    total, start = line if channels > 1 else grey, np.uint64(first * channels)
-    for i in range(len(total)):
-        total[i] = 0
-    for tap in range(len(rows)):
-        row, weight = photo[rows[tap]], weights[tap]
-        for i in range(np.uint64(len(total))):
-            total[i] += weight * np.float32(row[start + i])
-    for i in range(len(grey) if channels > 1 else 0):
+def _to_grey(line: NDArray, channels: int, grey: NDArray) -> None:
+    for i in range(len(grey)):
         at = i * channels
-        grey[i] = line[at] if channels < 3 else _RED * line[at] + _GREEN * line[at + 1] + _BLUE * line[at + 2]
+        grey[i] = _RED * line[np.uint64(at)] + _GREEN * line[np.uint64(at + 1)] + _BLUE * line[np.uint64(at + 2)]
+
+
+@inline
+def _blend_rows(photo: NDArray, start: int, rows: Index, weights: NDArray, total: NDArray, lanes: int) -> None:
+    """Write the weighted sum of some rows of the photo to `total`, from the value `start` of each on.
+
+    It asks for the rows below them meanwhile, since the processor does not foresee the jump to another row.
+    """
+    length, pitch, vectors = len(total), photo.shape[1], spaced(lanes, 4)
+    if length < 4 * lanes:
+        total[:] = 0
+        for tap in range(len(rows)):
+            for i in range(length):
+                total[i] += weights[tap] * np.float32(photo[rows[tap], start + i])
+        return
+    for block in range(0, length, 4 * lanes):
+        i = min(block, length - 4 * lanes)  # the last block overlaps the one before it
+        sums = full(0, 1, 4, lanes)
+        for tap in range(len(rows)):
+            at = rows[tap] * pitch + start + i
+            prefetch(photo, at, len(rows) * pitch)
+            sums = multiply_add(weights[tap], load(photo, at, vectors, lanes), sums)
+        store(total, i, vectors, sums)
 
 
 @cache
@@ -76,7 +89,15 @@ def _kernel(dtype: str, lanes: int) -> Callable[..., None]:
             count = min(lanes, side - upper)
             for lane in range(count):
                 row = upper + lane
-                _blend_rows(photo, channels, first, rows[row], row_weights[row], line, grey[lane, :width])
+                blended = line if channels > 1 else grey[lane, :width]
+                _blend_rows(photo, first * channels, rows[row], row_weights[row], blended, lanes)
+                if channels == 2:
+                    for i in range(width):
+                        grey[lane, i] = line[2 * i]
+                elif channels == 3:  # a loop with a constant stride is vectorised
+                    _to_grey(line, 3, grey[lane, :width])
+                elif channels == 4:
+                    _to_grey(line, 4, grey[lane, :width])
             for i in range(0, width, lanes):
                 store(planes, square, i * lanes, transpose(load(grey, spaced(width + lanes, lanes), i, lanes)))
             for column in range(side):
