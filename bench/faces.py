@@ -4,10 +4,13 @@ FOLDER holds lfpw/ and helen/, each with trainset/ and testset/. WORK gets the m
 second run goes on.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
@@ -20,8 +23,7 @@ from bench.markdown import header, row
 from bench.results import Results, spread
 from bench.timing import alone, interleaved, seconds
 from hdm.cli.landmarks.common import shapes_of, squares
-from hdm.landmarks import detection
-from hdm.landmarks.shapes import Frames, as_complex
+from hdm.landmarks.shapes import Frames, as_complex, as_real
 from hdm_data.landmarks import read_landmarks
 
 
@@ -99,6 +101,40 @@ def speed(title: str, model: hdm.LandmarkCascade, work: Path, test: Test) -> Non
         row(name, f"{own / len(faces) * 1e3:.2f} ms ({times[0] / own:.1f}x)")
 
 
+def tilting(test: Test, count: int = 20) -> list[Test]:
+    """Return videos in which a photo turns to 45 degrees and back, by 1.5 a frame. Each box is the first frame's."""
+    angles, videos = np.r_[0:45:1.5, 45:-1:-1.5], []
+    for photo, shape, box in zip(test.photos[:count], as_complex(test.shapes), test.boxes, strict=False):
+        middle, picture = shape.mean(), Image.fromarray(photo)
+        centre = middle.real + 0.5, middle.imag + 0.5
+        frames = [np.array(picture.rotate(angle, Image.Resampling.BICUBIC, center=centre)) for angle in angles]
+        shapes = as_real(middle + (shape - middle) * np.exp(-1j * np.radians(angles))[:, None])
+        videos.append(Test(frames, shapes, np.tile(box, (len(angles), 1))))
+    return videos
+
+
+def tracking(model: hdm.LandmarkCascade, videos: list[Test]) -> None:
+    ways: dict[str, Callable[[Test], list[NDArray]]] = {
+        "Tracked from the first frame's box": lambda video: list(model.track(video.photos, video.boxes[:1])),
+        "Afresh in that box": lambda video: [model.predict([frame], video.boxes[:1]) for frame in video.photos],
+        "Tracked from the detector": lambda video: list(model.track(video.photos)),
+        "Afresh from the detector": lambda video: [hdm.find_faces(model, frame)[0] for frame in video.photos],
+    }
+
+    def errors(video: Test, found: list[NDArray]) -> NDArray:
+        """Of the nearest face in each frame; 1 if there is none."""
+        corners = np.linalg.norm(video.shapes[0, 36] - video.shapes[0, 45])
+        gaps = (np.linalg.norm(faces - true, axis=2) for faces, true in zip(found, video.shapes, strict=True))
+        return np.array([own.mean(axis=1).min(initial=corners) / corners for own in gaps])
+
+    times = interleaved([partial(way, videos[0]) for way in ways.values()], 9)
+    header("Tilting faces", "Median NME, upright", "At 45 degrees", "Lost at 45 degrees (over 10%)", "A frame")
+    for (name, way), taken in zip(ways.items(), times, strict=True):
+        upright, tilted = np.array([errors(video, way(video))[[0, 30]] for video in videos]).T
+        medians = (f"{100 * np.median(own):.2f}" for own in (upright, tilted))
+        row(name, *medians, f"{(tilted > 0.1).sum()} of {len(videos)}", f"{taken / len(videos[0].photos) * 1e3:.2f} ms")
+
+
 def robustness(model: hdm.LandmarkCascade, test: Test) -> None:
     exact, rng = Frames.around(as_complex(test.shapes)), np.random.default_rng(0)
     size = np.abs(exact.unit)
@@ -125,7 +161,7 @@ def detected(model: hdm.LandmarkCascade, test: Test) -> None:
     points, found = as_complex(test.shapes), {}
     centres, sides = points.mean(axis=1), np.abs(Frames.around(points).unit)
     for index, photo in enumerate(test.photos):
-        for shape, _ in reversed(detection.faces(model, photo)):
+        for shape in hdm.find_faces(model, photo)[0][::-1]:
             if abs(as_complex(shape).mean() - centres[index]) < sides[index, 0] / 4:
                 found[index] = shape
     errors = hdm.landmark_scores(test.shapes[list(found)], np.array(list(found.values())), "outer_corners")["errors"]
@@ -144,6 +180,7 @@ def main() -> None:
     model, test = hdm.load(options.work / "auto_0.h5"), Test.read(*(options.folder / name for name in SETS))
     speed("Test photos", model, options.work, test)
     speed("Colour frames", model, options.work, in_video_frames(test))
+    tracking(model, tilting(test))
     robustness(model, test)
     detected(model, test)
 

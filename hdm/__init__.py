@@ -14,6 +14,7 @@ _EXPORTS = {
     "hdm.estimators.dhm": ["DHMClassifier", "DHMRegressor"],
     "hdm.estimators.ioda": ["IODAClassifier", "IODARegressor"],
     "hdm.landmarks.estimators": ["LandmarkCascade", "LandmarkIODA"],
+    "hdm.landmarks.detection": ["find_faces"],
     "hdm.landmarks.metrics": ["landmark_scores"],
     "hdm_data.landmarks": ["read_frames", "read_landmarks"],
     "hdm.inputs.files": ["read_images", "read_table"],
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from hdm.estimators.dhm import DHMClassifier, DHMRegressor
     from hdm.estimators.ioda import IODAClassifier, IODARegressor
     from hdm.inputs.files import read_images, read_table
+    from hdm.landmarks.detection import find_faces
     from hdm.landmarks.estimators import (
         LandmarkCascade,
         LandmarkIODA,

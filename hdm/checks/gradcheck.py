@@ -240,8 +240,8 @@ def _new_run(rng: np.random.Generator, backend: str) -> Run:
 def _stage_loss(
     estimator: LandmarkCascade, images: Any, shapes: Any, rng: np.random.Generator
 ) -> tuple[TreeLoss, Examples]:
-    options = vars(estimator) | {"tolerance": 0, "validation_fraction": 0, "warm_start": False}
-    trainer, data = set_up_cascade(options, _few_faces(images, shapes), _new_run(rng, "numpy"))
+    options = vars(estimator) | {"tolerance": 0, "validation_fraction": 0, "warm_start": False, "finder": False}
+    trainer, data, *_ = set_up_cascade(options, _few_faces(images, shapes), _new_run(rng, "numpy"))
     task = trainer.task(len(trainer.plans) - 1, trainer.training_starts(data, 1))
     weights = task.model.weights  # as above: leaves that differ widely
     weights.update({name: 10 * array for name, array in weights.arrays().items() if name.startswith("leaf")})
@@ -259,7 +259,7 @@ def _phases(estimator: BaseIODA | LandmarkIODA, X: Any, y: Any, seed: int) -> Ca
     def on(ops: Ops) -> list[Phase]:
         run = Run(seed, RunOptions(backend=ops.name))
         if isinstance(estimator, LandmarkIODA):
-            faces, shape_data = set_up_ioda(vars(estimator), _few_faces(X, y), run)
+            faces, shape_data, *_ = set_up_ioda(vars(estimator), _few_faces(X, y), run)
             trainer, data = faces.ioda, faces.data_sets(shape_data)[0]
         else:
             setup = ioda_setup.set_up(estimator, is_classifier(estimator), X, y, None, None, run)

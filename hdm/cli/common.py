@@ -14,6 +14,7 @@ TABLE_FLAGS = tuple(field.name for field in fields(TableOptions))
 _SWITCHES = (
     "probabilities",
     "detect",
+    "track",
     "skip_unlabelled",
 )  # False by default; --no-flip and --mirror off give False too
 

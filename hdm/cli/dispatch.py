@@ -13,7 +13,7 @@ from hdm_data import hdf5_kind
 from hdm_data.landmarks import holds_landmarks
 
 _FLAGS_OF_ARRAYS = ("probabilities", "target", "image_shape", "resize", "cv", "validation", *TABLE_FLAGS)
-_FLAGS_OF_LANDMARKS = ("normaliser", "box", "detect", "format")
+_FLAGS_OF_LANDMARKS = ("normaliser", "box", "detect", "format", "track")
 
 
 class _Loaded(NamedTuple):
@@ -44,6 +44,11 @@ def _prepare_to_train(options: Namespace) -> None:
 def _open_model(options: Namespace) -> Any:
     if options.command == "train":
         return load(options.start) if options.start else None
+    if options.command == "plot" and options.kind == "labels":  # which takes data where the others take a model
+        if hdf5_kind(Path(options.model)) == "model":
+            raise ValueError("this plot shows the data's own labels, so give no model: hdm plot labels DATA")
+        options.data = [options.model, *options.data]
+        return None
     if options.command == "inspect":
         if len(options.data) > 1 or not _is_model(Path(options.data[0])):
             return None
@@ -63,6 +68,8 @@ def _is_model(path: Path) -> bool:
 
 
 def _data_have_landmarks(options: Namespace) -> bool:
+    if options.command == "plot":
+        return True
     if task := vars(options).get("task"):
         return bool(task == "landmarks")
     return options.target is None and holds_landmarks(options.data)

@@ -12,7 +12,6 @@ from hdm.cli.arrays.data import open_data
 from hdm.cli.arrays.scoring import decisions, require_targets
 from hdm.cli.common import check_output, with_settings
 from hdm.cli.output import Lines, show, table
-from hdm.landmarks.export import export_cascade
 from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.loading import load
 from hdm.models.base import Settings
@@ -40,7 +39,7 @@ def run(options: Namespace) -> None:
     prune = Settings(prune=getattr(model, "prune", ONE_PATH)).checked_prune()
     result: dict[str, Any] = {}
     if isinstance(predictor, LandmarkPredictor):
-        program = export_cascade(predictor.cascade, predictor.point_names, options.out, options.data, prune)
+        program = predictor.write_program(options.out, options.data, prune)
     elif options.data:
         training, test = (open_data(options, predictor, split=split) for split in ("train", "test"))
         with activity("Quantising", not options.quiet):

@@ -60,8 +60,14 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
     predict.add_argument(
         "--format",
-        choices=["csv", "json", "pts"],
+        choices=["csv", "json", "pts", "coco", "deeplabcut"],
         help="for landmarks; default: by the ending of --out. For many .pts files, --out is a folder",
+    )
+    predict.add_argument(
+        "--track",
+        action="store_true",
+        help="for landmarks: take the photos as the frames of a video, in the order of their numbers. "
+        "A video or a GIF is always tracked",
     )
     _table_flags(predict, labelled=False).add_argument(
         "--id", dest="identifier", metavar="COLUMN", help="copy this column to the output; default: one named like id"
@@ -199,7 +205,13 @@ def _budget_flag(parser: argparse.ArgumentParser) -> None:
 def _box_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     sides = "LEFT", "TOP", "RIGHT", "BOTTOM"
-    group.add_argument("--box", nargs=4, type=float, metavar=sides, help="for landmarks: the box on every photo")
+    group.add_argument(
+        "--box",
+        nargs=4,
+        type=float,
+        metavar=sides,
+        help="for landmarks: the box on every photo, or on a video's first frame",
+    )
     group.add_argument(
         "--detect", action="store_true", help="for landmarks: find the faces, even if the data have boxes"
     )
@@ -243,6 +255,7 @@ def _plot_flags(parser: argparse.ArgumentParser) -> None:
         "mistakes": "the worst predictions for DATA, with their pictures or rows",
         "importances": "the columns that matter most",
         "explanation": "each column's or pixel's part in the prediction for one sample of DATA",
+        "labels": "the true landmarks on some photos of DATA, before training; give no MODEL",
         "points": "landmarks on the first photos of DATA",
         "cases": "the best and worst landmarks in DATA",
         "cdf": "the distribution of landmark errors in DATA",

@@ -108,8 +108,12 @@ class Stage(NamedTuple):
     level: int  # of the canvas that it reads
     gain: float  # the length, in box sides, of an output of 1
 
+    def as_confidence(self, logs: NDArray) -> NDArray:
+        """Convert the outputs of a confidence network."""
+        return 1 / (1 + (np.exp(logs) * (self.gain / DOUBTFUL)) ** 2)
 
-@dataclass
+
+@dataclass(eq=False)
 class Cascade:
     mean: NDArray  # (points,) the first shape, in a box
     tight: Frames  # the square around a shape, in its box; on average
@@ -117,6 +121,7 @@ class Cascade:
     follows: bool  # whether patches and updates turn and scale with the current shape, or stay as the box is
     stages: list[Stage]
     confidence_network: Stage | None = None  # its output is the log of a finished shape's error, over its gain
+    point_confidence_network: Stage | None = None  # the same for each point; older models have none
 
     def __post_init__(self) -> None:
         self._model = centred(self.mean)
@@ -163,9 +168,16 @@ class Cascade:
             for stage, shapes in zip(self.stages, trail, strict=False)
         )
 
-    def expected_error(self, ops: Ops, views: Views, shapes: NDArray) -> NDArray:
-        """Return the confidence network's estimate of each shape's mean distance from the true one, in box sides."""
-        assert self.confidence_network
-        scenes, _ = self.scenes(views, shapes, self.confidence_network.level)
-        logs = predict_scenes(self.confidence_network.model, ops, scenes, ONE_PATH)[:, 0]
-        return self.confidence_network.gain * np.exp(logs)
+    def confidence(self, ops: Ops, views: Views, shapes: NDArray) -> NDArray:
+        """Return (n,) numbers from 0 to 1, which fall as the expected mean distance from the true shape grows."""
+        return self._confidence(ops, self.confidence_network, views, shapes)[:, 0]
+
+    def point_confidence(self, ops: Ops, views: Views, shapes: NDArray) -> NDArray:
+        """Return the same for each point (n, points). A model with no network for that gives each its shape's."""
+        network = self.point_confidence_network or self.confidence_network
+        return self._confidence(ops, network, views, shapes) * np.ones(shapes.shape)
+
+    def _confidence(self, ops: Ops, network: Stage | None, views: Views, shapes: NDArray) -> NDArray:
+        assert network
+        logs = predict_scenes(network.model, ops, self.scenes(views, shapes, network.level)[0], ONE_PATH)
+        return network.as_confidence(logs)

@@ -74,13 +74,13 @@ class CascadeTrainer(ShapeTrainer):
     def go_on_from(self, earlier: Cascade) -> None:
         """Start each stage from a fitted one's weights, with its view of the photos."""
         self.earlier = earlier
-        self.cascade = replace(earlier, stages=[], confidence_network=None)
+        self.cascade = replace(earlier, stages=[], confidence_network=None, point_confidence_network=None)
 
     def settings(self) -> dict[str, Any]:
         return vars(self.design) | {"decoder_layer_sizes": self.code} | super().settings() | vars(self.recipe)
 
     def fit(self, data: ShapeData) -> list[Record]:
-        """Train every stage and then the confidence network. Return the errors before the first and after each."""
+        """Train every stage and then the confidence networks. Return the errors before the first and after each."""
         levels, true, held, _ = data
         starts = self.training_starts(data, self.design.starts)
         validation = self.placed(levels, np.flatnonzero(held), true[held]) if held.any() else None
@@ -102,7 +102,7 @@ class CascadeTrainer(ShapeTrainer):
                 starts, validation = self.advance(stage, starts), validation and self.advance(stage, validation)
                 history.append(record(number + 1))
                 progress.report(number + 1, len(self.plans) + 1, history[-1])
-            self.train_confidence_network(starts, self.recipe.epochs, part_of_all(len(self.plans)))
+            self.train_confidence_networks(starts, self.recipe.epochs, part_of_all(len(self.plans)))
         return history
 
     def task(self, number: int, starts: Starts) -> _StageTask:

@@ -1,16 +1,16 @@
 """The estimators of landmarks."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
 
 from hdm.estimators.base import Estimator, Fitted
 from hdm.estimators.parameters import Some, with_options
-from hdm.landmarks.options import Augmentation, CascadeChoice, CascadeDesign, Mirroring
-from hdm.landmarks.predictor import LandmarkPredictor
-from hdm.landmarks.setup import Given, Options, set_up_cascade, set_up_ioda
-from hdm.landmarks.training import ShapeData, ShapeTrainer
+from hdm.landmarks.options import Augmentation, CascadeChoice, CascadeDesign, Finding, Mirroring
+from hdm.landmarks.predictor import LandmarkPredictor, wants_points
+from hdm.landmarks.setup import Given, Options, Setup, set_up_cascade, set_up_ioda
+from hdm.landmarks.tracking import track
 from hdm.options.ioda import IodaChoice, IodaDesign
 from hdm.options.run import RunOptions
 from hdm.options.training import Recipe, Validation, WarmStart
@@ -24,41 +24,75 @@ class LandmarkEstimator(Estimator[LandmarkPredictor]):
     n_points_ = Fitted("n_points")
     point_names_ = Fitted("point_names")
     mean_shape_ = Fitted("mean_shape")
+    needs_boxes_ = Fitted("needs_boxes")
 
-    def _fit(self, set_up: Callable[[Options, Given, Run], tuple[ShapeTrainer, ShapeData]], given: Given) -> Self:
+    def _fit(self, set_up: Callable[[Options, Given, Run], Setup[Any]], given: Given) -> Self:
         def train(run: Run) -> LandmarkPredictor:
-            trainer, data = set_up(vars(self), given, run)
-            history = trainer.fit(data)
-            names = trainer.point_names
-            return LandmarkPredictor(self._provenance(trainer.settings(), history), trainer.cascade, names)
+            trainer, data, names, box_kind, train_finder = set_up(vars(self), given, run)
+            provenance = self._provenance(trainer.settings(), trainer.fit(data))
+            model = LandmarkPredictor(provenance, trainer.cascade, names, box_kind)
+            if train_finder:
+                model.finder = train_finder()
+            return model
 
         self._train(train)
         return self
 
-    def predict(self, images: Any, boxes: Any = None, *, initial: Any = None, return_confidence: bool = False) -> Any:
-        """Find the landmarks of the object in each box.
+    def predict(
+        self,
+        images: Any,
+        boxes: Any = None,
+        *,
+        initial: Any = None,
+        return_confidence: bool | Literal["points"] = False,
+    ) -> Any:
+        """Find the landmarks of the object in each image or box. Warn if the confidence is low.
 
         Parameters
         ----------
         images : sequence of arrays
             As in `fit`. Give an image again for each object on it.
         boxes : array of shape (n, 4), default=None
-            Left, top, right and bottom, of the kind that `fit` had.
+            Left, top, right and bottom, of the kind that `fit` had. Leave them out unless `needs_boxes_`.
         initial : array of shape (n, points, 2), default=None
-            In place of boxes: shapes whose position, size and tilt to start from, such as a video's last frame's.
-        return_confidence : bool, default=False
-            Whether to return the confidence too.
+            In place of boxes: shapes whose position, size and tilt to start from.
+        return_confidence : bool or "points", default=False
+            Whether to return the confidence too: of each shape, or of each point.
 
         Returns
         -------
         shapes : ndarray of shape (n, points, 2)
             x and y, in the pixels of each image.
-        confidence : ndarray of shape (n,)
-            From 0 to 1, if asked for. At 0.5 the model expects an error of 5% of the box's side.
+        confidence : ndarray of shape (n,) or (n, points)
+            From 0 to 1, if asked for. In a box, 0.5 means an expected error of 5% of the box's side.
         """
         return self._fitted().predict(
             images, boxes, initial=initial, return_confidence=return_confidence, settings=self._settings()
         )
+
+    def track(
+        self, frames: Iterable[Any], boxes: Any = None, *, return_confidence: bool | Literal["points"] = False
+    ) -> Iterator[Any]:
+        """Follow the objects through a video, and look for them afresh when the confidence falls.
+
+        Parameters
+        ----------
+        frames : iterable of arrays
+            Such as `hdm.read_frames` gives. They are taken one at a time.
+        boxes : array of shape (objects, 4), default=None
+            Where the objects are in the first frame. Without them, a model that `needs_boxes_` looks for faces.
+        return_confidence : bool or "points", default=False
+            As in `predict`.
+
+        Yields
+        ------
+        shapes : ndarray of shape (objects, points, 2)
+            For each frame. Faces come and go, so there may be none.
+        confidence : ndarray of shape (objects,) or (objects, points)
+            If asked for.
+        """
+        found = track(self._fitted(), frames, boxes, self._settings(), wants_points(return_confidence))
+        return (in_frame.result(return_confidence) for in_frame in found)
 
     def predict_stages(self, images: Any, boxes: Any = None, *, initial: Any = None) -> NDArray:
         """Show how the points move from stage to stage.
@@ -71,7 +105,7 @@ class LandmarkEstimator(Estimator[LandmarkPredictor]):
         Returns
         -------
         ndarray of shape (stages + 1, n, points, 2)
-            The mean shape in each box, and then the shape after each stage.
+            The mean shape in each box, and then the shape after each stage; or after each of the finder's looks.
         """
         return self._fitted().predict_stages(images, boxes, initial, self._settings())
 
@@ -112,6 +146,8 @@ _ATTRIBUTES = """n_points_ : int
         As given to `fit`.
     mean_shape_ : ndarray of shape (n_points, 2)
         Where the points start, in a box whose centre is 0 and whose side is 1.
+    needs_boxes_ : bool
+        False if the model finds the object itself, or was trained with whole photos as its boxes.
     n_parameters_ : int
         How many numbers were trained.
     recipe_ : dict
@@ -132,15 +168,19 @@ _EXAMPLE = """>>> corners = np.random.default_rng(0).integers(6, 12, (20, 2))
     Some(TreeRecipe, ("epochs", "batch_size", "learning_rate", "tolerance")),
     Augmentation,
     Mirroring,
+    Finding,
     Validation,
     WarmStart,
     RunOptions,
 )
 class LandmarkCascade(LandmarkEstimator):
-    __doc__ = f"""Finds the landmarks of an object in a box, such as the corners of the eyes on a face.
+    __doc__ = f"""Finds the landmarks of an object, such as the corners of the eyes on a face or the paws of a mouse.
 
-    The points start at their mean places. Each of several stages, a tree, looks at the image around them and moves
-    them closer. The options of training apply to each stage.
+    In a box, the points start at their mean places. Each of several stages, a tree, looks at the image around them and
+    moves them closer. The options of training apply to each stage.
+
+    Where each photo has one object that is not a face, the model also gets a finder, and `predict` needs no boxes.
+    Of the options, `starts`, `epochs`, `rotation` and `mirror` apply to that too.
 
     Attributes
     ----------
@@ -181,7 +221,7 @@ class LandmarkCascade(LandmarkEstimator):
         groups : array of shape (n,), default=None
             Shapes of one group stay on one side of the validation split.
         point_names : sequence of str, default=None
-            A name for each point.
+            A name for each point. Names such as left_ear and right_ear give the order in a mirror.
 
         Returns
         -------

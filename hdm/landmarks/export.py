@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hdm.landmarks.cascade import DOUBTFUL, FEATURE_GAIN, Canvas, Cascade, Stage
+from hdm.landmarks.cascade import DOUBTFUL, Canvas, Cascade
 from hdm.landmarks.inputs import LARGEST_BOX
-from hdm.landmarks.lowering import SceneBuffers, SceneChain
-from hdm.landmarks.shapes import as_real, centred
-from hdm.models.lowering import add_core, require_one_path
+from hdm.landmarks.stage_programs import add_constant, add_stages
+from hdm.models.lowering import require_one_path
 from hdm.program import landmark_operations as ops
 from hdm.program.files import is_c, write
-from hdm.program.operations import Buffer, Lookup, Operation, Program
+from hdm.program.operations import Buffer, Operation, Program
 from hdm_data.files import AnyPath
 
 _PHOTO = Buffer("photo", (), "uint8")  # of any size
@@ -37,27 +35,11 @@ def _lower(cascade: Cascade) -> list[Operation]:
     square = Buffer("square", (3,))
     operations: list[Operation] = [ops.Frame(_BOX, square, _SIZE, LARGEST_BOX)]
     canvases = _add_canvases(operations, cascade.canvas, square)
-    shape = _add_constant(operations, "mean_shape", cascade.mean)
-    for number, stage in enumerate(cascade.stages):
-        unit = _add_stage(operations, f"stage{number}_", cascade, stage, canvases, shape)
-        moved = Buffer(f"stage{number}_shape", shape.shape)
-        operations.append(ops.Move(operations[-1].y, moved, shape, unit, stage.gain))
-        shape = moved
-    confidence = cascade.confidence_network
-    assert confidence
-    _add_stage(operations, "confidence_", cascade, confidence, canvases, shape)
+    mean = add_constant(operations, "mean_shape", cascade.mean)
+    *_, shape, log_error = add_stages(operations, cascade, cascade.stages, canvases, mean)
+    assert cascade.confidence_network
     points = Buffer("points", (shape.size + 1,))
-    return [*operations, ops.Place(shape, points, square, operations[-1].y, confidence.gain / DOUBTFUL)]
-
-
-def _row(points: NDArray) -> NDArray:
-    return as_real(points).reshape(1, -1).astype(np.float32)
-
-
-def _add_constant(operations: list[Operation], name: str, points: NDArray) -> Buffer:
-    buffer = Buffer(name, (2 * len(points),))
-    operations.append(Lookup(_BOX, buffer, _row(points)))
-    return buffer
+    return [*operations, ops.Place(shape, points, square, log_error, cascade.confidence_network.gain / DOUBTFUL)]
 
 
 def _add_canvases(operations: list[Operation], canvas: Canvas, square: Buffer) -> list[Buffer]:
@@ -76,25 +58,3 @@ def _add_canvases(operations: list[Operation], canvas: Canvas, square: Buffer) -
         canvases.append(Buffer(f"canvas{level}", grey.shape, "uint8"))
         operations.append(ops.Stretch(grey, canvases[-1]))
     return canvases
-
-
-def _add_stage(
-    operations: list[Operation], prefix: str, cascade: Cascade, stage: Stage, canvases: list[Buffer], shape: Buffer
-) -> Buffer:
-    """Return the unit of the stage's updates. The last operation that is added gives the stage's output."""
-    model, density = _row(centred(cascade.mean)), cascade.canvas.density(stage.level)
-    if cascade.follows:
-        unit = Buffer(f"{prefix}unit", (2,))
-        operations.append(ops.Pose(shape, unit, model))
-    else:
-        unit = _add_constant(operations, f"{prefix}unit", np.array([1 + 0j]))
-    scene = SceneBuffers.of(canvases[stage.level], shape.size, "float32", prefix)
-    operations += [
-        ops.Anchor(shape, scene.anchors, scene.canvas.shape[0], density),
-        ops.Axes(unit, scene.axes, density),
-        ops.Straighten(shape, scene.features, unit, model, FEATURE_GAIN),
-    ]
-    chain = SceneChain(scene, prefix)
-    add_core(chain, stage.model)
-    operations += chain.operations
-    return unit

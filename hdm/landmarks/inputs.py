@@ -1,7 +1,5 @@
-"""Checking what users pass as images, shapes, boxes and a mirror's order."""
+"""Checking what users pass as images, shapes and boxes."""
 
-import copy
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +8,11 @@ from numpy.typing import NDArray
 
 from hdm.inputs.checks import require_finite
 from hdm.inputs.notes import warn
-from hdm.landmarks.shapes import FACE_MIRROR, FACE_POINTS, Frames, as_complex, as_real, centred, mirrored
+from hdm.landmarks.shapes import Frames, as_complex, as_real, implied_frames
 from hdm_data.landmarks.annotations import lie_in_box
 from hdm_data.photos import Photos
-from hdm_kernels.contract import Index
 
-_DIGESTED_ROWS = 32
+_LONE_POINT = 64  # pixels along the box of a single point
 LARGEST_BOX = 16  # sides of its image
 
 
@@ -83,72 +80,81 @@ def require_area(name: str, frames: Frames) -> Frames:
     return frames
 
 
+def squares_around(shapes: NDArray) -> Frames:
+    """Return the square around each shape. One that spans no area gets a square of the usual size."""
+    with np.errstate(all="ignore"):
+        sides = implied_frames(shapes)
+    sized = np.abs(sides.unit) > 1e-6
+    usual = np.median(np.abs(sides.unit[sized])) if sized.any() else _LONE_POINT
+    return Frames(
+        np.where(sized, sides.centre, np.nanmean(shapes, axis=1, keepdims=True)), np.where(sized, sides.unit, usual)
+    )
+
+
+def read_image(images: Any, number: int, name: str = "images") -> tuple[NDArray, str]:
+    """Return one of the images as an array of any type, and what a message should call it."""
+    given = getattr(images, "iloc", images)[number]
+    name = image_name(images, number, name)
+    return checked_image(given, name), name
+
+
+def image_name(images: Any, number: int, name: str = "images") -> str:
+    return str(images.paths[number]) if isinstance(images, Photos) else f"{name}[{number}]"
+
+
+def checked_image(given: Any, name: str) -> NDArray:
+    if (image := np.asarray(given)).dtype.kind not in "buif":
+        raise TypeError(f"{name} must be an array of numbers; got {type(given).__name__}")
+    if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
+        raise ValueError(f"{name} has shape {image.shape}; an image is (height, width) or (height, width, 1 to 4)")
+    return image
+
+
+def as_photo(image: NDArray, name: str) -> NDArray:
+    """Return an image as `Ops.crop` takes it: (height, width, channels), contiguous, of bytes or float32."""
+    photo = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
+    if photo.dtype != np.uint8 and not np.isfinite(photo).all():
+        raise ValueError(f"{name} contains NaN or infinity")
+    return photo.reshape(*photo.shape[:2], -1)
+
+
 class PhotoReader:
     """Gives `Canvas.crop` the image of each frame; `first` is the position in `images` of frame 0."""
 
     def __init__(self, images: Any, frames: Frames, first: int = 0, name: str = "images") -> None:
-        self.images, self.frames, self.first = getattr(images, "iloc", images), frames, first
-        self.name = name
-        self.digests: NDArray | None = None  # if set, it gets a checksum of each image
+        self.images, self.frames, self.first, self.name = images, frames, first, name
+        self.sizes = np.zeros((len(frames.unit), 2), np.int64)  # the width and height of each image that was read
+        self.on_read: Callable[[int, NDArray, str], None] | None = None  # gets each index, whole image and name
         self.thread_safe = isinstance(images, list | tuple | np.ndarray | Photos)
 
     def part(self, start: int, stop: int) -> "PhotoReader":
-        """Return a reader of some of the frames, which notes their images' checksums."""
-        part = copy.copy(self)
-        part.frames, part.first = self.frames.select(slice(start, stop)), self.first + start
-        part.digests = np.zeros(stop - start, np.uint32)
-        return part
+        return PhotoReader(self.images, self.frames.select(slice(start, stop)), self.first + start, self.name)
 
     def read(self, index: int, reach: float) -> tuple[NDArray, complex]:
-        number, centre, side = self.first + index, self.frames.centre.item(index), abs(self.frames.unit.item(index))
-        given = self.images[number]
-        name = str(self.images.paths[number]) if isinstance(self.images, Photos) else f"{self.name}[{number}]"
-        if (image := np.asarray(given)).dtype.kind not in "buif":
-            raise TypeError(f"{name} must be an array of numbers; got {type(given).__name__}")
-        if image.ndim not in (2, 3) or not image.size or image.shape[2:] > (4,):
-            raise ValueError(f"{name} has shape {image.shape}; an image is (height, width) or (height, width, 1 to 4)")
+        centre, side = self.frames.centre.item(index), abs(self.frames.unit.item(index))
+        image, name = read_image(self.images, self.first + index, self.name)
         _require_overlap(name, image, centre, side)
-        if self.digests is not None:
-            self.digests[index] = zlib.crc32(image[:: 1 + len(image) // _DIGESTED_ROWS].tobytes())
+        self.sizes[index] = image.shape[1::-1]
+        if self.on_read:
+            self.on_read(index, image, name)
         left = top = 0
         if image.dtype != np.uint8 or not image.flags.c_contiguous:  # convert no more than is needed
             left, top = max(0, int(centre.real - reach)), max(0, int(centre.imag - reach))
             image = image[top : int(centre.imag + reach) + 1, left : int(centre.real + reach) + 1]
-            image = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
-            if not np.isfinite(image).all():
-                raise ValueError(f"{name} contains NaN or infinity")
-        return image.reshape(*image.shape[:2], -1), complex(left, top)
+        return as_photo(image, name), complex(left, top)
+
+
+def lies_on(image: NDArray, centre: complex, side: float) -> bool:
+    """Say whether a square has an area, overlaps the image, and is not far larger."""
+    height, width = image.shape[:2]
+    inside = -side / 2 < centre.real < width - 1 + side / 2 and -side / 2 < centre.imag < height - 1 + side / 2
+    return inside and 0 < side <= LARGEST_BOX * max(height, width)
 
 
 def _require_overlap(name: str, image: NDArray, centre: complex, side: float) -> None:
-    height, width = image.shape[:2]
-    inside = -side / 2 < centre.real < width - 1 + side / 2 and -side / 2 < centre.imag < height - 1 + side / 2
-    if not inside or side > LARGEST_BOX * max(height, width):
+    if not lies_on(image, centre, side):
+        height, width = image.shape[:2]
         raise ValueError(
             f"{name} is {width}x{height}, and its box, of side {side:.0f} at ({centre.real:.0f}, {centre.imag:.0f}), "
-            + ("is far larger" if inside else "lies outside it")
+            + ("is far larger" if side > LARGEST_BOX * max(height, width) else "lies outside it")
         )
-
-
-def leaves_to_preset(mirror: Any) -> bool:
-    return mirror is None or (isinstance(mirror, str) and mirror == "auto")
-
-
-def read_mirror(mirror: Any, shapes: NDArray) -> Index | None:
-    """Return the order of the points in a mirror, or None. "auto" takes iBUG's, if it fits the mean of `shapes`."""
-    points = shapes.shape[1]
-    if mirror is False:
-        return None
-    if leaves_to_preset(mirror):
-        mean = centred(np.nanmean(shapes, axis=0))
-        fits = points == FACE_POINTS and np.abs(mirrored(mean, FACE_MIRROR) - mean).mean() < 0.4 * np.abs(mean).mean()
-        return FACE_MIRROR if fits else None
-    order = np.asarray(mirror)
-    if order.dtype.kind not in "iu" or order.ndim != 1 or sorted(order.tolist()) != list(range(points)):
-        raise ValueError(
-            f"mirror must be 'auto', False, or the numbers 0 to {points - 1} in a mirror's order; got {mirror!r}"
-        )
-    if (wrong := order[order] != np.arange(points)).any():
-        point = wrong.argmax()
-        raise ValueError(f"mirror takes point {point} to {order[point]}, but not {order[point]} back to {point}")
-    return order.astype(np.int64)

@@ -52,7 +52,7 @@ class LandmarkIodaTrainer(ShapeTrainer):
         self.cascade.stages.append(self.stage)
         with self.run.activity("Training: confidence") as progress:
             starts = self.training_starts(data, min(16, -(-_CONFIDENCE_STARTS // int((~data.held).sum()))))
-            self.train_confidence_network(
+            self.train_confidence_networks(
                 self.advance(self.stage, starts), 2, lambda done, total, _: progress.report(done, total)
             )
         return history

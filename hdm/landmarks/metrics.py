@@ -1,4 +1,4 @@
-"""Scores for landmarks. An error is a share of some length, so every result names that normaliser."""
+"""Scores for landmarks. An error is in pixels or is a share of some length, which every result then names."""
 
 from typing import Any
 
@@ -47,7 +47,8 @@ def landmark_scores(
     dict
         "normaliser" and "limit"; "nme", "cdf" (at the limit), "auc" and "failure_rate", all as fractions; "errors" for
         each shape; "unscored", the number of shapes that lack the normaliser's points, whose errors are NaN; and
-        with `yaw`, "nme_by_yaw".
+        with `yaw`, "nme_by_yaw". In pixels: "mean_pixels" and "median_pixels", over all known points; and
+        "pixels_by_point", the mean of each point.
 
     Examples
     --------
@@ -76,8 +77,19 @@ def landmark_scores(
         "failure_rate": float((errors[scored] > limit).mean()),
         "unscored": int((~scored).sum()),
         "errors": errors,
+        **pixel_scores(true, predicted),
     }
     return scores if yaw is None else scores | {"nme_by_yaw": _by_yaw(errors, np.asarray(yaw, np.float64))}
+
+
+def pixel_scores(true: NDArray, predicted: NDArray) -> dict[str, Any]:
+    """Score the distances themselves. A point that no shape has gets NaN."""
+    gaps = np.ma.masked_invalid(np.abs(as_complex(predicted) - as_complex(true)))
+    return {
+        "mean_pixels": float(gaps.mean()),
+        "median_pixels": float(np.ma.median(gaps)),
+        "pixels_by_point": gaps.mean(axis=0).filled(np.nan),
+    }
 
 
 def _by_yaw(errors: NDArray, yaw: NDArray) -> dict[str, float]:

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
-from hdm.options.declaration import Group, Kind, choice, option, real, whole
+from hdm.options.declaration import SWITCH, Group, Kind, choice, option, real, whole
 from hdm.options.trees import TreeSize
 
 
@@ -58,5 +58,17 @@ class Mirroring(Group):
         "auto",
         Kind('"auto", False or sequence of int', flag={"type": _parse_mirror, "metavar": "ORDER|off"}),
         'The point that each point becomes in a mirror, so that training can use mirrored photos. "auto" knows the '
-        "usual 68 points of a face, and mirrors no other layout.",
+        "usual 68 points of a face, and pairs of names such as left_ear and right_ear.",
+    )
+
+
+@dataclass(frozen=True)
+class Finding(Group):
+    title = "landmarks"
+
+    finder: bool | None = option(
+        None,
+        SWITCH,
+        "Also train a finder, which needs no box. By default it is trained if each photo has one object that is not a "
+        "face, the preset is auto, the stages and trees are left to it, and `fit` is given no boxes.",
     )

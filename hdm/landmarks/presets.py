@@ -60,6 +60,10 @@ def confidence_network(points: int) -> Architecture:
     return Architecture(Tree.full(0), stem=[*_patch_features(min(points, 23), 0.2), Dense(64), ReLU()], leaf=[])
 
 
+def point_confidence_network(points: int) -> Architecture:
+    return Architecture(Tree.full(0), stem=[*_patch_features(min(points, 68), 0.2), Dense(96), ReLU()], leaf=[])
+
+
 AUTO_RECIPE = TreeRecipe(
     epochs=2,
     batch_size=64,

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,17 @@ from numpy.typing import NDArray
 from hdm.errors import check_real
 from hdm.estimators.warm_start import GENTLER, starting_point
 from hdm.landmarks import inputs
+from hdm.landmarks.boxes import BoxKind, kind_of
 from hdm.landmarks.cascade_training import CascadeTrainer
+from hdm.landmarks.cropping import crop_photos
+from hdm.landmarks.finder import Finder
+from hdm.landmarks.finder_training import FinderTrainer
 from hdm.landmarks.ioda_training import LandmarkIodaTrainer
-from hdm.landmarks.options import Augmentation, CascadeChoice
+from hdm.landmarks.mirrors import are_faces, leaves_to_preset, read_mirror
+from hdm.landmarks.options import Augmentation, CascadeChoice, Finding
 from hdm.landmarks.predictor import LandmarkPredictor
 from hdm.landmarks.presets import CASCADE_PRESETS, ioda_auto
-from hdm.landmarks.scratch import scratch
-from hdm.landmarks.shapes import implied_frames
+from hdm.landmarks.shapes import Frames, implied_frames
 from hdm.landmarks.training import ShapeData, ShapeTrainer
 from hdm.options.declaration import overridden, refuse
 from hdm.options.trees import Decoding, Pruning
@@ -27,7 +32,6 @@ Options: TypeAlias = Mapping[str, Any]
 Trainer = TypeVar("Trainer", bound=ShapeTrainer)
 
 _DESIGN = ("preset", "stages", "depth", "n_trees", "decoder_layer_sizes")  # which a warm start keeps
-_CHUNK = 256  # photos that a process crops at a time
 
 
 class Given(NamedTuple):
@@ -43,28 +47,67 @@ class Given(NamedTuple):
     unpaired_shapes: Any = None
 
 
-def set_up_cascade(options: Options, given: Given, run: Run) -> tuple[CascadeTrainer, ShapeData]:
+class Setup(NamedTuple, Generic[Trainer]):
+    """All that is ready to train."""
+
+    trainer: Trainer
+    data: ShapeData
+    point_names: tuple[str, ...] | None
+    box_kind: BoxKind
+    train_finder: Callable[[], Finder] | None
+
+
+class _Labels(NamedTuple):
+    """The checked labels of `Given`."""
+
+    points: NDArray  # in the photos' pixels
+    frames: Frames
+    true: NDArray  # the points in their frames
+    held: NDArray  # whether each shape is for validation
+    names: tuple[str, ...] | None
+
+
+def suits_a_finder(options: Options, points: NDArray) -> bool:
+    """Say whether to train a finder unasked, given that each photo has one object and its boxes are not needed."""
+    if start := starting_point(options, _DESIGN):
+        return start.finder is not None
+    is_ours = options["preset"] == "auto" and all(options[name] is None for name in _DESIGN[1:])
+    return is_ours and not are_faces(inputs.squares_around(points).inward(points))
+
+
+def set_up_cascade(options: Options, given: Given, run: Run) -> Setup[CascadeTrainer]:
     start: LandmarkPredictor | None = starting_point(options, _DESIGN)
     if start:
         given = _in_order_of(start, given)
+    points = inputs.read_shapes("shapes", given.shapes, inputs.count_images(given.images))
+    asked = overridden(Finding(), options).finder
+    finds = (given.boxes is None or bool(start)) and suits_a_finder(options, points) if asked is None else asked
+    labels = _read_labels(given, points, options["validation_fraction"] or 0, run, needs_area=not finds)
+    true = labels.true[~labels.held]
 
-    def plan(true: NDArray) -> CascadeTrainer:
-        preset = CASCADE_PRESETS[overridden(CascadeChoice(), options).preset]
-        overridden(Pruning(), options)
-        mirror = inputs.read_mirror(options["mirror"], true)
-        design = overridden(preset.design(len(true)), options)
-        recipe = overridden(preset.recipe, options)
-        code = overridden(Decoding(), options).decoder_layer_sizes
-        if start and options["learning_rate"] is None:
-            recipe = replace(recipe, learning_rate=GENTLER * recipe.learning_rate)
-        trainer = CascadeTrainer(
-            run, preset, design, code, overridden(preset.augmentation, options), recipe, true, mirror
-        )
-        if start:
-            trainer.go_on_from(start.cascade)
-        return trainer
+    preset = CASCADE_PRESETS[overridden(CascadeChoice(), options).preset]
+    overridden(Pruning(), options)
+    mirror = read_mirror(options["mirror"], true, labels.names)
+    design = overridden(preset.design(len(true)), options)
+    recipe = overridden(preset.recipe, options)
+    augmentation = overridden(preset.augmentation, options)
+    code = overridden(Decoding(), options).decoder_layer_sizes
+    if start and options["learning_rate"] is None:
+        recipe = replace(recipe, learning_rate=GENTLER * recipe.learning_rate)
+    trainer = CascadeTrainer(run, preset, design, code, augmentation, recipe, true, mirror)
+    if start:
+        trainer.go_on_from(start.cascade)
+    if not finds:
+        return _with_photos(trainer, None, given, labels, run)
 
-    return _set_up(plan, options["validation_fraction"] or 0, given, run)
+    mirror = read_mirror(options["mirror"], true, labels.names, any_pose=True)
+    earlier = start.finder if start else None
+    finder = FinderTrainer(
+        run, points, labels.held, mirror, augmentation.rotation, design.starts, recipe.epochs, earlier
+    )
+    setup = _with_photos(trainer, finder, given, labels, run)
+    refuse(asked and not setup.train_finder, "a finder needs one object in a photo, and these photos have several")
+    return setup
 
 
 def _in_order_of(start: LandmarkPredictor, given: Given) -> Given:
@@ -79,48 +122,55 @@ def _in_order_of(start: LandmarkPredictor, given: Given) -> Given:
     return given._replace(shapes=np.asarray(given.shapes)[:, [theirs.index(name) for name in ours]], point_names=ours)
 
 
-def set_up_ioda(options: Options, given: Given, run: Run) -> tuple[LandmarkIodaTrainer, ShapeData]:
-    def plan(true: NDArray) -> LandmarkIodaTrainer:
-        unpaired = given.unpaired_images is not None, given.unpaired_shapes is not None
-        preset = ioda_presets.resolve(options, ioda_auto(len(true)), *unpaired)
-        paper = options["preset"] == "paper"  # which neither turns nor mirrors; its boxes vary as those of the test do
-        augmentation = overridden(Augmentation() if paper else Augmentation(0.07, 12.0), options)
-        mirror = False if paper and inputs.leaves_to_preset(options["mirror"]) else options["mirror"]
-        return LandmarkIodaTrainer(run, preset, augmentation, true, inputs.read_mirror(mirror, true))
-
+def set_up_ioda(options: Options, given: Given, run: Run) -> Setup[LandmarkIodaTrainer]:
     if (given.unpaired_images is None) != (given.unpaired_boxes is None):
         raise ValueError("unpaired_images and unpaired_boxes go together: with no points, only a box finds the face")
-    return _set_up(plan, ioda_presets.held_share(options), given, run)
+    points = inputs.read_shapes("shapes", given.shapes, inputs.count_images(given.images))
+    labels = _read_labels(given, points, ioda_presets.held_share(options), run, needs_area=True)
+    true = labels.true[~labels.held]
+    unpaired = given.unpaired_images is not None, given.unpaired_shapes is not None
+    preset = ioda_presets.resolve(options, ioda_auto(len(true)), *unpaired)
+    paper = options["preset"] == "paper"  # which neither turns nor mirrors; its boxes vary as those of the test do
+    augmentation = overridden(Augmentation() if paper else Augmentation(0.07, 12.0), options)
+    mirror = False if paper and leaves_to_preset(options["mirror"]) else options["mirror"]
+    trainer = LandmarkIodaTrainer(run, preset, augmentation, true, read_mirror(mirror, true, labels.names))
+    return _with_photos(trainer, None, given, labels, run)
 
 
-def _set_up(plan: Callable[[NDArray], Trainer], held_share: float, given: Given, run: Run) -> tuple[Trainer, ShapeData]:
-    """Check the data, let `plan` check the options for the training shapes, and only then crop the photos."""
-    n = inputs.count_images(given.images)
-    points = inputs.read_shapes("shapes", given.shapes, n)
-    if given.point_names is not None and len(given.point_names) != points.shape[1]:
-        raise ValueError(f"there are {len(given.point_names)} point_names for {points.shape[1]} points")
-    if given.boxes is None:
+def _read_labels(given: Given, points: NDArray, held_share: float, run: Run, needs_area: bool) -> _Labels:
+    n, names = len(points), None if given.point_names is None else tuple(map(str, given.point_names))
+    if names is not None and len(names) != points.shape[1]:
+        raise ValueError(f"there are {len(names)} point_names for {points.shape[1]} points")
+    if given.boxes is not None:
+        frames = inputs.read_boxes(given.boxes, n)
+        inputs.warn_of_points_outside(points, np.asarray(given.boxes, np.float64))
+    elif needs_area:
         frames = inputs.require_area("shapes", implied_frames(points))
     else:
-        frames = inputs.read_boxes(given.boxes, n)
-    true = frames.inward(points)
-    if given.boxes is not None:
-        inputs.warn_of_points_outside(points, np.asarray(given.boxes, np.float64))
+        frames = inputs.squares_around(points)
     held = hold_out(np.arange(n) if given.groups is None else given.groups, n, held_share, run.seed)
-    if (unseen := np.isnan(true[~held]).all(axis=0)).any():
-        raise ValueError(f"point {unseen.argmax()} is missing from every training shape")
+    if (unseen := np.isnan(points[~held]).all(axis=0)).any():
+        point = names[unseen.argmax()] if names else unseen.argmax()
+        raise ValueError(f"point {point} is missing from every training shape")
+    return _Labels(points, frames, frames.inward(points), held, names)
 
-    trainer = plan(true[~held])
-    trainer.point_names = None if given.point_names is None else tuple(map(str, given.point_names))
+
+def _with_photos(
+    trainer: Trainer, finder: FinderTrainer | None, given: Given, labels: _Labels, run: Run
+) -> Setup[Trainer]:
+    """Crop the photos. That comes last, so that bad labels and options are refused at once."""
+    points, frames, true, held, names = labels
     unpaired_shapes = true[:0] if given.unpaired_shapes is None else _in_their_boxes(given.unpaired_shapes, trainer)
     readers = [inputs.PhotoReader(given.images, frames)]
     if given.unpaired_images is not None:
         boxes = inputs.read_boxes(given.unpaired_boxes, inputs.count_images(given.unpaired_images), "unpaired_boxes")
         readers.append(inputs.PhotoReader(given.unpaired_images, boxes, name="unpaired_images"))
-    levels, digests = _crop(trainer, readers, run)
+    levels, windows, sizes, digests = crop_photos(trainer, finder, readers, run)
     optional = given.boxes, given.unpaired_boxes, given.unpaired_shapes
     run.trains_on(points, held, digests, *(np.asarray(array, np.float64) for array in optional if array is not None))
-    return trainer, ShapeData(levels, true, held, unpaired_shapes)
+    train_finder = partial(finder.fit, windows, sizes) if finder and finder.has_one_object_a_photo(windows) else None
+    data = ShapeData(levels, true, held, unpaired_shapes)
+    return Setup(trainer, data, names, kind_of(frames, sizes[: len(true)]), train_finder)
 
 
 def _in_their_boxes(unpaired_shapes: Any, trainer: ShapeTrainer) -> NDArray:
@@ -139,25 +189,3 @@ def hold_out(groups: Any, n: int, fraction: float, seed: int) -> NDArray:
     if fraction and not 1 <= count < len(names):
         raise ValueError(f"validation_fraction={fraction} holds out {count} of {len(names)} groups; each side needs 1")
     return np.random.default_rng(seed).permutation(len(names))[group] < count
-
-
-def _crop(trainer: ShapeTrainer, readers: list[inputs.PhotoReader], run: Run) -> tuple[list[NDArray], NDArray]:
-    """Return each level's canvases, and a checksum of each photo. Each MPI process reads a share of the photos."""
-    canvas, communicator = trainer.cascade.canvas, run.communicator
-    total = sum(len(reader.frames.unit) for reader in readers)
-    levels = [scratch((total, canvas.side >> level, canvas.side >> level), np.uint8) for level in range(canvas.levels)]
-    digests = np.empty(total, np.uint32)
-    step = _CHUNK * communicator.size
-    done = 0
-    with run.activity("Cropping photos") as progress:
-        for reader in readers:
-            for first in range(0, len(reader.frames.unit), step):
-                share = communicator.share(min(step, len(reader.frames.unit) - first))
-                photos = reader.part(first + share.start, first + share.stop)
-                assert photos.digests is not None
-                for parts in communicator.gather([*canvas.crop(trainer.ops, photos, photos.frames), photos.digests]):
-                    for whole, part in zip([*levels, digests], parts, strict=True):
-                        whole[done : done + len(part)] = part
-                    done += len(parts[0])
-                    progress.report(done, total)
-    return levels, digests

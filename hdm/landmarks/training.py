@@ -1,4 +1,4 @@
-"""What training on photos needs, for any model: canvases, jittered boxes on them, and a confidence network."""
+"""What training on photos needs, for any model: canvases, jittered boxes on them, and confidence networks."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -88,15 +88,22 @@ class _ConfidenceTask(SceneTask):
         shapes += coarse**4 * self.others_error(first, other) + (kind < 0.15) * 4 * kind * np.exp(2j * np.pi * angle)
         flat = kind > 0.97
         scenes, _ = self.cascade.scenes(views._replace(axes=views.axes * ~flat), shapes, self.stage.level)
-        error = np.where(flat, 0.3, distances(shapes, true)[:, None] + 1e-4)
+        error = np.where(flat, 0.3, self.errors(shapes, true))
         return scenes, np.log(error / self.stage.gain), np.ones(len(samples))
+
+    def errors(self, shapes: NDArray, true: NDArray) -> NDArray:
+        return distances(shapes, true)[:, None] + 1e-4
+
+
+class _PointConfidenceTask(_ConfidenceTask):
+    def errors(self, shapes: NDArray, true: NDArray) -> NDArray:
+        return np.abs(shapes - true) + 2e-3  # the log of a smaller one is mostly noise
 
 
 class ShapeTrainer:
     """Plans a model for `shapes`, each in its own box. A subclass refuses a bad plan before any photo is read."""
 
     ops: Ops
-    point_names: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -116,6 +123,9 @@ class ShapeTrainer:
         tight = Frames(*(part.mean(axis=0, keepdims=True) for part in implied_frames(both)))
         self.cascade = Cascade(np.nanmean(both, axis=0), tight, canvas, follows, [])
         self.confidence_plan = Plan(presets.confidence_network(self.points), (2 * self.points,), 1)
+        self.point_confidence_plan = Plan(
+            presets.point_confidence_network(self.points), (2 * self.points,), self.points
+        )
         self.level(self.confidence_plan.networks)
 
     def settings(self) -> dict[str, Any]:
@@ -195,8 +205,15 @@ class ShapeTrainer:
                 done += len(moved)
         return starts._replace(shapes=shapes)
 
-    def train_confidence_network(self, finished: Starts, epochs: int, report: Report) -> None:
-        network = self.new_stage(self.confidence_plan, 0.05)
+    def train_confidence_networks(self, finished: Starts, epochs: int, report: Report) -> None:
+        """Train the one for a shape, and then the one for each point, which has a half of the report."""
+
+        def half(number: int) -> Report:
+            return lambda done, total, _: report((number * total + done) // 2, total, None)
+
         recipe = replace(presets.AUTO_RECIPE, epochs=epochs)
-        self.train(_ConfidenceTask(self, network, SquaredError(), recipe, finished), report)
-        self.cascade.confidence_network = network
+        network = self.cascade.confidence_network = self.new_stage(self.confidence_plan, 0.05)
+        self.train(_ConfidenceTask(self, network, SquaredError(), recipe, finished), half(0))
+        recipe = replace(recipe, epochs=math.ceil(epochs / 2))
+        network = self.cascade.point_confidence_network = self.new_stage(self.point_confidence_plan, 0.05)
+        self.train(_PointConfidenceTask(self, network, SquaredError(), recipe, finished), half(1))

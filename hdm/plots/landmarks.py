@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
@@ -14,6 +16,31 @@ from hdm_data.escaping import printable
 from hdm_data.photos import Photos
 
 _COLUMNS = 6
+_MOST_NAMED = 40  # points
+
+
+def _colours(points: int) -> Any:
+    """Tell the points apart, unless they are too many for a legend."""
+    if points > _MOST_NAMED:
+        return ["red"] * points
+    palette = [*colormaps["tab10"](range(10)), *colormaps["tab20"](range(1, 20, 2)), *colormaps["tab20b"](range(20))]
+    return palette[:points]
+
+
+def _name_points(figure: Figure, points: int, names: Sequence[str] | None) -> None:
+    if points > _MOST_NAMED:
+        return
+    titles = [_short(name) for name in names or map(str, range(points))]
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in _colours(points)]
+    width, height = figure.get_size_inches()
+    columns = min(points, max(1, int(width / (0.6 + 0.07 * max(map(len, titles))))))
+    figure.set_size_inches(width, height + 0.22 * -(-points // columns))
+    figure.legend(marks, titles, loc="outside lower center", ncols=columns, fontsize=8)
+
+
+def _short(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= 26 else f"{name[:12]}...{name[-11:]}"
 
 
 def _face(axes: Axes, photos: Photos, index: int, caption: str, found: NDArray, true: NDArray | None = None) -> None:
@@ -27,11 +54,11 @@ def _face(axes: Axes, photos: Photos, index: int, caption: str, found: NDArray, 
         axes.imshow(part, "gray", vmin=0, vmax=255, extent=extent)
     if true is not None:
         axes.scatter(true[:, 0], true[:, 1], s=7, c="white", edgecolors="black", linewidths=0.3)
-    axes.scatter(found[:, 0], found[:, 1], s=6, c="red", linewidths=0)
-    name = printable(photos.paths[index].name)
-    name = name if len(name) <= 26 else f"{name[:12]}...{name[-11:]}"
+    axes.scatter(
+        found[:, 0], found[:, 1], s=6 if len(found) > _MOST_NAMED else 14, c=_colours(len(found)), linewidths=0
+    )
     axes.set(xlim=(x - reach, x + reach), ylim=(y + reach, y - reach), aspect="equal")
-    axes.set_title(f"{name}\n{caption}", fontsize=8)
+    axes.set_title(f"{_short(photos.paths[index].name)}\n{caption}", fontsize=8)
 
 
 def _grid(rows: int, columns: int) -> tuple[Figure, Any]:
@@ -42,14 +69,27 @@ def _grid(rows: int, columns: int) -> tuple[Figure, Any]:
     return figure, grid
 
 
-def points(photos: Photos, shapes: NDArray, confidence: NDArray) -> Figure:
-    figure, grid = _grid(-(-len(shapes) // _COLUMNS), min(_COLUMNS, len(shapes)))
-    for index, shape in enumerate(shapes):
-        _face(grid.flat[index], photos, index, f"confidence {confidence[index]:.2f}", shape)
+def labels(photos: Photos, shapes: NDArray, chosen: NDArray, names: Sequence[str] | None) -> Figure:
+    """Draw some of the true shapes, as they were read."""
+    figure, grid = _grid(-(-len(chosen) // _COLUMNS), min(_COLUMNS, len(chosen)))
+    for axes, index in zip(grid.flat, chosen, strict=False):
+        missing = np.isnan(shapes[index]).any(axis=1).sum()
+        _face(axes, photos, index, f"{missing} missing" if missing else "", shapes[index])
+    _name_points(figure, shapes.shape[1], names)
     return figure
 
 
-def cases(photos: Photos, true: NDArray, found: NDArray, scores: Mapping[str, Any]) -> Figure:
+def points(photos: Photos, shapes: NDArray, confidence: NDArray, names: Sequence[str] | None) -> Figure:
+    figure, grid = _grid(-(-len(shapes) // _COLUMNS), min(_COLUMNS, len(shapes)))
+    for index, shape in enumerate(shapes):
+        _face(grid.flat[index], photos, index, f"confidence {confidence[index]:.2f}", shape)
+    _name_points(figure, shapes.shape[1], names)
+    return figure
+
+
+def cases(
+    photos: Photos, true: NDArray, found: NDArray, scores: Mapping[str, Any], names: Sequence[str] | None
+) -> Figure:
     """The paper's figure 8."""
     errors = scores["errors"]
     order = np.argsort(errors)[: len(errors) - scores["unscored"]]
@@ -59,8 +99,9 @@ def cases(photos: Photos, true: NDArray, found: NDArray, scores: Mapping[str, An
             _face(axes, photos, index, f"error {errors[index]:.1%}", found[index], true[index])
     unit = NORMALISERS[scores["normaliser"]]
     figure.suptitle(
-        f"Best above, worst below; true points white, predicted red. Errors are shares of {unit}.", wrap=True
+        f"Best above, worst below; true points white, predicted in colour. Errors are shares of {unit}.", wrap=True
     )
+    _name_points(figure, true.shape[1], names)
     return figure
 
 

@@ -189,7 +189,7 @@ def test_unpaired_photos_and_shapes_join_the_autoencoders(drawn_faces):
     )
     boxes = np.hstack([more.min(axis=1), more.max(axis=1)])
     unpaired = {"unpaired_images": others[:7], "unpaired_boxes": boxes[:7], "unpaired_shapes": 3 * shapes[:5] + 100}
-    trainer, data = set_up_ioda(vars(model), Given(photos[:10], shapes[:10], **unpaired), Run(0))
+    trainer, data, *_ = set_up_ioda(vars(model), Given(photos[:10], shapes[:10], **unpaired), Run(0))
     data, _ = trainer.data_sets(data)
     assert [rows.n for rows in data] == [10, 10, 17, 15]
     np.testing.assert_allclose(

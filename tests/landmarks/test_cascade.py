@@ -14,9 +14,11 @@ from sklearn.metrics import roc_auc_score
 
 import hdm
 from drawn import FACE_MIRROR, faces, seeds
+from hdm.landmarks import detection, tracking
 from hdm.landmarks import shapes as geometry
 from hdm.landmarks.setup import hold_out
 from hdm.landmarks.shapes import Frames, as_complex
+from hdm.landmarks.stage_programs import finish
 from hdm.options.run import OF_THE_COMPUTER
 
 PHOTOS, SHAPES = faces(150)
@@ -101,6 +103,13 @@ def test_the_size_type_and_colour_of_a_photo_do_not_matter(model):
 def test_one_face_a_call_gets_what_a_batch_does(model):
     alone = [model.predict([photo], [box])[0] for photo, box in zip(NEW, BOXES, strict=True)]
     np.testing.assert_allclose(model.predict([*NEW] * 5, np.tile(BOXES, (5, 1))), alone * 5, atol=1e-3)
+    turned = [
+        model.predict([photo], initial=[shape], return_confidence=True) for photo, shape in zip(NEW, TRUE, strict=True)
+    ]
+    for each, batch in zip(
+        zip(*turned, strict=True), model.predict(NEW, initial=TRUE, return_confidence=True), strict=True
+    ):
+        np.testing.assert_allclose(np.concatenate(each), batch, atol=1e-3)
 
 
 def test_initial_shapes_follow_a_face_that_turns_right_over(model):
@@ -111,6 +120,55 @@ def test_initial_shapes_follow_a_face_that_turns_right_over(model):
         assert np.abs(as_complex(shape) - true).mean() < 1
 
 
+def tilting(angles):
+    """Return frames in which a face turns about the photo's centre, and its true points in each."""
+    frames = [ndimage.rotate(NEW[0], angle, reshape=False, mode="nearest") for angle in angles]
+    middle = 35.5 + 35.5j
+    return frames, middle + (as_complex(TRUE[:1]) - middle) * np.exp(-1j * np.radians(angles))[:, None]
+
+
+def test_a_face_that_tilts_is_tracked_and_a_close_start_skips_stages(model, monkeypatch):
+    frames, true = tilting(np.arange(0, 61.0))
+    stages = []
+
+    def counted(*arguments):
+        finished = finish(*arguments)
+        stages.append(len(finished.trail) - 1)
+        return finished
+
+    monkeypatch.setattr(tracking, "finish", counted)
+    found = np.concatenate(list(model.track(iter(frames), BOXES[:1])))
+    assert np.abs(as_complex(found) - true).mean(axis=1).max() < 1
+    assert len(frames) - 1 <= sum(stages) < 1.5 * len(frames)
+    assert np.abs(as_complex(model.predict_stages(frames[-1:], BOXES[:1])[-1]) - true[-1]).mean() > 2
+
+
+def test_a_face_that_is_lost_is_found_again(model, monkeypatch):
+    blank, moved = np.full((72, 144), 60, np.uint8), TRUE[0] + np.array([72, 0])
+    left, right = np.hstack([NEW[0], blank[:, 72:]]), np.hstack([blank[:, 72:], NEW[0]])
+    (_, first), (_, lost), (shapes, _) = model.track([left, blank, left], BOXES[:1], return_confidence="points")
+    assert first.shape == (1, 5) and lost.max() < first.min() and np.abs(shapes - TRUE[0]).max() < 2
+
+    square = EXACT.select(slice(1))
+    box = Frames(square.outward(np.array(-detection._CENTRE / detection._SIDE)), square.unit / detection._SIDE).boxes()
+    boxes = {left.tobytes(): box, right.tobytes(): box + np.array([72, 0, 72, 0]), blank.tobytes(): box[:0]}
+    monkeypatch.setattr(detection, "detect", lambda photo: boxes[photo.tobytes()])
+    monkeypatch.setattr(tracking, "LOW_CONFIDENCE", 0.5)  # so small a model is less sure that a photo is blank
+    first, second, none, again = model.track([left, right, blank, left])
+    assert none.shape == (0, 5, 2)
+    np.testing.assert_allclose(np.concatenate([first, second, again]), [TRUE[0], moved, TRUE[0]], atol=2)
+    np.testing.assert_array_equal(hdm.find_faces(model, left)[0], first)
+
+
+def test_each_point_has_a_confidence(model):
+    photos = NEW.copy()
+    for photo, (x, y) in zip(photos, TRUE[:, 3].round().astype(int), strict=True):
+        photo[y - 6 : y + 7, x - 6 : x + 7] = 200  # hides one corner of the mouth
+    plain, hidden = (model.predict(own, BOXES, return_confidence="points")[1].mean(axis=0) for own in (NEW, photos))
+    assert plain.min() > 0.7 and (plain - hidden).argmax() == 3
+
+
+@pytest.mark.filterwarnings("ignore:the confidence is below")
 def test_confidence_tracks_the_error(model):
     boxes = EXACT.jittered(0.3, 0, np.random.default_rng(0)).boxes()
     shapes, confidence = model.predict(NEW, boxes, return_confidence=True)
@@ -171,6 +229,7 @@ def test_one_point_needs_only_boxes():
     assert last < first / 2
 
 
+ELSEWHERE = ("warm_start", "finder")  # options that have tests of their own
 CHANGES = {
     "preset": "paper",
     "stages": 1,
@@ -197,7 +256,7 @@ def tiny(name=None, value=None):
     return hdm.LandmarkCascade(**options).fit(PHOTOS[:12], SHAPES[:12]).predict(NEW[:3], BOXES[:3])
 
 
-@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*OF_THE_COMPUTER, "warm_start"}))
+@pytest.mark.parametrize("name", sorted(set(hdm.LandmarkCascade().get_params()) - {*OF_THE_COMPUTER, *ELSEWHERE}))
 def test_an_option_changes_the_result(name):
     assert name in CHANGES and np.abs(tiny(name) - tiny()).max() > 1e-4
 

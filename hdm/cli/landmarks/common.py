@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hdm.cli.common import check_output
 from hdm.errors import DataWarning
 from hdm.landmarks.estimators import LandmarkEstimator
+from hdm.landmarks.finder_training import ALONE
 from hdm.landmarks.metrics import landmark_scores
 from hdm.landmarks.shapes import FACE_POINTS, Frames, as_complex, implied_frames
 from hdm_data import DataError
@@ -35,7 +36,7 @@ def open_photos(options: Namespace, split: str) -> LandmarkSet:
 
 def shapes_of(data: LandmarkSet) -> NDArray:
     if data.shapes is None:
-        raise DataError(f"{data.source} has photos, but no landmarks in .pts, .mat, .t7, imglab XML or CSV files")
+        raise DataError(f"{data.source} has photos, but no landmarks in any format that hdm reads")
     return data.shapes
 
 
@@ -69,26 +70,39 @@ def boxes_of(data: LandmarkSet, model: LandmarkEstimator | None = None) -> tuple
     return frames.boxes(), f"squares around the true points, moved and scaled by up to {TEST_JITTER:.0%}"
 
 
+def has_one_object_a_photo(data: LandmarkSet) -> bool:
+    return len({*data.photos.paths}) >= ALONE * len(data)
+
+
+def finds_alone(model: LandmarkEstimator, data: LandmarkSet) -> bool:
+    """Say whether the model works on these photos with no box. It cannot tell several objects apart that way."""
+    return not model.needs_boxes_ and (not model.predictor_.finder or has_one_object_a_photo(data))
+
+
 class Trial(NamedTuple):
     """A model's work on labelled photos."""
 
     data: LandmarkSet
-    boxes: NDArray
+    boxes: NDArray | None
     boxes_from: str
     shapes: NDArray  # (stages + 1, n, points, 2)
-    scores: list[dict[str, Any]]  # of the mean shape, and then of each stage
+    normaliser: str
     seconds: float
 
     @classmethod
     def run(cls, model: LandmarkEstimator, options: Namespace) -> "Trial":
         data = matched(open_photos(options, "test"), model)
-        boxes, boxes_from = boxes_of(data, model)
-        model.predict(data.photos[:1], boxes[:1])  # compile first
+        boxes, boxes_from = (None, "none; the model needs none") if finds_alone(model, data) else boxes_of(data, model)
+        model.predict_stages(data.photos[:1], None if boxes is None else boxes[:1])  # compile first
         start = time.perf_counter()
         shapes = model.predict_stages(data.photos, boxes)
         seconds = time.perf_counter() - start
         # In profile the eyes nearly coincide, so sets with poses are scored by the box.
         frontal = model.n_points_ == FACE_POINTS and data.yaw is None and not {"300W-LP", "t7"} & {*data.formats}
         normaliser = options.normaliser or ("outer_corners" if frontal else "box")
-        scores = [landmark_scores(shapes_of(data), found, normaliser, yaw=data.yaw) for found in shapes]
-        return cls(data, boxes, boxes_from, shapes, scores, seconds)
+        return cls(data, boxes, boxes_from, shapes, normaliser, seconds)
+
+    def scores(self) -> list[dict[str, Any]]:
+        """Return the scores of the mean shape, and then of each stage."""
+        true = shapes_of(self.data)
+        return [landmark_scores(true, found, self.normaliser, yaw=self.data.yaw) for found in self.shapes]

@@ -1,56 +1,111 @@
-"""Landmarks on photos that may have no labels: where their boxes come from."""
+"""Landmarks on photos that may have no labels, and on videos: where their boxes come from."""
 
 import warnings
 from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm.cli.landmarks.common import boxes_of
+from hdm.cli.common import pruning
+from hdm.cli.landmarks.common import boxes_of, finds_alone
 from hdm.errors import DataWarning
 from hdm.landmarks.detection import faces
 from hdm.landmarks.estimators import LandmarkEstimator
+from hdm.landmarks.inputs import as_photo
+from hdm.landmarks.predictor import Found, warn_of_doubt
+from hdm.landmarks.tracking import track
+from hdm.models.base import Settings
 from hdm.progress import activity
 from hdm_data import DataError
-from hdm_data.landmarks import LandmarkSet
+from hdm_data.landmarks import LandmarkSet, read_frames
 from hdm_data.photos import Photos
 
 
-class Found(NamedTuple):
-    photos: Photos
-    shapes: NDArray
-    confidence: NDArray
+class Findings(NamedTuple):
+    """Each field has a row for each shape."""
+
+    photos: Photos  # or the video
+    found: Found
+    frames: NDArray | None = None  # the number of the frame, from 0, if the shapes were tracked
 
 
-def find(model: LandmarkEstimator, data: LandmarkSet, options: Namespace) -> Found:
-    """Use --box, or else the data's boxes or points, or else the detector."""
+def _settings(model: LandmarkEstimator, options: Namespace) -> Settings:
+    return Settings(options.backend, options.threads, **pruning(model))
+
+
+def find(model: LandmarkEstimator, data: LandmarkSet, options: Namespace) -> Findings:
+    """Use --box; or else no box, if the model needs none; or else the data's boxes or points; or else the detector."""
+    photos, boxes = data.photos, None
+    each_once = Photos(dict.fromkeys(photos.paths), photos.stored)
     if options.box:
-        boxes = np.tile(options.box, (len(data.photos), 1))
+        boxes = np.tile(options.box, (len(photos), 1))
+    elif finds_alone(model, data) and not options.detect:
+        photos = each_once
     elif data.boxes is not None or (data.shapes is not None and data.shapes.shape[1] == model.n_points_):
         boxes, _ = boxes_of(data, model)
     else:
-        return _on_detected(model, Photos(dict.fromkeys(data.photos.paths), data.photos.stored), not options.quiet)
+        return _on_detected(model, each_once, options)
     with activity("Predicting", not options.quiet):
-        return Found(data.photos, *model.predict(data.photos, boxes, return_confidence=True))
+        found = model.predictor_.locate(photos, _settings(model, options), boxes, each_point=True)
+    warn_of_doubt(found.confidence, lambda number: str(photos.paths[number]))
+    return Findings(photos, found)
 
 
-def _on_detected(model: LandmarkEstimator, photos: Photos, verbose: bool) -> Found:
+def _require_detector() -> None:
     if not find_spec("skimage"):
         raise ValueError(
             "these photos have no boxes; give --box, or install the face detector: pip install scikit-image"
         )
-    found = []
-    with activity("Finding faces", verbose) as progress:
+
+
+def _no_face(where: str) -> DataError:
+    return DataError(f"no face was found in {where}; give --box, or for other objects train a model with --finder")
+
+
+def _on_detected(model: LandmarkEstimator, photos: Photos, options: Namespace) -> Findings:
+    _require_detector()
+    paths, parts, settings = [], [], _settings(model, options)
+    with activity("Finding faces", not options.quiet) as progress:
         for done, (path, photo) in enumerate(zip(photos.paths, photos, strict=True)):
             progress.report(done, len(photos))
-            found += [(path, *face) for face in faces(model, photo)]
-    if not found:
-        raise DataError(
-            f"no face was found in {photos.paths[0]}{' or the other photos' * (len(photos) > 1)}; give --box"
-        )
-    paths, shapes, confidence = zip(*found, strict=True)
+            parts.append(faces(model.predictor_, as_photo(photo, str(path)), settings, each_point=True))
+            paths += [path] * len(parts[-1].shapes)
+    if not paths:
+        raise _no_face(f"{photos.paths[0]}{' or the other photos' * (len(photos) > 1)}")
     for path in sorted({*photos.paths} - {*paths}):
         warnings.warn(f"no face was found in {path}", DataWarning, stacklevel=1)
-    return Found(Photos(paths, photos.stored), np.array(shapes), np.array(confidence))
+    return Findings(Photos(paths, photos.stored), Found.joined(parts))
+
+
+def follow_videos(model: LandmarkEstimator, videos: Sequence[Path], options: Namespace) -> Findings:
+    """Track through each video on its own."""
+    parts = [_follow(model, read_frames(video), str(video), options) for video in videos]
+    paths = [video for video, (_, frames) in zip(videos, parts, strict=True) for _ in frames]
+    return Findings(Photos(paths), Found.joined([found for found, _ in parts]), np.hstack([own for _, own in parts]))
+
+
+def follow_photos(model: LandmarkEstimator, files: Sequence[Path], options: Namespace) -> Findings:
+    """Track through photos that are the frames of one video."""
+    found, frames = _follow(model, Photos(files), f"{files[0]} or the other frames", options)
+    return Findings(Photos(files[frame] for frame in frames), found, frames)
+
+
+def _follow(
+    model: LandmarkEstimator, frames: Iterable[NDArray], name: str, options: Namespace
+) -> tuple[Found, NDArray]:
+    """Return the shapes, and the frame of each."""
+    if options.detect and not model.needs_boxes_:
+        raise ValueError("--detect does not apply to tracking with a model that needs no boxes")
+    if model.needs_boxes_ and not options.box:
+        _require_detector()
+    with activity("Tracking", not options.quiet):
+        boxes = options.box and [options.box]
+        parts = list(track(model.predictor_, frames, boxes, _settings(model, options), each_point=True))
+    counts = [len(found.shapes) for found in parts]
+    if not any(counts):
+        raise _no_face(name)
+    return Found.joined(parts), np.arange(len(parts)).repeat(counts)

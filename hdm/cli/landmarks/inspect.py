@@ -32,6 +32,7 @@ def _model(model: Any) -> tuple[dict[str, Any], Lines]:
         "n_points": model.n_points_,
         "point_names": model.point_names_,
         "n_parameters": model.n_parameters_,
+        "needs_boxes": model.needs_boxes_,
         **about_stages,
         "recipe": model.recipe_,
         "history": model.history_,
@@ -39,6 +40,7 @@ def _model(model: Any) -> tuple[dict[str, Any], Lines]:
     return result, [
         ("model", f"{result['kind']}, preset {model.preset}"),
         ("points", f"{model.n_points_}" + (f": {listed(model.point_names_)}" if model.point_names_ else "")),
+        boxes_in_words(model),
         *stage_rows,
         ("parameters", f"{model.n_parameters_:,}"),
         ("recipe", settings_in_words(model.recipe_)),
@@ -50,6 +52,15 @@ def _cascade(model: Any, models: list[TreeModel]) -> tuple[dict[str, Any], Lines
     tree = models[0].plan.tree
     result, row = costs(models, model.prune)
     return result, [("stages", f"{len(models)}, each with {tree.n_trees} of depth {tree.depth}"), row]
+
+
+def boxes_in_words(model: Any) -> tuple[str, str]:
+    if finder := model.predictor_.finder:
+        looks = ", then ".join(
+            "each point" if look.subject == "point" else f"the {look.subject}" for look in finder.looks
+        )
+        return "boxes", f"none needed: its finder looks at {looks}. The stages serve where a box is given"
+    return "boxes", "needed, or the face detector" if model.needs_boxes_ else "none needed: it takes the whole photo"
 
 
 def training_in_words(model: Any) -> Lines:

@@ -1,79 +1,70 @@
-"""hdm predict, on photos"""
+"""hdm predict, on photos and videos"""
 
-import itertools
-import json
-import os
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from hdm.cli.common import check_output
 from hdm.cli.landmarks.common import matched, open_photos
-from hdm.cli.landmarks.finding import Found, find
+from hdm.cli.landmarks.finding import Findings, find, follow_photos, follow_videos
+from hdm.cli.landmarks.writing import as_object, as_text, keep_labels, write_folder
 from hdm.cli.output import show, table
 from hdm.landmarks.estimators import LandmarkEstimator
-from hdm_data.files import replacing
-from hdm_data.landmarks import csv_text, json_records, pts_text
+from hdm_data.files import refuse_overwriting, replacing
+from hdm_data.landmarks.video import is_animated, is_video, numbered_photos
 
 
 def run(options: Namespace, model: LandmarkEstimator) -> None:
-    data, out = open_photos(options, "test"), options.out
+    out = options.out
     suffix = Path(out or "").suffix.lower()
     form = options.format or {".json": "json", ".pts": "pts"}.get(suffix, "csv")
     to_folder = bool(out) and form == "pts" and suffix != ".pts"
+    videos = _videos(options, form)
     if out and not to_folder:
-        check_output(out, options.model)
-        _keep_labels([Path(out)] * (suffix == ".pts"))
-    if data.shapes is not None and data.shapes.shape[1] == model.n_points_:
-        data = matched(data, model)
-    found = find(model, data, options)
-    names, extra = [str(path) for path in found.photos.paths], {"confidence": found.confidence.round(4)}
-    result = {"n_samples": len(names)}
-
-    def everything() -> dict[str, object]:
-        return {**result, "point_names": model.point_names_, "shapes": json_records(names, found.shapes, extra)}
-
-    def text() -> str:
-        if form == "pts" and len(names) > 1:
-            raise ValueError(
-                f"a .pts file holds one shape, and there are {len(names):,}; use --format pts --out FOLDER"
-            )
-        if form == "csv":
-            return csv_text(names, found.shapes, model.point_names_, extra)
-        return pts_text(found.shapes[0]) if form == "pts" else json.dumps(everything()) + "\n"
+        check_output(out, options.model, *videos)
+    findings = follow_videos(model, videos, options) if videos else _on_photos(model, options)
 
     if to_folder:
-        _write_folder(Path(out), found)
+        write_folder(Path(out), findings)
     elif out:
+        text = as_text(findings, model, form, out, bool(videos))
         with replacing(out) as file:
-            file.write(text().encode())
+            file.write(text.encode())
     if out:
-        show(options.json, result | {"file": out}, table([("saved", f"{len(names):,} shapes in {out}")]))
+        n = len(findings.photos)
+        show(options.json, {"n_samples": n, "file": out}, table([("saved", f"{n:,} shapes in {out}")]))
     elif options.json:
-        show(True, everything(), "")
+        show(True, as_object(findings, model), "")
     else:
-        sys.stdout.write(text())
+        sys.stdout.write(as_text(findings, model, form, None, bool(videos)))
 
 
-def _keep_labels(files: list[Path]) -> None:
-    if taken := [file for file in files if file.exists()]:
-        raise ValueError(f"{taken[0]} exists, and may be a label; remove it, or choose another --out")
+def _videos(options: Namespace, form: str) -> list[Path]:
+    """Return the data if they are videos, and refuse a format that cannot hold their frames."""
+    videos = [path for path in map(Path, options.data) if is_video(path) or is_animated(path)]
+    if videos and len(videos) < len(options.data):
+        raise ValueError(f"{videos[0]} is a video, and other data are not; give videos in a command of their own")
+    if videos and form in ("pts", "coco"):
+        raise ValueError(f"the format {form} is for photos, and {videos[0]} is a video; use csv, json or deeplabcut")
+    if len(videos) > 1 and form == "deeplabcut":
+        raise ValueError(f"a DeepLabCut file holds one video, and there are {len(videos):,}; give one at a time")
+    return videos
 
 
-def _write_folder(folder: Path, found: Found) -> None:
-    """Write a .pts file for each shape, in the photos' own subfolders. Further shapes on a photo are numbered."""
-    photos = [Path(os.path.normpath(photo.absolute())) for photo in found.photos.paths]
-    root = os.path.commonpath([photo.parent for photo in photos])
-    stems = [str(photo.relative_to(root).with_suffix("")) for photo in photos]
-    reserved, used, files = {stem.casefold() for stem in stems}, set(), []
-    for stem in stems:
-        numbered = (f"{stem}_{number}" for number in itertools.count(2))
-        free = (name for name in numbered if name.casefold() not in reserved and name.casefold() not in used)
-        name = next(free) if stem.casefold() in used else stem
-        used.add(name.casefold())
-        files.append(folder / f"{name}.pts")
-    _keep_labels(files)
-    for path, shape in zip(files, found.shapes, strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(pts_text(shape).encode())
+def _on_photos(model: LandmarkEstimator, options: Namespace) -> Findings:
+    if options.track:
+        files = numbered_photos(options.data)
+        if options.out:
+            refuse_overwriting(options.out, files)
+        _keep_label_file(options.out)
+        return follow_photos(model, files, options)
+    data = open_photos(options, "test")
+    _keep_label_file(options.out)
+    if data.shapes is not None and data.shapes.shape[1] == model.n_points_:
+        data = matched(data, model)
+    return find(model, data, options)
+
+
+def _keep_label_file(out: str | None) -> None:
+    if out and (out.lower().endswith(".pts") or Path(out).name.startswith("CollectedData")):
+        keep_labels([Path(out)])

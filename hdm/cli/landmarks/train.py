@@ -3,11 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
+from numpy.typing import NDArray
+
 from hdm.cli.fitting import estimator, save_and_report, timed_fit
-from hdm.cli.landmarks.common import open_photos, shapes_of, squares
-from hdm.cli.landmarks.inspect import training_in_words
+from hdm.cli.landmarks.common import has_one_object_a_photo, open_photos, shapes_of, squares
+from hdm.cli.landmarks.inspect import boxes_in_words, training_in_words
 from hdm.landmarks.estimators import LandmarkCascade, LandmarkIODA
+from hdm.landmarks.setup import suits_a_finder
+from hdm.landmarks.shapes import as_complex
 from hdm.progress import activity
+from hdm_data.landmarks import LandmarkSet
 
 
 def run(options: Namespace, start: Any) -> None:
@@ -15,13 +20,24 @@ def run(options: Namespace, start: Any) -> None:
     with activity("Reading labels", not options.quiet):
         data = open_photos(options, "train")
     shapes = shapes_of(data)
-    boxes = squares(data).boxes() if data.boxes is None else data.boxes
+    boxes = _boxes(model, data)
     seconds = timed_fit(model, data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
 
     rows = [
         ("data", f"{len(shapes):,} shapes of {model.n_points_} points from {data.source}"),
         ("model", f"{type(model).__name__}, preset {model.preset}, {model.n_parameters_:,} parameters"),
         ("time", f"{seconds:.0f} s, {'with' if model.recipe_['mirror'] else 'without'} mirroring"),
+        boxes_in_words(model),
         *training_in_words(model),
     ]
     save_and_report(model, options, {"task": "landmarks", "n_samples": len(shapes), "seconds": seconds}, rows)
+
+
+def _boxes(model: Any, data: LandmarkSet) -> NDArray | None:
+    """Return the boxes for `fit`. Those of a labelling tool do not stop a finder, since new photos will lack them."""
+    is_open = isinstance(model, LandmarkCascade) and model.finder is None
+    if is_open and has_one_object_a_photo(data) and suits_a_finder(vars(model), as_complex(shapes_of(data))):
+        model.set_params(finder=None if data.boxes is None else True)
+    elif data.boxes is None and not getattr(model, "finder", False):
+        return squares(data).boxes()
+    return data.boxes
