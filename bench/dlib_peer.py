@@ -11,26 +11,41 @@ from numpy.typing import NDArray
 
 from hdm.landmarks.shapes import FACE_MIRROR
 
+_ABSENT = 0x7FFFFFFF  # both coordinates of a point that dlib is to leave out
+
 
 def rectangles(boxes: NDArray) -> list[Any]:
     return [dlib.rectangle(*box) for box in np.rint(boxes).astype(int).tolist()]
 
 
-def train(photos: Sequence[NDArray], shapes: NDArray, boxes: NDArray, threads: int, path: Path) -> dict[str, float]:
+def train(
+    photos: Sequence[NDArray],
+    shapes: NDArray,
+    boxes: NDArray,
+    threads: int,
+    path: Path,
+    mirror: NDArray | None = FACE_MIRROR,
+    **settings: float,
+) -> dict[str, float]:
     """Save a predictor. dlib wants every photo and its mirror in memory, which takes 25 GB on the whole of 300W-LP."""
     images = [np.array(photo) for photo in photos]
-    last = np.array([[image.shape[1] - 1, 0] for image in images])
-    images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
-    shapes = np.concatenate([shapes, last[:, None] + shapes[:, FACE_MIRROR] * [-1, 1]])
-    boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
-    faces = [
+    if mirror is not None:
+        last = np.array([[image.shape[1] - 1, 0] for image in images])
+        images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
+        shapes = np.concatenate([shapes, last[:, None] + shapes[:, mirror] * [-1, 1]])
+        boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
+    objects = [
         [dlib.full_object_detection(box, [dlib.point(*point) for point in shape])]
-        for box, shape in zip(rectangles(boxes), np.rint(shapes).astype(int).tolist(), strict=True)
+        for box, shape in zip(
+            rectangles(boxes), np.rint(np.nan_to_num(shapes, nan=_ABSENT)).astype(int).tolist(), strict=True
+        )
     ]
     options = dlib.shape_predictor_training_options()
     options.oversampling_translation_jitter, options.num_threads = 0.1, threads
+    for name, value in settings.items():
+        setattr(options, name, value)
     start = time.perf_counter()
-    predictor = dlib.train_shape_predictor(images, faces, options)
+    predictor = dlib.train_shape_predictor(images, objects, options)
     seconds = time.perf_counter() - start
     predictor.save(str(path))
     return {"seconds": seconds}
