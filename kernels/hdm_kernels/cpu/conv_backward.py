@@ -34,6 +34,7 @@ from hdm_kernels.jit import inline, kernel
 
 _CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
 _CACHED = 4096  # floats of the images and their gradients under such outputs; deep images make a chunk shorter
+_NARROW = 8  # lanes for short rows that are not aligned: a wider vector would nearly always cross two cache lines
 _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
 
 
@@ -64,9 +65,12 @@ def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> Ba
     window = block.window
     row_offsets = tap_offsets(window)
     height, row_taps = row_offsets.shape
+    as_products = block.pool == (1, 1) and block.channels > 3
+    if not as_products and window.image[2] % lanes and (row_taps <= _NARROW or (with_dx and row_taps <= 2 * lanes)):
+        lanes = min(lanes, _NARROW)
     starts = np.arange(0, row_taps, lanes)
     vectors = height * len(starts)
-    if block.pool == (1, 1) and block.channels > 3:
+    if as_products:
         columns, chunk = 2, _CHUNK
         compiled = _product_kernel(min(8, registers * 3 // 4 // columns), columns, lanes)
     else:
