@@ -266,6 +266,8 @@ def check_trained(ops, operation, shapes, n, seed):
 @large_example(Window((16, 16, 32), (3, 3), padding=(1, 1)), "relu", 7, 0)
 @large_example(Window((15, 18, 70), (7, 7), (2, 2), (3, 3)), "identity", 7, 0)
 @large_example(Window((28, 28, 1), (5, 5)), "relu", 19, 0)
+@large_example(Window((23, 150, 48), (3, 3), (2, 1), (1, 1)), "relu", 2, 0)  # these two take several bands of rows
+@large_example(Window((131, 190, 3), (5, 4), (2, 3), (2, 1)), "tanh", 2, 0)
 def test_depthwise(ops, window, activation, n, seed):
     def operation(backend, rng, weights, bias, rows, slots):
         x = backend.asarray(eighths(rng, 5, prod(window.image)))

@@ -17,12 +17,12 @@ VECTORS = 2  # of a line that are summed side by side
 
 @cache
 def line_length(image: tuple[int, int, int], lanes: int) -> int:
-    """Return how many values a line has. Short lines waste lanes; long ones leave much to do value by value."""
+    """Return how many values a line has. Short lines waste lanes; long ones leave much to do pixel by pixel."""
     height, width, channels = image
     pixels, step = height * width, VECTORS * lanes
 
     def cost(count: int) -> float:
-        return pixels // count * -(-count * channels // step) + count * channels
+        return pixels // count * -(-count * channels // step) + count * -(-channels // lanes)
 
     return channels * min((count for count in range(1, 2 * step) if pixels % count == 0), key=cost)
 
@@ -43,16 +43,19 @@ def sum_lines(x: NDArray, row: int, length: int, line: NDArray, lanes: int) -> N
 
 
 @inline
-def fold_line(line: NDArray, length: int, channels: int) -> None:
-    """Add a line's later pixels to its first."""
-    for left in range(channels, length, channels):
-        for channel in range(np.uint64(channels)):
-            line[channel] += line[np.uint64(left) + channel]
+def fold_line(line: NDArray, length: int, channels: int, lanes: int) -> None:
+    """Add a line's later pixels to its first, and spoil them."""
+    for left in range(0, channels, lanes):
+        total = load(line, 0, left, lanes)
+        for pixel in range(channels, length, channels):
+            total = add(total, load(line, pixel, left, lanes))
+        store(line, 0, left, total)
 
 
 @inline
-def repeat_pixel(line: NDArray, length: int, channels: int) -> None:
-    """Copy a line's first pixel to its later ones."""
-    for left in range(channels, length, channels):
-        for channel in range(np.uint64(channels)):
-            line[np.uint64(left) + channel] = line[channel]
+def repeat_pixel(line: NDArray, length: int, channels: int, lanes: int) -> None:
+    """Copy a line's first pixel to its later ones. A pixel's last vector spills into the next, so it goes first."""
+    for left in range((channels - 1) // lanes * lanes, -1, -lanes):
+        values = load(line, 0, left, lanes)
+        for pixel in range(channels, length, channels):
+            store(line, pixel, left, values)

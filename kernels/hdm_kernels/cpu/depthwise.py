@@ -1,39 +1,27 @@
-"""The depthwise convolution. Lanes run along a row of the image, through one pixel's channels and into the next's.
+"""The depthwise convolution, on a `canvas`.
 
-So even one channel fills a vector, unless the window strides across. The input's gradient comes from the forward
-kernel too: it is the convolution, with the kernel turned by half, of dz with zeros between and around its pixels.
+The input's gradient comes from the forward kernel too: it is the convolution, with the kernel turned by half, of dz
+with zeros between and around its pixels.
 """
 
 from collections.abc import Callable
 from functools import cache
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdm_kernels.contract import Array, ConvBackward, Index
 from hdm_kernels.cpu import pointwise
+from hdm_kernels.cpu.canvas import Layout, copy_band, layout_of
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import add, full, load, multiply_add, offsets, spaced, store, where_greater
-from hdm_kernels.cpu.windows import Inputs, lattice, run_end
+from hdm_kernels.cpu.windows import Inputs, run_end
 from hdm_kernels.geometry import Activation, Window
-from hdm_kernels.jit import inline, kernel
+from hdm_kernels.jit import kernel
 
 _HEIGHT = 8  # runs summed side by side, to hide the latency of a multiply-add
-_TAPS = 9  # in a tile of the weights' gradient
-
-
-class _Layout(NamedTuple):
-    """Where an image is copied on a canvas of zeros, and where the windows lie there.
-
-    A run is a stretch of values that are adjacent on both sides of a step: a whole row, or with a stride one pixel.
-    """
-
-    canvas: int  # its size
-    copies: Index  # where each run of the image goes
-    places: Index  # where the first window of each run of the output lies
-    taps: Index  # where each tap lies in a window
+_TAPS, _RUNS = 9, 24  # in a tile of the weights' gradient, and that it sums at a time
 
 
 def depthwise(
@@ -46,86 +34,52 @@ def depthwise(
     rows: Index,
     slots: Index,
 ) -> tuple[Array, ConvBackward]:
-    layout, convolve = _forward_layout(window), _forward_kernel(cpu.lanes)
-    y = cpu.empty(len(rows), prod(window.grid) * window.image[2])
-    convolve(layout, Inputs(x, rows, slots), weights, bias, pointwise.floor(activation), cpu.zeros(layout.canvas), y)
+    y = convolve(cpu, window, Inputs(x, rows, slots), weights, bias, activation)
     pointwise.squash_rows(cpu, activation, y)
 
     def backward(dy: Array, live: Index, d_weights: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        dz = pointwise.activation_backward(activation, y, dy, live)
-        inputs = Inputs(x, rows[live], slots[live])
-        _gradient_kernel(cpu.lanes)(layout, inputs, dz, cpu.zeros(layout.canvas), d_weights, d_bias)
+        dz = dy if activation == "identity" else pointwise.activation_backward(activation, y, dy, live)
+        layout, inputs = layout_of(window, cpu.lanes, False), Inputs(x, rows[live], slots[live])
+        _gradient_kernel(cpu.lanes)(layout, inputs, dz, _new_canvas(cpu, layout), d_weights, d_bias)
         if not need_dx:
             return None
-        turned, dx = _backward_layout(window), cpu.empty(len(live), x.shape[1])
         gradients = Inputs(dz, np.arange(len(live)), inputs.slots)
-        no_bias, no_floor = np.zeros_like(bias), pointwise.floor("identity")
-        convolve(turned, gradients, weights, no_bias, no_floor, cpu.zeros(turned.canvas), dx)
-        return dx
+        return convolve(cpu, window, gradients, weights, np.zeros_like(bias), backward=True)
 
     return y, backward
 
 
-def _runs(canvas: Window, counts: tuple[int, int], steps: tuple[int, int]) -> Index:
-    """Return where each run starts, among `counts` pixels that lie `steps` apart."""
-    return lattice(canvas, (counts[0], 1) if steps[1] == 1 else counts, steps)
+def convolve(
+    cpu: Processor,
+    window: Window,
+    inputs: Inputs,
+    weights: Array,
+    bias: Array,
+    activation: Activation = "identity",
+    backward: bool = False,
+) -> Array:
+    layout = layout_of(window, cpu.lanes, backward)
+    y = cpu.empty(len(inputs.rows), prod(window.image[:2] if backward else window.grid) * window.image[2])
+    _forward_kernel(cpu.lanes)(layout, inputs, weights, bias, pointwise.floor(activation), _new_canvas(cpu, layout), y)
+    return y
 
 
-def _offset(canvas: Window, row: int, column: int) -> int:
-    _, width, channels = canvas.padded
-    return (row * width + column) * channels
-
-
-@cache
-def _forward_layout(window: Window) -> _Layout:
-    return _Layout(
-        canvas=prod(window.padded),
-        copies=_runs(window, window.image[:2], (1, 1)) + _offset(window, *window.padding),
-        places=_runs(window, window.grid, window.stride),
-        taps=lattice(window, window.size, (1, 1)),
-    )
-
-
-@cache
-def _backward_layout(window: Window) -> _Layout:
-    """Each dz lies at the corner of its window in the padded image, and an input finds them at minus the taps."""
-    height, width, channels = window.padded
-    above, before = window.size[0] - 1, window.size[1] - 1
-    canvas = Window((above + height, before + width, channels))
-    origin = _offset(canvas, above, before)
-    return _Layout(
-        canvas=prod(canvas.image),
-        copies=origin + _runs(canvas, window.grid, window.stride),
-        places=origin + _runs(canvas, window.image[:2], (1, 1)) + _offset(canvas, *window.padding),
-        taps=-lattice(canvas, window.size, (1, 1)),
-    )
-
-
-@inline
-def _copy_to_canvas(x: NDArray, row: int, copies: Index, canvas: NDArray, lanes: int) -> None:
-    length = x.shape[1] // len(copies)
-    whole = length // lanes * lanes
-    for run in range(len(copies)):
-        for i in range(0, whole, lanes):
-            store(canvas, copies[run], i, load(x, row * x.shape[1] + run * length, i, lanes))
-        for i in range(whole, length):
-            canvas[np.uint64(copies[run] + i)] = x[row, np.uint64(run * length + i)]
+def _new_canvas(cpu: Processor, layout: Layout) -> Array:
+    return cpu.zeros(layout.sources.shape[1], layout.pitch)
 
 
 @cache
 def _forward_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def depthwise_forward(
-        layout: _Layout, inputs: Inputs, weights: NDArray, bias: NDArray, floor: np.float32, canvas: NDArray, y: NDArray
+        layout: Layout, inputs: Inputs, weights: NDArray, bias: NDArray, floor: np.float32, canvas: NDArray, y: NDArray
     ) -> None:
         # `cyclic` has each tap's weights, and last the bias, repeated so that a vector can start at any channel.
         # A run's last vector spills into the next run, so the vectors go last to first.
-        _, copies, places, taps = layout
-        x, rows, slots = inputs
-        channels, length = bias.shape[1], y.shape[1] // len(places)
-        pitch = channels + lanes
+        (x, rows, slots), length, taps, channels = inputs, layout.length, layout.taps, bias.shape[1]
+        pitch, band_size = channels + lanes, len(layout.places) * length
         cyclic = np.empty((len(taps) + 1, pitch), np.float32)
-        first_channels, cells = np.arange(0, length, lanes) % channels, np.arange(len(places)) * length
+        first_channels, cells = np.arange(0, length, lanes) % channels, np.arange(len(layout.places)) * length
         for pair in range(len(rows)):
             slot = slots[pair]
             if pair == 0 or slot != slots[pair - 1]:
@@ -133,16 +87,19 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
                     values = weights[slot, tap] if tap < len(taps) else bias[slot]
                     for i in range(pitch):
                         cyclic[tap, i] = values[i] if i < channels else cyclic[tap, i - channels]
-            _copy_to_canvas(x, rows[pair], copies, canvas, lanes)
-            for top in range(0, len(places), _HEIGHT):
-                corners, targets = offsets(places, top, _HEIGHT), offsets(cells, top, _HEIGHT)
-                for vector in range(len(first_channels) - 1, -1, -1):
-                    left, channel = vector * lanes, first_channels[vector]
-                    total = add(full(-0.0, _HEIGHT, 1, lanes), load(cyclic, len(taps) * pitch, channel, lanes))
-                    for tap in range(len(taps)):
-                        weight = load(cyclic, tap * pitch, channel, lanes)
-                        total = multiply_add(load(canvas, corners, left + taps[tap], lanes), weight, total)
-                    store(y, targets, pair * y.shape[1] + left, where_greater(floor, total, floor, total))
+            for band in range(len(layout.sources)):
+                copy_band(x, rows[pair], layout, band, canvas, lanes)
+                count = min(band_size, y.shape[1] - band * band_size) // length
+                places, band_cells, in_y = layout.places[:count], cells[:count], pair * y.shape[1] + band * band_size
+                for top in range(0, count, _HEIGHT):
+                    corners, targets = offsets(places, top, _HEIGHT), offsets(band_cells, top, _HEIGHT)
+                    for vector in range(len(first_channels) - 1, -1, -1):
+                        left, channel = vector * lanes, first_channels[vector]
+                        total = add(full(-0.0, _HEIGHT, 1, lanes), load(cyclic, len(taps) * pitch, channel, lanes))
+                        for tap in range(len(taps)):
+                            weight = load(cyclic, tap * pitch, channel, lanes)
+                            total = multiply_add(load(canvas, corners, left + taps[tap], lanes), weight, total)
+                        store(y, targets, in_y + left, where_greater(floor, total, floor, total))
 
     return depthwise_forward
 
@@ -151,29 +108,30 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
 def _gradient_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def depthwise_gradient(
-        layout: _Layout, inputs: Inputs, dz: NDArray, canvas: NDArray, d_weights: NDArray, d_bias: NDArray
+        layout: Layout, inputs: Inputs, dz: NDArray, canvas: NDArray, d_weights: NDArray, d_bias: NDArray
     ) -> None:
         # `sums` has a row for each tap, and last for the bias, with a column for each place along a run.
         # The columns of one channel are added up when a node's pairs are done.
-        _, copies, places, taps = layout
-        x, rows, slots = inputs
-        channels, length = d_bias.shape[1], dz.shape[1] // len(places)
-        pitch = length + lanes
+        (x, rows, slots), places, length, taps = inputs, layout.places, layout.length, layout.taps
+        channels, pitch, band_size = d_bias.shape[1], length + lanes, len(places) * length
         sums, tile_rows = np.empty((len(taps) + _TAPS, pitch), np.float32), spaced(pitch, _TAPS)
         start = 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
             sums.fill(0)
-            for pair in range(start, end):
-                _copy_to_canvas(x, rows[pair], copies, canvas, lanes)
-                for first in range(0, len(places), 2 * _HEIGHT):
+            for number in range(start * len(layout.sources), end * len(layout.sources)):
+                pair, band = divmod(number, len(layout.sources))
+                copy_band(x, rows[pair], layout, band, canvas, lanes)
+                count = min(band_size, dz.shape[1] - band * band_size) // length
+                in_dz = pair * dz.shape[1] + band * band_size
+                for first in range(0, count, _RUNS):
                     for top in range(0, len(taps), _TAPS):
                         some = offsets(taps, top, _TAPS)
                         for left in range(0, length, lanes):
                             total = load(sums, tile_rows, top * pitch + left, lanes)
                             bias_total = load(sums, (len(sums) - 1) * pitch, left, lanes)
-                            for run in range(first, min(len(places), first + 2 * _HEIGHT)):
-                                gradient = load(dz, pair * dz.shape[1] + run * length, left, lanes)
+                            for run in range(first, min(count, first + _RUNS)):
+                                gradient = load(dz, in_dz + run * length, left, lanes)
                                 total = multiply_add(load(canvas, some, places[run] + left, lanes), gradient, total)
                                 bias_total = add(bias_total, gradient)
                             store(sums, tile_rows, top * pitch + left, total)

@@ -34,7 +34,7 @@ def group_norm(
     pointwise.squash_rows(cpu, activation, y)
 
     def backward(dy: Array, live: Index, d_gain: Array, d_bias: Array, need_dx: bool) -> Array | None:
-        dz = pointwise.activation_backward(activation, y, dy, live)
+        dz = dy if activation == "identity" else pointwise.activation_backward(activation, y, dy, live)
         dx = cpu.empty(len(live) if need_dx else 0, x.shape[1])
         _backward_kernel(cpu.lanes)(x, slots, live, gain, length, means, scales, dz, d_gain, d_bias, dx)
         return dx if need_dx else None
@@ -78,11 +78,11 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
         for row in range(len(x)):
             first, last = row * x.shape[1], (row + 1) * x.shape[1]
             sum_lines(x, row, length, sums, lanes)
-            fold_line(sums, length, channels)
+            fold_line(sums, length, channels, lanes)
             for group in range(groups):
                 means[row, group] = _group_sum(sums, group, size) / count
                 _fill_group(centres, group, size, means[row, group])
-            repeat_pixel(centres, length, channels)
+            repeat_pixel(centres, length, channels, lanes)
 
             for left in range(0, length, VECTORS * lanes):
                 centre, squares = load(centres, left, vectors, lanes), full(0, 1, VECTORS, lanes)
@@ -90,7 +90,7 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
                     centred = subtract(load(x, start + left, vectors, lanes), centre)
                     squares = multiply_add(centred, centred, squares)
                 store(sums, left, vectors, squares)
-            fold_line(sums, length, channels)
+            fold_line(sums, length, channels, lanes)
             for group in range(groups):
                 scales[row, group] = 1 / np.sqrt(_group_sum(sums, group, size) / count + NORM_EPSILON)
                 _fill_group(factors, group, size, scales[row, group])
@@ -98,8 +98,8 @@ def _forward_kernel(lanes: int) -> Callable[..., None]:
             for channel in range(channels):
                 factors[channel] *= gain[slot, channel]
                 shifts[channel] = bias[slot, channel]
-            repeat_pixel(factors, length, channels)
-            repeat_pixel(shifts, length, channels)
+            repeat_pixel(factors, length, channels, lanes)
+            repeat_pixel(shifts, length, channels, lanes)
 
             for start in range(first, last, length):
                 for i in range(0, length, lanes):
@@ -138,7 +138,7 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
             for group in range(groups):
                 _fill_group(centres, group, size, means[row, group])
                 _fill_group(factors, group, size, scales[row, group])
-            repeat_pixel(centres, length, channels)
+            repeat_pixel(centres, length, channels, lanes)
             for left in range(0, length, VECTORS * lanes):
                 centre = load(centres, left, vectors, lanes)
                 total = product = full(0, 1, VECTORS, lanes)
@@ -148,8 +148,8 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
                     product = multiply_add(gradient, subtract(load(x, in_x + at, vectors, lanes), centre), product)
                 store(sums, left, vectors, total)
                 store(products, left, vectors, product)
-            fold_line(sums, length, channels)
-            fold_line(products, length, channels)
+            fold_line(sums, length, channels, lanes)
+            fold_line(products, length, channels, lanes)
             for channel in range(channels):
                 d_bias[slot, channel] += sums[channel]
                 d_gain[slot, channel] += products[channel] * factors[channel]
@@ -165,7 +165,7 @@ def _backward_kernel(lanes: int) -> Callable[..., None]:
                 _fill_group(shifts, group, size, -_group_sum(sums, group, size) / count)
                 _fill_group(slopes, group, size, -_group_sum(products, group, size) / count * scale * scale)
             for line in (factors, shifts, slopes):
-                repeat_pixel(line, length, channels)
+                repeat_pixel(line, length, channels, lanes)
             for start in range(0, x.shape[1], length):
                 for i in range(0, length, lanes):
                     centred = subtract(load(x, in_x + start, i, lanes), load(centres, 0, i, lanes))

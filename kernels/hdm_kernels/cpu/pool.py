@@ -15,7 +15,7 @@ from hdm_kernels.jit import kernel
 
 
 def max_pool(cpu: Processor, window: Window, x: Array) -> tuple[Array, Backward]:
-    places, candidates = window_tables(window)
+    places, candidates = _tables(window)
     x = pad(cpu, window, x, fill=-np.inf)
     y = cpu.empty(len(x), len(places) * window.image[2])
     winners = cpu.empty(*y.shape, dtype=np.int32)
@@ -30,7 +30,7 @@ def max_pool(cpu: Processor, window: Window, x: Array) -> tuple[Array, Backward]
 
 
 @cache
-def window_tables(window: Window) -> tuple[Index, Index]:
+def _tables(window: Window) -> tuple[Index, Index]:
     """Return where each window lies in the padded image, and where each pixel lies in a window."""
     return lattice(window, window.grid, window.stride), lattice(window, window.size, (1, 1))
 
