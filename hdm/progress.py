@@ -38,7 +38,8 @@ class _ShownActivity(Activity):
     def report(self, done: int, total: int, record: Mapping[str, float] | None = None) -> None:
         self.bar.update(self.task, completed=done, total=total)
         if record:
-            figures = ", ".join(text.format(record[name]) for name, text in _FIGURES.items() if name in record)
+            shown = record.keys() - ({"nodes"} if record.get("nodes") == 0 else set())  # a plain network has none
+            figures = ", ".join(text.format(record[name]) for name, text in _FIGURES.items() if name in shown)
             unit, number = next(iter(record.items()))
             seconds = time.perf_counter() - self.start
             self.bar.console.print(f"{unit} {number:3}  {seconds:6.1f} s  {figures}{self._time_left(done, total)}")

@@ -99,7 +99,7 @@ def test_depth_0_takes_the_dearest_network_within_the_budget():
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 40, 2), (3, 2, 3), (8, 8, 1), (50, 17, 4), (224, 300, 3)])
 @pytest.mark.parametrize("classifies", [False, True])
 def test_every_network_fits_every_shape(shape, classifies):
-    plans = [plain_plan(design.layers_of(size, Problem(shape, 100, classifies)), shape, 3) for size in design.SIZES]
+    plans = [plain_plan(design.layers_of(size, Problem(shape, 100, classifies), 3), shape, 3) for size in design.SIZES]
     assert max(plan.path_cost.multiplications for plan in plans) < 1.5e8
 
 

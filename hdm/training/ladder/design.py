@@ -1,6 +1,6 @@
 """The networks of a ladder and their recipes: one rule for every set of images, from its size and its difficulty.
 
-The constants were chosen on validation splits of MNIST, Fashion-MNIST, CIFAR-10 and Flowers.
+The constants were chosen on validation splits of MNIST, Fashion-MNIST, CIFAR-10, CIFAR-100 and Flowers.
 """
 
 import math
@@ -13,6 +13,7 @@ from hdm.training.tree_presets import Problem
 _EASY, _HARD = 0.04, 0.22  # of `Findings.difficulty`
 _MANY = 20_000  # samples, from which the widest network pays
 _GLANCE_GRID, _FINEST_GRID, _LAST_GRID = 15, 64, 4  # pixels along the longer side
+_MOST_FEATURES = 512
 TURN = 10.0
 """The degrees by which easy images are turned, if that is harmless."""
 
@@ -51,8 +52,10 @@ def sizes_for(problem: Problem, findings: Findings) -> list[Size]:
     return [*sizes, Size((32, 64, 128))] if findings.difficulty > _HARD and problem.n_samples >= _MANY else sizes
 
 
-def layers_of(size: Size, problem: Problem, dropout: float = 0.0) -> list[Layer]:
+def layers_of(size: Size, problem: Problem, n_outputs: int, dropout: float = 0.0) -> list[Layer]:
     layers = _glance(problem.shape, *size.widths) if size.is_glance else _residual(problem, *size.widths)
+    if problem.classifies and not size.is_glance:  # a value may well be a position, which an average would lose
+        layers += [*_widening(size.widths[-1], n_outputs), AveragePool()]
     return [*layers, Dropout(dropout)] if dropout else layers
 
 
@@ -78,7 +81,12 @@ def _residual(problem: Problem, first: int, middle: int, last: int) -> list[Laye
         layers += [conv, pool, ReLU()]
         if stage >= max(1, n_stages - 2):
             layers.append(Residual([_same_conv(shape, width), ReLU()]))
-    return [*layers, AveragePool()] if problem.classifies else layers  # a value may well be a position
+    return layers
+
+
+def _widening(channels: int, n_classes: int) -> list[Layer]:
+    """Many classes need more features than the last stage has. A 1x1 convolution of its tiny image costs little."""
+    return [Conv(min(_MOST_FEATURES, 4 * n_classes), 1), ReLU()] if 2 * n_classes > channels else []
 
 
 def _first_conv(shape: Shape, width: int, stride: int) -> Conv:

@@ -85,7 +85,8 @@ class LadderTrainer:
         self.run.say(f"Note: {text}")
 
     def _plan(self, size: Size) -> Plan:
-        return plain_plan(design.layers_of(size, self.problem, self.dropout), self.problem.shape, self.n_outputs)
+        layers = design.layers_of(size, self.problem, self.n_outputs, self.dropout)
+        return plain_plan(layers, self.problem.shape, self.n_outputs)
 
     def _cost(self, size: Size) -> float:
         return self._plan(size).path_cost.multiplications
@@ -217,7 +218,7 @@ class LadderTrainer:
 def untrained_ladder(problem: Problem, n_outputs: int, rng: np.random.Generator) -> TreeModel:
     """Return the ladder that easy images get, with random weights."""
     sizes = design.sizes_for(problem, Findings(difficulty=0.0))
-    plans = [plain_plan(design.layers_of(size, problem), problem.shape, n_outputs) for size in sizes]
+    plans = [plain_plan(design.layers_of(size, problem, n_outputs), problem.shape, n_outputs) for size in sizes]
     widths = [] if problem.classifies else [prod(plan.networks[-1].shape) for plan in plans[:-1]]
     confidences = [rng.standard_normal(width + 1) / width for width in widths]
     rungs = [TreeModel.draw(plan, problem.classifies, rng) for plan in plans]
