@@ -9,10 +9,11 @@ def _work(text: str) -> Path:
     return Path(text)
 
 
-def command_line(description: str | None, *folders: str) -> argparse.ArgumentParser:
+def command_line(description: str | None, *folders: str, threads: bool = True) -> argparse.ArgumentParser:
     """Return a parser of these folders, of which "work" is made if it is not there, and of --threads."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in folders:
         parser.add_argument(name, type=_work if name == "work" else Path)
-    parser.add_argument("--threads", type=int, default=2)
+    if threads:
+        parser.add_argument("--threads", type=int, default=2)
     return parser

@@ -5,6 +5,7 @@ arm-none-eabi-gcc. ResNet-8 has random weights, which cost as much as trained on
 """
 
 import ctypes
+import os
 import shutil
 import subprocess
 import sys
@@ -138,30 +139,29 @@ def int8(options: Any, temporary: Path) -> None:
 
 
 def start(options: Any, temporary: Path) -> None:
-    """Time `hdm predict` on a hundred digits in a new process."""
-    np.save(temporary / "digits.npy", train_and_test(options.mnist)[1][0][:100])
-    command: list[Any] = [
-        sys.executable,
-        "-m",
-        "hdm",
-        "predict",
-        model_path(options.work, options.mnist, 0),
-        temporary / "digits.npy",
-    ]
+    """Time `hdm predict` on a hundred digits in a new process. The release predicts with its own default model."""
+    np.save(digits := temporary / "digits.npy", train_and_test(options.mnist)[1][0][:100])
 
-    def run(cache: Callable[[], object]) -> None:
-        subprocess.run(["env", f"NUMBA_CACHE_DIR={cache()}", *command], check=True, capture_output=True)
+    def run(source: Path, cold: bool, *arguments: Any) -> None:
+        cache = tempfile.mkdtemp(dir=temporary) if cold else temporary
+        folders = os.pathsep.join(str(source.resolve() / name) for name in ("", "kernels", "data_tools"))
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONPATH": folders}
+        subprocess.run([sys.executable, "-Pm", "hdm", *arguments], env=variables, check=True, capture_output=True)
 
-    cold, warm = interleaved(
-        [partial(run, partial(tempfile.mkdtemp, dir=temporary)), partial(run, lambda: temporary)], 3
-    )
-    header("`hdm predict` in a new process", "Time")
-    row("With an empty cache", f"{cold:.1f} s")
-    row("With a warm one", f"{warm:.1f} s")
+    models = {Path(__file__).parents[1]: model_path(options.work, options.mnist, 0)}
+    if options.release:
+        models[options.release] = old = temporary / "release.h5"
+        run(options.release, False, "train", options.mnist, "--epochs", "1", "--out", old)
+    header("`hdm predict` in a new process", "Now", *["The release"] * bool(options.release))
+    for title, cold in ("With a warm cache", False), ("With an empty one", True):
+        runs = [partial(run, source, cold, "predict", model, digits) for source, model in models.items()]
+        row(title, *(f"{taken:.2f} s" for taken in interleaved(runs, 3)))
 
 
 def main() -> None:
-    options = command_line(__doc__, "work", "mnist", "cifar", "suite").parse_args()
+    parser = command_line(__doc__, "work", "mnist", "cifar", "suite")
+    parser.add_argument("--release", type=Path, help="the sources of an earlier release, to time its start too")
+    options = parser.parse_args()
     print(hardware.describe(options.threads, "onnxruntime", "lightgbm"))
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore"):
         for part in prediction, int8, start:

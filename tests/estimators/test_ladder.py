@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from math import prod
 
 import numpy as np
 import pytest
@@ -97,10 +98,12 @@ def test_depth_0_takes_the_dearest_network_within_the_budget():
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 40, 2), (3, 2, 3), (8, 8, 1), (50, 17, 4), (224, 300, 3)])
-@pytest.mark.parametrize("classifies", [False, True])
-def test_every_network_fits_every_shape(shape, classifies):
-    plans = [plain_plan(design.layers_of(size, Problem(shape, 100, classifies), 3), shape, 3) for size in design.SIZES]
+@pytest.mark.parametrize(("classifies", "n_outputs"), [(False, 3), (True, 3), (True, 300)])
+def test_every_network_fits_every_shape(shape, classifies, n_outputs):
+    networks = [design.layers_of(size, Problem(shape, 100, classifies), n_outputs) for size in design.SIZES]
+    plans = [plain_plan(layers, shape, n_outputs) for layers in networks]
     assert max(plan.path_cost.multiplications for plan in plans) < 1.5e8
+    assert prod(plans[-1].networks[-1].shape) > n_outputs  # features, for the last layer
 
 
 @pytest.mark.parametrize("classifies", [False, True])
