@@ -56,7 +56,7 @@ class AcrossChannels:
         pack_panels(weights, bias, self.order, panels)
 
     def launch(self, inputs: Inputs, outputs: Outputs, weights: Array, bias: Array, panels: Array) -> Launch:
-        return _kernel(*self.tile), (inputs, outputs, self.places, self.taps, panels)
+        return _kernel(*self.tile, len(self.taps) > 1), (inputs, outputs, self.places, self.taps, panels)
 
 
 def lay_out(channels: int, height: int, row_taps: int, columns: int, lanes: int, run: int) -> tuple[Index, NDArray]:
@@ -100,7 +100,7 @@ def _pack(weights: NDArray, bias: NDArray, order: NDArray, panels: NDArray) -> N
 
 
 @cache
-def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., None]:
+def _kernel(height: int, columns: int, lanes: int, run: int, pooled: bool) -> Callable[..., None]:
     """Compile for a tile of `height` windows by `columns` vectors of channels."""
     width = columns * lanes
     out_vectors, out_lanes = (columns, lanes) if run == 1 else (1, width // run)
@@ -130,20 +130,20 @@ def _kernel(height: int, columns: int, lanes: int, run: int) -> Callable[..., No
                             full(-np.inf, height, out_vectors, out_lanes),
                             full(0, height, out_vectors, out_lanes),
                         )
-                        for candidate in range(len(taps)):
+                        for candidate in range(len(taps) if pooled else 1):
                             total = full(0, height, columns, lanes)
                             for step in range(steps):
                                 values = spread(x, corners, taps[candidate, step], run, lanes)
                                 weights = load(panels, panel + step * width, weight_columns, lanes)
                                 total = multiply_add(values, weights, total)
                             sums = sum_runs(total, run)
-                            if len(winners) and candidate:
+                            if pooled and len(winners) and candidate:
                                 winner = where_greater(sums, best, candidate, winner)
-                            best = where_greater(best, sums, best, sums)
+                            best = where_greater(best, sums, best, sums) if pooled else sums
                         best = add(best, load(panels, panel + steps * width, out_columns, out_lanes))
                         targets = offsets(chunk_cells, top, height)
                         store(y, targets, out_columns, where_greater(floor, best, floor, best))
-                        if len(winners):
+                        if pooled and len(winners):
                             store(winners, targets, out_columns, winner)
             start = end
 
