@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 import hdm
 from bench import data, hardware
@@ -44,9 +45,17 @@ def estimate(speed_up: float, cores: int) -> float:
     return float(1 / (serial + (1 - serial) / min(cores, SHARDS)))
 
 
+def product(threads: int) -> None:
+    matrix = np.ones((2048, 2048), np.float32)
+    with threadpool_limits(threads):
+        np.matmul(matrix, matrix)
+
+
 def threads(digits: tuple[NDArray, NDArray], photos: tuple[NDArray, NDArray]) -> None:
     """These fits are short, so their serial start weighs more than in a whole one."""
     header("Two threads against one", "Training", "Prediction", "Training on 8 cores, an estimate", "On 32")
+    one, two = interleaved([partial(product, own) for own in (1, 2)], 9, rest=0.1)
+    row("NumPy's matrix product, for what the host allows", f"{one / two:.2f}x", "", "", "")
     for name, options, (X, y), n in (
         ("The default on MNIST", {"epochs": 3}, digits, 60_000),
         ("The default on CIFAR-10", {"epochs": 2}, photos, 20_000),

@@ -16,6 +16,8 @@ from hdm_kernels.contract import Array
 Rate: TypeAlias = float | Callable[[int], float]
 """A learning rate, or a schedule: a function of the number of steps taken so far."""
 
+_WORTH_A_THREAD = 50_000  # weights for Muon to move
+
 
 class Trainable(Protocol):
     """What an optimiser is given: a `Machine`, or in `fit` the gradients themselves."""
@@ -214,12 +216,14 @@ class Muon(_CompiledOptimizer):
         ops = parameters.ops
         by_name = [parameters.views(vector) for vector in (parameters.values, grads, self.moments[2])]
 
-        def move(name: str) -> None:
-            weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
-            ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
+        def move(names: list[str]) -> None:
+            for name in names:
+                weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
+                ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
 
-        names = [name for network in parameters.networks for name in network.hidden_matrices]
-        ops.map(move, sorted(names, key=lambda name: -prod(parameters.shapes[name])))  # so the threads end together
+        sizes = {name: prod(parameters.shapes[name]) for part in parameters.networks for name in part.hidden_matrices}
+        names = sorted(sizes, key=lambda name: -sizes[name])  # so that the threads end together
+        ops.map(move, [[name] for name in names] if sum(sizes.values()) > _WORTH_A_THREAD else [names])
         ops.adam(parameters.values, grads, self.moments[:2], rate * self.adam_share, 0.0, self.steps)
 
 

@@ -30,8 +30,9 @@ ConvBackward: TypeAlias = Callable[[Array, Index, Array, Array, bool], Array | N
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-HOST_BUDGET = (2.0**29, 2.0**22, 2.0**22)
-"""About 20 ms of arithmetic, beside which the Python of one walk is small; and floats that the last cache holds."""
+HOST_BUDGET = (2.0**29, 2.0**22, 2.0**25)
+"""The limits of a micro-batch. About 20 ms of arithmetic, beside which the Python of one walk is small; floats that the
+last cache holds; and the arithmetic below which a second thread would mostly wait for the GIL."""
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
