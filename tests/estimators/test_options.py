@@ -98,10 +98,12 @@ def test_the_back_ends_train_alike():
     assert 0 < np.abs(fast - exact).max() < 1e-4
 
 
-@pytest.mark.parametrize("preset", ["separated", "auto"])
-def test_threads_change_nothing(preset):
+@pytest.mark.parametrize("options", [{"preset": "separated"}, {"preset": "auto"}, {"optimizer": "muon"}])
+def test_threads_change_nothing(options, monkeypatch):
+    monkeypatch.setattr("hdm_kernels.cpu.processor.Processor.budget", (2.0**20, 2.0**22, 0))  # so that threads share
+    monkeypatch.setattr("hdm.engine.optimizers._WORTH_A_THREAD", 0)
     one, *others = (
-        fitted(preset=preset, depth=6, epochs=2, batch_size=90, dropout=0.1, shift=1, n_jobs=jobs) for jobs in (1, 2, 5)
+        fitted(**options, depth=6, epochs=2, batch_size=90, dropout=0.1, shift=1, n_jobs=jobs) for jobs in (1, 2, 5)
     )
     for other in others:
         assert other.history_ == one.history_
@@ -146,3 +148,5 @@ def test_verbose_writes_to_standard_error_alone(capsys):
     fitted(verbose=1)
     out, err = capsys.readouterr()
     assert (out, err.count("nodes a sample")) == ("", 3)
+    fitted(verbose=1, depth=0)
+    assert "nodes a sample" not in capsys.readouterr().err
