@@ -9,6 +9,7 @@ from typing import Any
 from hdm.training.mpi import world
 from hdm_data import TableOptions
 from hdm_data.files import check_writable, refuse_overwriting
+from hdm_data.tables.options import after
 
 TABLE_FLAGS = tuple(field.name for field in fields(TableOptions))
 _SWITCHES = (
@@ -33,9 +34,9 @@ def check_output(path: str | Path, *inputs: str | Path) -> None:
 
 
 def table_options(options: Namespace, spelling: Mapping[str, Any] | None = None) -> TableOptions:
-    """Return the flags for tables. `spelling` is that of a model's training file, which a flag overrides."""
+    """Return the flags for tables. `spelling` is that of a model's training file, which the flags add to."""
     given = {name: value for name in TABLE_FLAGS if (value := getattr(options, name, None))}
-    return TableOptions(**{"identifier": options.command == "predict", **(spelling or {}), **given})
+    return TableOptions(**{"identifier": options.command == "predict", **after(spelling or {}, given)})
 
 
 def reading(options: Namespace) -> dict[str, Any]:

@@ -27,6 +27,8 @@ from hdm.training.tree_presets import Problem
 from hdm.tree.plan import Plan
 from hdm_data.dataset import Dataset, some
 from hdm_data.tables.frames import is_table
+from hdm_data.tables.kinds import named_like_an_identifier
+from hdm_data.tables.options import after
 from hdm_kernels.contract import Index
 
 _DESIGN = ("preset", "architecture", *(field.name for group in (TreeDesign, Decoding) for field in fields(group)))
@@ -48,14 +50,21 @@ def read_samples(start: Predictor, X: Any, model: str) -> tuple[InputFormat, Val
     """Return the model's format, with any new categories, and the samples in it."""
     format = replace(start.format, warn_once=WarnOnce())
     if isinstance(X, Dataset):
-        X, format = X.samples, replace(format, spelling={**format.spelling, **X.spelling})
+        X, format = X.samples, replace(format, spelling=after(format.spelling, X.spelling))
+    unused = [column.name for column in format.columns or () if column.kind == "unused"]
+    _warn_of_ignored([f"column {name!r}" for name in unused if not named_like_an_identifier(name)])
     if is_table(X):
         format.refuse_other_columns(X)
         if format.encoding and _input_weights(_tree(start).plan):
-            encoding = format.encoding.extended(X)
+            encoding = format.encoding.extended(format.table_of(X))
             format = replace(format, shape=(len(encoding.names),), encoding=encoding)
             format = replace(format, training_range=_widened_range(start.format, format))
     return format, format.read(X, model)
+
+
+def _warn_of_ignored(inputs: Sequence[str]) -> None:
+    if inputs:
+        warn(f"the first fit had no use for {some(inputs)}, which a warm start ignores too; train afresh to use it")
 
 
 def classes_after(start: Predictor, labels: NDArray) -> NDArray:
@@ -109,6 +118,8 @@ def scaling_after(start: Predictor, format: InputFormat, summary: Summary) -> Sc
     """Return the model's scaling, with that of the new data for each new category and each input that never varied."""
     earlier = cast(Scaling, start.scaling)
     if not _input_weights(_tree(start).plan):
+        ignored = np.flatnonzero(summary.varies & (earlier.scale == 0)).tolist()
+        _warn_of_ignored([f"channel {k}" if len(format.shape) == 3 else format.column_name(k) for k in ignored])
         return earlier
     learned, places = _learned_inputs(start, format)
     offset, scale = (part.copy() for part in Scaling.standard(summary))

@@ -15,12 +15,12 @@ from hdm.inputs.notes import WarnOnce, warn
 from hdm.inputs.ranges import TrainingRange, notes_on_outliers
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
-from hdm_data import Column, Dataset, Rows, TableEncoding, limits
+from hdm_data import Column, Dataset, Rows, TableEncoding, TableOptions, limits
 from hdm_data.arrays import notes_on_axes
 from hdm_data.dataset import Resize, some
 from hdm_data.images import stack_images
 from hdm_data.rows import joined
-from hdm_data.tables.frames import TableRows, as_table, is_table
+from hdm_data.tables.frames import TableRows, as_table, is_table, names_of
 from hdm_kernels.contract import Index
 
 Values: TypeAlias = NDArray | Stream
@@ -41,7 +41,7 @@ class InputFormat:
     white: float | None = None  # the value in 16-bit and float images that is read as 255; None for a model of bytes
     resize: Resize = "crop"  # for pictures of other proportions
     embedded: bool = False  # whether the model embeds its columns, and so takes NaN for a gap
-    spelling: Mapping[str, Any] = field(default_factory=dict)  # the `TableOptions` of its file that later files need
+    spelling: Mapping[str, Any] = field(default_factory=dict)  # the `TableOptions` of its file that later tables need
     training_range: TrainingRange | None = None
     warn_once: WarnOnce = field(default_factory=WarnOnce, compare=False, repr=False)
 
@@ -106,7 +106,7 @@ class InputFormat:
     def with_range(self, values: Values, summary: Summary) -> "InputFormat":
         """Return the format with the range of these training data, and warn of outliers among them."""
         if len(self.shape) == 1 and not self.embedded:  # an embedding makes outliers harmless
-            warn(*notes_on_outliers(values, summary, self._column_name))
+            warn(*notes_on_outliers(values, summary, self.column_name))
         return replace(self, training_range=TrainingRange.of(summary), warn_once=WarnOnce())
 
     def read(self, X: Any, model: str, name: str = "X") -> Values:
@@ -124,8 +124,12 @@ class InputFormat:
 
     def refuse_other_columns(self, X: Any) -> None:
         """Refuse a table to go on training with, if it has columns that the model would silently ignore."""
-        if self.names and (others := [c.name for c in as_table(X).columns if c.name not in self.names]):
+        if self.names and (others := [name for name in names_of(X) if name not in self.names]):
             raise ValueError(f"X has the column {some(map(repr, others))}, which the model lacks; drop it")
+
+    def table_of(self, X: Any) -> TableRows:
+        """Return the columns that give inputs, read with the gap words and the date format of the training file."""
+        return as_table(X, self.used_columns, TableOptions(**self.spelling))
 
     def _is_plain(self, X: Any) -> bool:
         """Whether X can do without the other checks, which take longer than one sample does."""
@@ -159,7 +163,7 @@ class InputFormat:
     def _read_table(self, X: Any, model: str, name: str) -> Values:
         if self.encoding is None:
             return self._read_array(self._table_of_numbers(X, model, name), model, name)
-        table = as_table(X if is_table(X) else as_frame(X, self.names or (), name), self.encoding.used)
+        table = self.table_of(X if is_table(X) else as_frame(X, self.names or (), name))
         if not len(table):
             raise ValueError(f"{name} has 0 samples, and at least 1 is required")
         are_bytes = table.dtype == np.uint8 and all(column.kind == "number" for column in table.columns)
@@ -204,7 +208,7 @@ class InputFormat:
             require_finite(name, np.where(gaps, 0, values), first)
             if not self.encoding:  # which has named the gaps already
                 columns = np.flatnonzero(gaps.any(axis=0)).tolist()
-                self.warn_once(f"NaN is taken as a gap, in {some(map(self._column_name, columns))}", columns)
+                self.warn_once(f"NaN is taken as a gap, in {some(map(self.column_name, columns))}", columns)
 
     def _check_range(self, values: NDArray) -> NDArray:
         """Return the values, after a warning if they are far from those of training."""
@@ -213,12 +217,12 @@ class InputFormat:
         if len(self.shape) == 3:
             complaint = self.training_range.complaint_about_images(values)
         else:
-            complaint = self.training_range.complaint_about_rows(values[:, 0, 0], self._column_name)
+            complaint = self.training_range.complaint_about_rows(values[:, 0, 0], self.column_name)
         if complaint:
             self.warn_once(complaint, ["range"])
         return values
 
-    def _column_name(self, column: int) -> str:
+    def column_name(self, column: int) -> str:
         names = self.encoding.names if self.encoding else self.names
         return f"column {names[column]!r}" if names else f"column {column}"
 

@@ -102,6 +102,16 @@ def test_a_column_that_starts_to_vary_is_learned():
     assert model.set_params(epochs=40).fit(X, X[:, 1]).score(X, X[:, 1]) > 0.9
 
 
+@pytest.mark.parametrize(("preset", "first"), [("auto", np.nan), ("basic", np.nan), ("sparse", 0.0)])
+def test_a_column_that_cannot_be_taken_up_is_named(preset, first):
+    X, y = fruit(["red", "yellow"], 40)
+    X["id"] = range(40)
+    model = hdm.DHMClassifier(preset, depth=1, n_trees=1, epochs=1, warm_start=True, backend="numpy")
+    model.fit(X.assign(weight=first), y)
+    with pytest.warns(hdm.DataWarning, match="no use for column 'weight', which"):
+        model.fit(X, y)
+
+
 def test_samples_that_were_trained_on_do_not_pass_for_held_out():
     X, y, _ = blobs(200)
     model = hdm.DHMClassifier(n_trees=2, epochs=1, warm_start=True).fit(X, y)

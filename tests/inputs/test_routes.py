@@ -14,7 +14,7 @@ from PIL import Image
 
 import hdm
 from hdm.cli import main
-from hdm_data import convert, read
+from hdm_data import TableOptions, convert, read
 
 N = 24
 LABELS = np.array(["01", "001"] * (N // 2))
@@ -104,6 +104,36 @@ def test_a_table_through_every_container_and_route(tmp_path, capsys, monkeypatch
 
     with warnings.catch_warnings(action="default"):
         check()
+
+
+def test_a_models_gap_words_and_date_format_apply_to_every_container(tmp_path, capsys):
+    polars = pytest.importorskip("polars")
+    rows = np.arange(N)
+    columns = {
+        "size": np.where(rows % 5, rows % 7, -99.9).tolist(),
+        "age": [str(20 + row % 9) if row % 4 else "unknown" for row in rows],
+        "colour": [("red", "unknown", "yellow")[row % 3] for row in rows],
+        "since": [f"{1 + row % 11:02}/03/2024" for row in rows],
+        "until": [f"2025-01-{1 + row % 13:02}" if row % 6 else "1900-01-01" for row in rows],
+    }
+    frame, text, saved = pd.DataFrame(columns), tmp_path / "rows.csv", tmp_path / "model.h5"
+    frame.assign(label=LABELS).to_csv(text, index=False)
+    spelling = [f"--gap-word={word}" for word in ("unknown", "-99.9", "1900-01-01")] + ["--date-format", "%d/%m/%Y"]
+    _, notes = command(capsys, "train", text, "--target", "label", "--out", saved, *spelling, *FLAGS)
+    expected = predicted_by_command(capsys, saved, text)
+    assert notes == {"gaps filled (23): 5 in 'size', 6 in 'age', 8 in 'colour', 4 in 'until'"}
+
+    typed = frame.assign(size=frame["size"].astype("f4"), until=pd.to_datetime(frame["until"]))
+    partly = read(text, lazy=True, table_options=TableOptions(gap_words=["1900-01-01"], categorical=["age"])).samples
+    frame.assign(age=frame["age"].replace("unknown", ""), label=LABELS).to_csv(text, index=False)
+    alike = read(text, lazy=True, table_options=TableOptions(gap_words=["1900-01-01"], date_format="%d/%m/%Y")).samples
+    for X in frame, typed, polars.DataFrame(columns), frame.to_numpy(object), partly, alike:
+        shares, other_notes = noted(hdm.load(saved).set_params(backend="numpy").predict_proba, X)
+        assert_allclose(shares, expected, atol=1e-5)
+        assert other_notes == notes
+    model = hdm.load(saved).set_params(warm_start=True, backend="numpy")
+    assert noted(model.fit, frame, LABELS)[1] == notes
+    assert model.predictor_.format.columns == hdm.load(saved).predictor_.format.columns
 
 
 @settings(max_examples=8)

@@ -13,6 +13,8 @@ from hdm_data.files import read_bytes
 from hdm_data.tables.cells import Names, clean
 from hdm_data.tables.lines import TextFile
 
+SEE_SHEET = "; --sheet chooses another"
+
 
 def is_parquet(path: Path) -> bool:
     return read_bytes(path, 5) == b"PAR1\x15"
@@ -63,7 +65,7 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> TextFile:
             if place is None:
                 raise DataError(f"{path} has no sheet {sheet!r}; its sheets are {some(names, 12)}")
             if sheet is None and len(names) > 1:
-                notes.append(f"the sheet {names[0]!r} is read, and not {some(map(repr, names[1:]))}")
+                notes.append(f"the sheet {names[0]!r} is read, and not {some(map(repr, names[1:]))}{SEE_SHEET}")
             cells = book.parse(names[place], header=None, dtype=object, na_filter=False)
     text = cells.fillna("").map(clean).to_csv(sep="\t", header=False, index=False, lineterminator="\n")
     return TextFile(path, text.encode())

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 from unicodedata import normalize
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError, some
+from hdm_data.text import cell_value
 
 # Among numbers, "-" and "none" are gaps too; among texts they are often categories.
 TEXT_GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
@@ -24,6 +25,23 @@ def clean(value: object) -> str:
         value = int(value)
     text = normalize("NFC", " ".join(str(value).split()))
     return _TRUTHS.get(text.lower(), text)
+
+
+def gap_values(gap_words: Collection[str]) -> list[float]:
+    """Return the numbers that these words spell with either decimal mark, also as float32 would have stored them."""
+    values = [value for word in gap_words for comma in (False, True) if (value := cell_value(word, comma)) is not None]
+    with np.errstate(over="ignore"):
+        return [*values, *(float(np.float32(value)) for value in values if value % 1)]
+
+
+def cleaned(distinct: Iterable[object], gap_words: Collection[str], decimal_comma: bool = False) -> list[str]:
+    """Return each cell in its one spelling, which for a gap word is empty."""
+    cells = [clean(cell) for cell in distinct]
+    if not gap_words:
+        return cells
+    words, values = {*map(clean, gap_words)}, gap_values(gap_words)
+    words |= {f"{word} 00:00:00" for word in words if ISO_DATE.fullmatch(word)}  # as a column of dates spells it
+    return ["" if cell in words or cell_value(cell, decimal_comma) in values else cell for cell in cells]
 
 
 def folded(name: str, ignored: str = r"[\s_]") -> str:

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdm_data.dataset import Column, DataError
-from hdm_data.rows import Array, Rows
+from hdm_data.rows import Array, Rows, blocks
 from hdm_data.tables import kinds
-from hdm_data.tables.cells import Names, clean, seconds_of
+from hdm_data.tables.cells import Names, clean, cleaned, gap_values, seconds_of
+from hdm_data.tables.options import TableOptions
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")  # as pandas names what a column holds
 _DATES = ("date", "datetime", "datetime64")
 _FEW_CODES = 32
+_PLAIN = TableOptions()
 
 
 class TableRows(Rows):
@@ -54,22 +57,34 @@ def is_table(container: Any) -> bool:
     return isinstance(container, TableRows) or hasattr(type(container), "columns")
 
 
-def as_table(container: Any, wanted: Sequence[Column] | None = None) -> TableRows:
+def names_of(container: Any) -> list[str]:
+    """Return the names of the columns of anything that `is_table`."""
+    if isinstance(container, TableRows):
+        return [column.name for column in container.columns]
+    return [clean(name) for name in _as_pandas(container, None).columns]
+
+
+def as_table(container: Any, wanted: Sequence[Column] | None = None, options: TableOptions = _PLAIN) -> TableRows:
     """Return anything that `is_table` in the one form.
 
     With `wanted`, a model's columns, only these are taken, by name, and each is read as its kind. Otherwise each
-    column's kind is found as it is in a file, with the same notes.
+    column's kind is found as it is in a file, with the same notes. Of `options`, the gap words and date format apply.
     """
-    if isinstance(container, TableRows):
-        return container if wanted is None else _chosen_columns(container, wanted)
-    frame = _as_pandas(container, wanted)
+    if not isinstance(container, TableRows):
+        table = _from_frame(_as_pandas(container, wanted), wanted, options)
+    else:
+        table = container if wanted is None else _chosen_columns(container, wanted, options)
+    return _with_gaps(table, options.gap_words) if options.gap_words else table
+
+
+def _from_frame(frame: Any, wanted: Sequence[Column] | None, options: TableOptions) -> TableRows:
     names = [clean(name) for name in frame.columns]
     columns = [Column(column.name, column.kind) for column in wanted or (Column(name, "number") for name in names)]
     places = Names(names).require("the table", [column.name for column in columns])
     if places != list(range(len(names))):
         frame = frame.iloc[:, places]
     notes: list[str] = []
-    matrix = _matrix(frame, columns, wanted is not None, notes)
+    matrix = _matrix(frame, columns, wanted is not None, options, notes)
     if matrix.dtype.kind == "f" and not np.isfinite(matrix).all():
         if np.isinf(matrix).any():
             row, place = np.argwhere(np.isinf(matrix))[0]
@@ -81,11 +96,36 @@ def as_table(container: Any, wanted: Sequence[Column] | None = None) -> TableRow
     return TableRows(matrix, columns, notes)
 
 
-def _chosen_columns(table: TableRows, wanted: Sequence[Column]) -> TableRows:
+def _with_gaps(table: TableRows, gap_words: Sequence[str]) -> TableRows:
+    """Return the table with a gap for each number and category that is one of these words."""
+    columns, lookups = list(table.columns), {}
+    for k, column in enumerate(columns):
+        if "" in (cells := cleaned(column.categories, gap_words)):
+            kept = np.array(cells) != ""
+            lookups[k] = np.where(kept, np.cumsum(kept) - 1.0, np.nan)
+            columns[k] = column._replace(categories=tuple(compress(column.categories, kept)))
+    numbers, is_number = gap_values(gap_words), np.array([column.kind == "number" for column in columns])
+
+    def read(start: int, stop: int) -> NDArray[np.float64]:
+        values = np.array(table.matrix[start:stop], np.float64)
+        values[is_number & np.isin(values, numbers)] = np.nan
+        for k, lookup in lookups.items():
+            values[:, k] = kinds.looked_up(lookup, values[:, k])
+        return values
+
+    rows = Rows(table.shape, np.float64, read)
+    gaps = sum((np.isnan(block).sum(axis=0) for _, block in blocks(rows)), np.zeros(len(columns), int)).tolist()
+    columns = [column._replace(gaps=count) for column, count in zip(columns, gaps, strict=True)]
+    if columns == list(table.columns):
+        return table
+    return TableRows(rows if isinstance(table.matrix, Rows) else rows[:], columns, table.notes)
+
+
+def _chosen_columns(table: TableRows, wanted: Sequence[Column], options: TableOptions) -> TableRows:
     places = Names([column.name for column in table.columns]).require("the table", [column.name for column in wanted])
     columns = [table.columns[place]._replace(name=column.name) for place, column in zip(places, wanted, strict=True)]
     if [column.kind for column in columns] != [column.kind for column in wanted]:
-        return as_table(table[:], wanted)
+        return _from_frame(table[:], wanted, options)
     if places == list(range(len(table.columns))):
         return TableRows(table.matrix, columns)
     if not isinstance(table.matrix, Rows):
@@ -122,7 +162,9 @@ def _as_pandas(container: Any, wanted: Sequence[Column] | None) -> Any:
     return pd.DataFrame(columns)
 
 
-def _matrix(frame: Any, columns: list[Column], kinds_known: bool, notes: list[str]) -> NDArray[Any]:
+def _matrix(
+    frame: Any, columns: list[Column], kinds_known: bool, options: TableOptions, notes: list[str]
+) -> NDArray[Any]:
     """Return a frame's values, and complete `columns` with their kinds and categories."""
     dtypes = list(frame.dtypes)
     numeric = [k for k, dtype in enumerate(dtypes) if dtype.kind in "iuf" and columns[k].kind == "number"]
@@ -132,11 +174,13 @@ def _matrix(frame: Any, columns: list[Column], kinds_known: bool, notes: list[st
     matrix[:, numeric] = frame.iloc[:, numeric].astype(np.float64).to_numpy()
     for k in sorted(set(range(len(columns))) - set(numeric)):
         name, kind = columns[k][:2]
-        columns[k], matrix[:, k] = _column(frame.iloc[:, k], name, kind if kinds_known else None, notes)
+        columns[k], matrix[:, k] = _column(frame.iloc[:, k], name, kind if kinds_known else None, options, notes)
     return matrix
 
 
-def _column(series: Any, name: str, expected: kinds.Expected, notes: list[str]) -> tuple[Column, NDArray[np.float64]]:
+def _column(
+    series: Any, name: str, expected: kinds.Expected, options: TableOptions, notes: list[str]
+) -> tuple[Column, NDArray[np.float64]]:
     """Return a column that is not plain numbers, and its values."""
     from pandas import to_timedelta
     from pandas.api.types import infer_dtype
@@ -147,7 +191,7 @@ def _column(series: Any, name: str, expected: kinds.Expected, notes: list[str]) 
     if held in ("timedelta", "timedelta64"):
         series = to_timedelta(series).dt.total_seconds()
         held = "floating"
-    if held in _DATES and expected in (None, "date"):
+    if held in _DATES and expected in (None, "date") and not options.gap_words:
         return Column(name, "date"), seconds_of(series)
     if held in _NUMBERS and expected in (None, "number"):
         return Column(name, "number"), series.to_numpy(np.float64, na_value=np.nan)
@@ -155,14 +199,14 @@ def _column(series: Any, name: str, expected: kinds.Expected, notes: list[str]) 
         positions, distinct = series.factorize()
     except TypeError:
         raise DataError(f"column {name!r} holds lists or other objects, not numbers, text or dates") from None
-    cells = [clean(value) for value in distinct]
-    if expected is None and holds_codes(series):
+    cells = cleaned(distinct, options.gap_words)
+    if expected is None and holds_codes(series, options.date_format):
         expected = "categories"
         if held == "string" and len(cells) > _FEW_CODES:
             notes.append(f"column {name!r} has whole numbers as text, which are categories; convert any quantity")
     texts = kinds.Texts()
     codes = texts.add(cells, positions, np.arange(len(series)))
-    column, lookup = kinds.settle_kind(kinds.Origin(), name, texts, expected, notes)
+    column, lookup = kinds.settle_kind(kinds.Origin(date_format=options.date_format), name, texts, expected, notes)
     return column, kinds.looked_up(lookup, codes)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_data.dataset import DataError
+from hdm_data.dataset import DataError, some
 from hdm_data.tables import kinds, roles
 from hdm_data.tables.binary import is_parquet, is_workbook, read_parquet, read_workbook
 from hdm_data.tables.cells import clean, seconds_of
@@ -101,7 +101,7 @@ class _Delimited:
 class _Parquet:
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.path = path
-        self._frame = read_parquet(path)
+        self._frame = read_parquet(path).reset_index(drop=True)
         self.names = {position: clean(name) for position, name in enumerate(self._frame.columns)}
         self._options = options
         if not self._frame.size:
@@ -112,9 +112,16 @@ class _Parquet:
         coded = [k for k in wanted.names if holds_codes(self._frame.iloc[:, k], origin.date_format)]
         expected = dict.fromkeys(coded, cast(kinds.Expected, "categories")) | wanted.expected
         as_text = {position for position, kind in expected.items() if kind != "number"}
-        return Scanned(
-            scan_frame(origin, self._frame, wanted.names, as_text, self._options.gap_words), origin, expected
-        )
+        frame = self._rows(wanted.keep_empty)
+        if len(left_out := self._frame.index.difference(frame.index)):
+            notes.append(f"rows without any value, left out ({len(left_out):,}): row {some(left_out)}")
+        return Scanned(scan_frame(origin, frame, wanted.names, as_text, self._options.gap_words), origin, expected)
+
+    def _rows(self, keep_empty: bool) -> Any:
+        frame = self._frame if keep_empty else self._frame.dropna(how="all")
+        if frame.empty:
+            raise DataError(f"{self.path} has no row with a value")
+        return frame
 
     def cells(self, position: int, keep_empty: bool) -> NDArray[Any]:
-        return np.asarray(self._frame.iloc[:, position].astype("string").fillna(""), object)
+        return np.asarray(self._rows(keep_empty).iloc[:, position].astype("string").fillna(""), object)

@@ -1,7 +1,7 @@
 """What a user can say about a table that its file does not show."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -38,6 +38,12 @@ class TableOptions:
         """The names of the options that ask for something."""
         asked = {name: value for name, value in vars(self).items() if value}
         return [name for name, value in asked.items() if name != "identifier" or isinstance(value, str)]
+
+
+def after(spelling: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a model's spelling with later options. Its gap words stay, since it has never seen them as values."""
+    words = tuple(dict.fromkeys([*spelling.get("gap_words", ()), *later.get("gap_words", ())]))
+    return {**spelling, **later} | ({"gap_words": words} if words else {})
 
 
 def _is_date_format(format: str) -> bool:

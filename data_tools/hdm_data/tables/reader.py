@@ -12,6 +12,7 @@ from hdm_data import limits
 from hdm_data.dataset import Column, DataError, Dataset, Identifiers, some, text_labels
 from hdm_data.rows import Rows, blocks
 from hdm_data.tables import kinds, roles
+from hdm_data.tables.binary import SEE_SHEET
 from hdm_data.tables.cells import Names, narrowed
 from hdm_data.tables.frames import TableRows
 from hdm_data.tables.opening import TableFile, Wanted, open_table
@@ -25,6 +26,23 @@ def read_table(
     if not lazy:
         limits.MEMORY.check(path.stat().st_size, path)
     notes: list[str] = []
+    try:
+        return _read(path, target, features, labels_as_text, lazy, options, notes)
+    except DataError as error:
+        if sheets := [note for note in notes if note.endswith(SEE_SHEET)]:  # which is then the likely cause
+            raise DataError(f"{error}; {sheets[0]}") from None
+        raise
+
+
+def _read(
+    path: Path,
+    target: Target,
+    features: Features,
+    labels_as_text: bool,
+    lazy: bool,
+    options: TableOptions,
+    notes: list[str],
+) -> Dataset:
     file = open_table(path, target, features, options, lazy, notes)
     if isinstance(features, Sequence) and features:
         table, chosen, place = _for_model(file, target, features, labels_as_text, options, notes)

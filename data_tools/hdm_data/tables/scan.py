@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hdm_data.dataset import DataError
 from hdm_data.rows import Array, Disk, Header, Rows, joined
-from hdm_data.tables.cells import TEXT_GAPS, clean, narrowed
+from hdm_data.tables.cells import TEXT_GAPS, cleaned, gap_values, narrowed
 from hdm_data.tables.kinds import Origin, Texts
 from hdm_data.tables.records import Records
 from hdm_data.text import Sheet, cell_value
@@ -52,7 +52,7 @@ def scan_text(
 def scan_frame(
     origin: Origin, frame: Any, names: dict[int, str], as_text: Collection[int], gap_words: Collection[str]
 ) -> Scan:
-    """Do the same for a pandas frame, whose columns have types."""
+    """Do the same for a pandas frame, whose columns have types and whose index numbers its rows."""
     import pandas as pd
 
     columns = {}
@@ -64,7 +64,7 @@ def scan_frame(
         is_plain = column.dtype.kind in "iuf" and position not in as_text
         columns[position] = column.astype(np.float64 if is_plain else object)
     texts = {position: Texts() for position in as_text}
-    rows = np.arange(len(frame))
+    rows = frame.index.to_numpy(np.int64)
     matrix = narrowed(_matrix(origin, names, pd.DataFrame(columns), rows, texts, gap_words))
     return Scan(joined([matrix]), texts, rows)
 
@@ -120,12 +120,12 @@ def _matrix(
     texts: dict[int, Texts],
     gap_words: Collection[str],
 ) -> NDArray[Any]:
-    gap_values = [value for word in gap_words if (value := cell_value(word, origin.decimal_comma)) is not None]
+    numbers = gap_values(gap_words)
     for position, dtype in frame.dtypes.items():
         if dtype.kind not in "iuf":
-            frame[position] = _coded(origin, frame[position], lines, texts, {*map(clean, gap_words)}, gap_values)
-        elif gap_values:
-            frame[position] = frame[position].mask(frame[position].isin(gap_values))
+            frame[position] = _coded(origin, frame[position], lines, texts, gap_words)
+        elif numbers:
+            frame[position] = frame[position].mask(frame[position].isin(numbers))
     matrix = frame.to_numpy()
     if matrix.dtype.kind == "f" and np.isinf(matrix).any():
         row, column = np.argwhere(np.isinf(matrix))[0]
@@ -134,20 +134,11 @@ def _matrix(
 
 
 def _coded(
-    origin: Origin,
-    column: Any,
-    lines: NDArray[np.int64],
-    texts: dict[int, Texts],
-    gap_words: Collection[str],
-    gap_values: Collection[float],
+    origin: Origin, column: Any, lines: NDArray[np.int64], texts: dict[int, Texts], gap_words: Collection[str]
 ) -> NDArray[np.float64]:
     """Return the numbers in a column that pandas could not read as such, or else the codes of its texts."""
     positions, distinct = column.factorize()
-    cells = [clean(cell) for cell in distinct.tolist()]
-    if gap_words:
-        cells = [
-            "" if cell in gap_words or cell_value(cell, origin.decimal_comma) in gap_values else cell for cell in cells
-        ]
+    cells = cleaned(distinct.tolist(), gap_words, origin.decimal_comma)
     if column.name not in texts:
         values = [cell_value(cell, origin.decimal_comma) for cell in cells]
         if None not in values:
