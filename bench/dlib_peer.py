@@ -1,5 +1,6 @@
 """dlib's shape predictor, as a peer: its defaults, with the mirrored faces and jittered boxes that it needs."""
 
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +9,9 @@ from typing import Any
 import dlib
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from hdm.landmarks.shapes import FACE_MIRROR
-
-_ABSENT = 0x7FFFFFFF  # both coordinates of a point that dlib is to leave out
 
 
 def rectangles(boxes: NDArray) -> list[Any]:
@@ -34,21 +34,26 @@ def train(
         images += [np.ascontiguousarray(image[:, ::-1]) for image in images]
         shapes = np.concatenate([shapes, last[:, None] + shapes[:, mirror] * [-1, 1]])
         boxes = np.concatenate([boxes, np.tile(last, 2) + boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1]])
-    objects = [
-        [dlib.full_object_detection(box, [dlib.point(*point) for point in shape])]
-        for box, shape in zip(
-            rectangles(boxes), np.rint(np.nan_to_num(shapes, nan=_ABSENT)).astype(int).tolist(), strict=True
-        )
-    ]
     options = dlib.shape_predictor_training_options()
     options.oversampling_translation_jitter, options.num_threads = 0.1, threads
     for name, value in settings.items():
         setattr(options, name, value)
-    start = time.perf_counter()
-    predictor = dlib.train_shape_predictor(images, objects, options)
-    seconds = time.perf_counter() - start
-    predictor.save(str(path))
-    return {"seconds": seconds}
+    with tempfile.TemporaryDirectory() as folder:
+        labels, start = _write_imglab(Path(folder), images, shapes, boxes), time.perf_counter()
+        dlib.train_shape_predictor(str(labels), str(path.absolute()), options)
+        return {"seconds": time.perf_counter() - start}
+
+
+def _write_imglab(folder: Path, images: Sequence[NDArray], shapes: NDArray, boxes: NDArray) -> Path:
+    """Only from such a file does dlib take shapes that lack points."""
+    lines = []
+    for number, (image, shape, box) in enumerate(zip(images, shapes, rectangles(boxes), strict=True)):
+        Image.fromarray(image).save(folder / f"{number}.png", compress_level=0)
+        sides = f'left="{box.left()}" top="{box.top()}" width="{box.width()}" height="{box.height()}"'
+        parts = [f'<part name="{i:04}" x="{x:.0f}" y="{y:.0f}"/>' for i, (x, y) in enumerate(shape) if not np.isnan(x)]
+        lines.append(f'<image file="{number}.png"><box {sides}>{"".join(parts)}</box></image>')
+    (folder / "labels.xml").write_text(f"<dataset><images>{''.join(lines)}</images></dataset>")
+    return folder / "labels.xml"
 
 
 def load(path: Path) -> Any:

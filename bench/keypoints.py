@@ -9,7 +9,6 @@ import json
 import re
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -34,11 +33,12 @@ from hdm_data.landmarks import LandmarkSet, read_landmarks
 
 TRAINING_PHOTOS = {"wings": 46, "mirror": 72, "field": 90}  # the first so many; the rest are the test
 _FRAMES = 600
-DLIB_SETTINGS: list[dict[str, float]] = [
-    {},
-    {"tree_depth": 2, "oversampling_amount": 40},
-    {"tree_depth": 2, "oversampling_amount": 40, "cascade_depth": 20, "num_trees_per_cascade_level": 250},
-]
+# The first two did best of those tried on the last fifth of the training photos. Mirroring doubles the third's samples.
+DLIB_SETTINGS: dict[str, dict[str, Any]] = {
+    "wings": {"tree_depth": 2, "oversampling_amount": 150},
+    "mirror": {"tree_depth": 3, "oversampling_amount": 150, "feature_pool_size": 800},
+    "field": {"tree_depth": 3, "oversampling_amount": 75},
+}
 
 
 class Labels(NamedTuple):
@@ -84,50 +84,38 @@ def ours(labels: Labels, train: list[int], test: list[int], folder: Path, seed: 
     return labels.errors(test, np.array([found[photo.name] for photo in photos])) | {"seconds": seconds}
 
 
-def dlib_errors(
-    labels: Labels,
-    train: list[int],
-    test: list[int],
-    boxes: NDArray,
-    settings: dict[str, Any],
-    threads: int,
-    work: Path,
-) -> dict[str, float]:
-    photos, shapes, start = labels.data.photos, shapes_of(labels.data), time.perf_counter()
-    mirror = order_of_names(labels.data.point_names or ())
-    path = work / "dlib.dat"
-    dlib_peer.train([photos[i] for i in train], shapes[train], boxes[train], threads, path, mirror, **settings)
-    seconds = time.perf_counter() - start
-    predicted = dlib_peer.predict(dlib_peer.load(path), [photos[i] for i in test], boxes[test])
-    return labels.errors(test, predicted) | {"seconds": seconds}
+def peer(name: str, labels: Labels, train: list[int], test: list[int], threads: int, path: Path) -> dict[str, float]:
+    """dlib needs a box. In the open field it gets one around the true points, as from a detector that never fails."""
+    photos, shapes = list(labels.data.photos), shapes_of(labels.data)
+    if name == "field":
+        boxes = squares_around(as_complex(shapes)).jittered(TEST_JITTER, 0, np.random.default_rng(0)).boxes()
+    else:
+        boxes = whole_boxes(np.array([photo.shape[1::-1] for photo in photos]))
+    data, mirror = (
+        ([photos[i] for i in train], shapes[train], boxes[train]),
+        order_of_names(labels.data.point_names or ()),
+    )
+    cost = dlib_peer.train(*data, threads, path, mirror, **DLIB_SETTINGS[name])
+    return labels.errors(test, dlib_peer.predict(dlib_peer.load(path), [photos[i] for i in test], boxes[test])) | cost
 
 
-def dlib_boxes(data: LandmarkSet) -> dict[str, NDArray]:
-    """dlib needs a box. Those around the true points stand for a detector that never fails."""
-    squares = squares_around(as_complex(shapes_of(data))).jittered(TEST_JITTER, 0, np.random.default_rng(0))
-    return {"photo": whole_boxes(np.array([photo.shape[1::-1] for photo in data.photos])), "true": squares.boxes()}
+def split(name: str, labels: Labels, count: int) -> tuple[list[int], list[int]]:
+    """Return the photos for training, which are spread evenly over all that may be, and those for the test."""
+    total = TRAINING_PHOTOS[name]
+    return np.linspace(0, total - 1, count).round().astype(int).tolist(), list(range(total, len(labels.data)))
 
 
 def compare(name: str, labels: Labels, counts: Sequence[int], work: Path, threads: int, seeds: int) -> None:
-    """dlib's settings are chosen on the last fifth of the training photos. A smaller set is spread evenly over them."""
-    results, total = Results(work / "keypoints.jsonl"), TRAINING_PHOTOS[name]
-    everything = list(range(len(labels.data)))
-    test, boxes = everything[total:], dlib_boxes(labels.data)
-
-    def peer(kind: str, train: list[int], test: list[int], settings: dict[str, float]) -> dict[str, float]:
-        key = f"{name} dlib {kind} {len(train)} {test[0]} {settings}"
-        return results.get(key, dlib_errors, labels, train, test, boxes[kind], settings, threads, work)
-
-    fitted, held = everything[: total * 4 // 5], everything[total * 4 // 5 : total]
-    best = min(DLIB_SETTINGS, key=lambda settings: peer("photo", fitted, held, settings)["mean"])
-    for count in sorted({min(total, count) for count in counts}):
-        train = np.linspace(0, total - 1, count).round().astype(int).tolist()
-        keys = [f"{name}_{count}_{seed}" for seed in range(seeds)]
-        runs = [results.get(key, ours, labels, train, test, work / key, seed, threads) for seed, key in enumerate(keys)]
-        peers = [peer(kind, train, test, best) for kind in boxes]
-        cells = [spread([run[figure] for run in runs]) for figure in ("mean", "median")]
-        cells += [f"{np.median([run['seconds'] for run in runs]):.0f} s"]
-        row(name, count, *cells, *(f"{run['mean']:.2f} ({run['median']:.2f})" for run in peers), best or "defaults")
+    results = Results(work / "keypoints.jsonl")
+    for count in sorted({min(TRAINING_PHOTOS[name], count) for count in counts}):
+        parts, keys = split(name, labels, count), [f"{name}_{count}_{seed}" for seed in range(seeds)]
+        runs = [results.get(key, ours, labels, *parts, work / key, seed, threads) for seed, key in enumerate(keys)]
+        theirs = results.get(f"{name}_{count}_dlib", peer, name, labels, *parts, threads, work / "dlib.dat")
+        cells = []
+        for some in runs, [theirs]:
+            cells += [spread([run[figure] for run in some]) for figure in ("mean", "median")]
+            cells += [f"{np.median([run['seconds'] for run in some]):.0f} s"]
+        row(name, count, *cells)
 
 
 def tracking(model: hdm.LandmarkCascade, video: Path) -> None:
@@ -150,7 +138,7 @@ def main() -> None:
     parser.add_argument("--video", type=Path, help="of the open field, to time tracking on")
     options = parser.parse_args()
     print(hardware.describe(options.threads, "dlib"))
-    header("Set", "Photos", "Mean", "Median", "Training", "dlib, whole photo", "dlib, true boxes", "dlib's settings")
+    header("Set", "Photos", "Mean", "Median", "Training", "dlib's mean", "Median", "Training")
     for name in TRAINING_PHOTOS:
         path = vars(options)[name]
         compare(
