@@ -85,7 +85,7 @@ class Look(NamedTuple):
             return values.reshape(n, views, *values.shape[1:]).swapaxes(1, 2).reshape(self.network.points, -1)
 
         places, confidence = peaks(pooled(votes + shifts[..., None]), pooled(heat) / views, cell)
-        return frames.outward(places.reshape(n, -1)).ravel(), confidence
+        return frames.outward(places.reshape(n, -1)).ravel(), confidence.astype(np.float64).clip(0, 1)
 
 
 class Sighting(NamedTuple):

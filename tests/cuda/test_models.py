@@ -82,9 +82,8 @@ def test_a_cascade(monkeypatch):
     stem = [Patches(2, 5, 0.4), *BLOCK, AppendShape(10), Dense(4), ReLU()]
     stage, presets = hdm.Architecture(Tree.full(1), stem=stem, leaf=[]), cascade_presets.CASCADE_PRESETS
     monkeypatch.setitem(presets, "auto", presets["auto"]._replace(architecture=lambda *_: stage, side=24))
-    monkeypatch.setattr(
-        cascade_presets, "confidence_network", lambda _: hdm.Architecture(Tree.full(0), stem=stem[:1], leaf=[])
-    )
+    for name in "confidence_network", "point_confidence_network":
+        monkeypatch.setattr(cascade_presets, name, lambda _: hdm.Architecture(Tree.full(0), stem=stem[:1], leaf=[]))
     photos, shapes = faces(3, side=24)
     model = hdm.LandmarkCascade(stages=2, starts=2, mirror=FACE_MIRROR, **STEPS | {"epochs": 1})
     assert_same_training(model, photos, shapes, "predict", tolerance=1e-3, boxes=np.tile([6, 6, 17, 17], (3, 1)))
