@@ -13,7 +13,8 @@ from hdm.tree.gates import ALWAYS, NEVER
 
 THRIFT = 0.2
 """The default minimises error * cost ** THRIFT. So half the cost is worth 15% more errors."""
-_MOST_LOST = 0.01  # of the best rung's accuracy or R2; on a hard set, that rule alone would settle for the first rung
+# On a hard set, that rule alone would settle for the first rung. So the error may exceed the least by one of these.
+_MOST_LOST, _MOST_GROWTH = 0.01, 1.05
 _CANDIDATES = 48  # thresholds for an exit
 _BLUR = 0.02  # of a confidence; a sample counts on both sides of a threshold this close, which evens out its luck
 _PRICE_OF_A_RUNG = 1.003  # a further rung must lower that product by this factor
@@ -53,7 +54,8 @@ def find_frontier(trials: Sequence[Trial], targets: NDArray, weights: NDArray) -
 
 
 def _merits(costs: NDArray, errors: NDArray, least: float) -> NDArray:
-    return np.where(errors <= least + _MOST_LOST, (errors + 1e-9) * costs**THRIFT, np.inf)
+    most = max(least + _MOST_LOST, least * _MOST_GROWTH)
+    return np.where(errors <= most, (errors + 1e-9) * costs**THRIFT, np.inf)
 
 
 def _errors(trials: Sequence[Trial], targets: NDArray) -> NDArray:
