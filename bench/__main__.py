@@ -11,16 +11,15 @@ from pathlib import Path
 
 from bench.command import command_line
 
-DATA = "mnist", "fashion", "cifar10", "cifar100", "flowers", "suite", "tables", "faces", "wings", "mirror", "field"
 COMMANDS = {  # a word in capitals stands for that folder
     "digits": "default WORK MNIST --seeds 3 --lenet",
     "fashion": "default WORK FASHION --seeds 3",
     "photos": "default WORK CIFAR10 CIFAR100 FLOWERS",
     "frontier": "frontier WORK MNIST CIFAR10 --budgets 400000 1000000",
-    "shipping": "shipping WORK MNIST CIFAR10 SUITE",
+    "shipping": "shipping WORK MNIST CIFAR10 SUITE --release RELEASE",
     "recipe": "mnist MNIST",
-    "exact": "mnist MNIST --preset connected sparse ndf --exact-only",
-    "exact_avx2": "mnist MNIST --preset separated connected sparse ndf --exact-only",
+    "exact": "mnist MNIST --preset connected sparse ndf --exact-only --rounds 1",
+    "exact_avx2": "mnist MNIST --preset separated connected sparse ndf --exact-only --rounds 1",
     "ioda_speed": "ioda_speed",
     "ioda_speed_avx2": "ioda_speed",
     "kernels": "kernels",
@@ -42,6 +41,7 @@ COMMANDS = {  # a word in capitals stands for that folder
     "table4": "table4 FACES WORK",
     "dhm": "dhm MNIST WORK",
 }
+FOLDERS = sorted({word for command in COMMANDS.values() for word in command.split() if word.isupper()} - {"WORK"})
 AVX2 = {  # for a name that ends in _avx2: neither we nor any library of the peer's then uses a wider vector
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
@@ -66,11 +66,11 @@ def run(name: str, folders: dict[str, Path | None], work: Path) -> None:
 
 def main() -> None:
     parser = command_line(__doc__, "work", threads=False)
-    for name in DATA:
-        parser.add_argument(f"--{name}", type=Path, metavar="FOLDER")
+    for name in FOLDERS:
+        parser.add_argument(f"--{name.lower()}", type=Path, metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=list(COMMANDS), default=list(COMMANDS), metavar="NAME")
     options = parser.parse_args()
-    folders = {name.upper(): getattr(options, name) for name in ("work", *DATA)}
+    folders = {name: getattr(options, name.lower()) for name in ("WORK", *FOLDERS)}
     for name in options.only:
         run(name, folders, options.work)
 
