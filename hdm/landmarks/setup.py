@@ -106,7 +106,11 @@ def set_up_cascade(options: Options, given: Given, run: Run) -> Setup[CascadeTra
         run, points, labels.held, mirror, augmentation.rotation, design.starts, recipe.epochs, earlier
     )
     setup = _with_photos(trainer, finder, given, labels, run)
-    refuse(asked and not setup.train_finder, "a finder needs one object in a photo, and these photos have several")
+    if setup.train_finder:
+        return setup
+    if earlier:  # these photos have several objects, which only the stages can learn from
+        return setup._replace(train_finder=lambda: earlier)
+    refuse(bool(asked), "a finder needs one object in a photo, and these photos have several; turn the finder off")
     return setup
 
 

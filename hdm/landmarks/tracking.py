@@ -36,6 +36,8 @@ def track(
     if boxes is None and model.finder:
         return _warning_at_end(_with_finder(model.finder, model.ops(1, settings), photos))
     if boxes is not None:
+        if not len(boxes):
+            raise ValueError("boxes is empty; give one for each object on the first frame")
         inputs.read_boxes(boxes, len(boxes))
     return _warning_at_end(_CascadeTracker(model, boxes, settings, each_point).run(photos))
 

@@ -10,6 +10,7 @@ import pytest
 from matplotlib import image
 from PIL import Image
 
+import hdm
 from animals import NAMES, animals, pixels_off, trained, walk
 from hdm_data.landmarks import coco_text, deeplabcut_text, read_landmarks
 
@@ -61,6 +62,13 @@ def test_two_commands_need_no_boxes(run, names, labels):
     result = run("predict", "m.h5", "new", "--json")
     assert (result.json["n_samples"], result.json["point_names"]) == (6, NAMES)
     assert "the confidence is below" in result.err  # it has hardly been trained
+
+
+def test_a_warm_start_on_several_objects_a_photo_keeps_the_finder(run, names, finder):
+    shapes, sizes = np.concatenate([SHAPES, SHAPES + 9]), [PHOTOS.shape[:0:-1]] * 2 * len(names)
+    Path("project/two.json").write_text(coco_text(2 * names, shapes, sizes, NAMES))
+    assert run("train", "project/two.json", "--from", finder, "--out", "m.h5", "--starts", 1, "--epochs", 1).status == 0
+    np.testing.assert_array_equal(hdm.load("m.h5").predict(PHOTOS), trained().predict(PHOTOS))
 
 
 def test_eval_gives_pixels_for_each_point(run, names, finder):
@@ -122,6 +130,7 @@ def test_plots_name_the_points(run, names, finder):
         ("predict MODEL film.gif --format coco", "the format coco is for photos"),
         ("predict MODEL film.gif --out film.gif", "is one of the inputs"),
         ("predict MODEL film.gif --detect", "--detect does not apply"),
+        ("predict MODEL new --format deeplabcut --out p.h5", "is written as CSV"),
         ("predict MODEL broken.mp4", "broken.mp4 is cut off or is not a video"),
         ("plot labels new", "no landmarks"),
         ("plot labels MODEL project", "give no model"),

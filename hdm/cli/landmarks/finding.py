@@ -63,7 +63,7 @@ def _require_detector() -> None:
 
 
 def _no_face(where: str) -> DataError:
-    return DataError(f"no face was found in {where}; give --box, or for other objects train a model with --finder")
+    return DataError(f"no face was found in {where}; give --box, or for other objects use a finder, without --detect")
 
 
 def _on_detected(model: LandmarkEstimator, photos: Photos, options: Namespace) -> Findings:

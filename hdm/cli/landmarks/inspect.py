@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdm.cli.networks import costs, network
-from hdm.cli.output import Lines, epochs_in_words, listed, settings_in_words, show, show_splits, table
+from hdm.cli.output import Lines, count, epochs_in_words, listed, settings_in_words, show, show_splits, table
 from hdm.models.tree_model import TreeModel
 from hdm.progress import activity
 from hdm_data.landmarks import landmark_splits, read_landmarks
@@ -59,7 +59,8 @@ def boxes_in_words(model: Any) -> tuple[str, str]:
         looks = ", then ".join(
             "each point" if look.subject == "point" else f"the {look.subject}" for look in finder.looks
         )
-        return "boxes", f"none needed: its finder looks at {looks}. The stages serve where a box is given"
+        cost = f"{count(sum(look.multiplications() for look in finder.looks))} multiplications"
+        return "boxes", f"none needed: its finder looks at {looks}, for {cost}. Given a box, the stages below serve"
     return "boxes", "needed, or the face detector" if model.needs_boxes_ else "none needed: it takes the whole photo"
 
 

@@ -18,6 +18,8 @@ def run(options: Namespace, model: LandmarkEstimator) -> None:
     out = options.out
     suffix = Path(out or "").suffix.lower()
     form = options.format or {".json": "json", ".pts": "pts"}.get(suffix, "csv")
+    if form == "deeplabcut" and suffix in (".h5", ".hdf5"):
+        raise ValueError(f"the format deeplabcut is written as CSV, so name the file .csv and not {suffix}")
     to_folder = bool(out) and form == "pts" and suffix != ".pts"
     videos = _videos(options, form)
     if out and not to_folder:

@@ -23,10 +23,11 @@ def run(options: Namespace, start: Any) -> None:
     boxes = _boxes(model, data)
     seconds = timed_fit(model, data.photos, shapes, boxes, groups=data.groups, point_names=data.point_names)
 
+    stages = "the stages " if model.predictor_.finder else ""
     rows = [
         ("data", f"{len(shapes):,} shapes of {model.n_points_} points from {data.source}"),
         ("model", f"{type(model).__name__}, preset {model.preset}, {model.n_parameters_:,} parameters"),
-        ("time", f"{seconds:.0f} s, {'with' if model.recipe_['mirror'] else 'without'} mirroring"),
+        ("time", f"{seconds:.0f} s, {stages}{'with' if model.recipe_['mirror'] else 'without'} mirroring"),
         boxes_in_words(model),
         *training_in_words(model),
     ]
