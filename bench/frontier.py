@@ -50,9 +50,12 @@ def curve(models: list[Any], X: NDArray, y: NDArray) -> NDArray:
 
 
 def cost_at(points: NDArray, accuracy: float) -> NDArray:
-    """Return both costs at which a curve first reaches an accuracy, between its points on logarithmic axes."""
+    """Return both costs at which a curve first reaches an accuracy, between its points on logarithmic axes.
+
+    If it never does, return those of its most accurate point.
+    """
     best = np.maximum.accumulate(points[:, 2])
-    reached = min(int(np.searchsorted(best, accuracy)), len(points) - 1)
+    reached = min(int(np.searchsorted(best, accuracy)), int(best.argmax()))
     pair = points[[max(0, reached - 1), reached]]
     return np.exp(
         [np.interp(np.log(1 - accuracy), np.log(1 - pair[::-1, 2]), np.log(cost[::-1])) for cost in pair.T[:2]]
@@ -83,7 +86,7 @@ def main() -> None:
                 axes.plot(own[column], own[2], "k*", markersize=12, label="the default")
                 axes.set(xscale="log", xlabel=f"{unit} for an image", ylabel=f"accuracy on {data.stem}")
                 plain_log(axes.xaxis, (1, 2, 5))
-                axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
         figure.axes[0].legend()
         figure.savefig(options.work / "frontier.png")
 
