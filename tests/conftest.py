@@ -16,3 +16,8 @@ settings.load_profile("hdm")
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parent.parent
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Name a file's bytes by their argument. Compressed ones hold the time, and the workers must agree on the names."""
+    return argname if isinstance(val, bytes) else None
