@@ -42,7 +42,12 @@ class Weights:
     @property
     def version(self) -> int:
         self._take_edits()
-        return max([self._version, *(copy.version for copy in self._copies.values())])
+        return self._newest()
+
+    def _newest(self) -> int:
+        if not self._copies:
+            return self._version
+        return max(self._version, *[copy.version for copy in self._copies.values()])
 
     def shared(self, dtype: type) -> dict[str, NDArray]:
         """Return the trained arrays by name. A change that is made to them in place counts as a change."""
@@ -58,8 +63,7 @@ class Weights:
 
     def _take_edits(self) -> None:
         if self._shared is not None and not np.array_equal(self._shared.view("u4"), self._shared_before.view("u4")):
-            newest = max([self._version, *(copy.version for copy in self._copies.values())])
-            self._adopt(self._shared.copy(), newest + 1)
+            self._adopt(self._shared.copy(), self._newest() + 1)
 
     def _adopt(self, values: NDArray, version: int) -> None:
         self._values, self._version = values, version

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -114,8 +115,9 @@ class InputFormat:
         if isinstance(X, Dataset):
             X = X.samples
         if self._is_plain(X):
-            self._require_numbers(name, X)
-            return self._check_range(X.reshape(len(X), *_as_image(self.shape)))
+            if X.dtype.kind == "f":
+                self._require_numbers(name, X)
+            return self._check_range(X.reshape(self._batch_shape))
         values = self._read_table(X, model, name) if self.encoding or is_table(X) else self._read_array(X, model, name)
         if isinstance(values, Stream):
             rows = values.source
@@ -136,11 +138,21 @@ class InputFormat:
         return (
             type(X) is np.ndarray
             and X.dtype in _KERNEL_TYPES
-            and ((*X.shape[1:], 1) if X.ndim == 3 else X.shape[1:]) == self.shape
+            and X.shape[1:] in self._plain_shapes
             and X.size > 0
             and X.flags.c_contiguous
-            and self.encoding is None
         )
+
+    @cached_property
+    def _plain_shapes(self) -> tuple[Shape, ...]:
+        """The shapes of a sample that needs no encoding. A grey image may leave out its axis of channels."""
+        if self.encoding:
+            return ()
+        return (self.shape[:2], self.shape) if self.shape[2:] == (1,) else (self.shape,)
+
+    @cached_property
+    def _batch_shape(self) -> Shape:
+        return -1, *_as_image(self.shape)
 
     def _read_array(self, X: Any, model: str, name: str) -> Values:
         if self.image_shape and are_pictures(X):

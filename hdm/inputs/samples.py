@@ -23,7 +23,7 @@ class Source(Protocol):
         """Return these samples as the input of a model's first layer."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Samples:
     """A `Source` of arrays. A table's row is an image of one pixel, with a channel for each column."""
 
