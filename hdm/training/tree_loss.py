@@ -82,11 +82,13 @@ class TreeLoss:
                 d_log_weight = normalized_backward(normalized, d_log_weight)
             if self.leaf_costs is not None:
                 d_log_weight += normalized_backward(normalized, normalized.weight * self.leaf_costs[reached.leaf])
-            if self.model.probabilities and not plan.has_table:
-                d_outputs = softmax_backward(reached.prediction, d_outputs)
             factor = scale * entry_weights
+            if not plan.has_table:  # which follows a rule of its own
+                if self.model.probabilities:
+                    d_outputs = softmax_backward(reached.prediction, d_outputs)
+                d_outputs = factor[:, None] * d_outputs
             negligible = self.skips_small_gradients * self.tolerance / 10  # not worth a router's backward pass
             totals["backward_passes"] = walk.backward(
-                factor * d_log_weight, factor[:, None] * d_outputs, grads, negligible * scale / n_trees
+                factor * d_log_weight, d_outputs, grads, negligible * scale / n_trees
             )
         return totals

@@ -28,8 +28,10 @@ class Reached(NamedTuple):
 
     def blend_backward(self, gradient: NDArray) -> tuple[NDArray, NDArray]:
         """Given dL/d(blend) for each case, return dL/d(log weight) and dL/d(prediction) for each entry."""
-        gradient = gradient[self.case]
-        return self.weight * np.einsum("ij,ij->i", gradient, self.prediction), self.weight[:, None] * gradient
+        from hdm.tree import routing
+
+        gradient = np.ascontiguousarray(gradient, np.float64)
+        return routing.weighted_sums_backward(self.case, self.weight, self.prediction, gradient)
 
     def normalized(self) -> "Reached":
         """Scale the weights of each case to sum to 1, which they do not once bounded training has dropped some."""
@@ -39,7 +41,7 @@ class Reached(NamedTuple):
 def leaf_predictions(leaf: Index, outputs: NDArray | None, table: NDArray | None, probabilities: bool) -> NDArray:
     """Return the leaves' rows of the table or else their networks' outputs, which for classes go through a softmax."""
     if table is not None:
-        return table[leaf]
+        return table.take(leaf, axis=0)
     from hdm.tree import routing
 
     assert outputs is not None

@@ -44,6 +44,7 @@ class Plan:
         self.slot = np.zeros(tree.n_nodes, np.int64)  # a node's place among those of its level that have its network
         self.gates = _gates(architecture)
         self.leaf_number = np.cumsum(tree.arity == 0) - 1
+        self.has_leaves = [not tree.arity[nodes].all() for nodes in tree.levels]
         self.levels: list[Level] = []
         for depth, nodes in enumerate(tree.levels):
             source = self.levels[-1].mapping if depth else self.stem

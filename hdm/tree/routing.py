@@ -97,6 +97,19 @@ def recommend_backward(
 
 
 @kernel
+def rows_above(values: NDArray, limit: float) -> Index:
+    """Return the rows in which the size of any value is above `limit`."""
+    rows, count = np.empty(len(values), np.int64), 0
+    for row in range(len(values)):
+        is_above = False
+        for i in range(values.shape[1]):
+            is_above |= abs(values[row, i]) > limit
+        rows[count] = row
+        count += is_above
+    return rows[:count]
+
+
+@kernel
 def cut(
     node: Index,
     case: Index,
@@ -140,6 +153,21 @@ def weighted_sums(groups: Index, n_groups: int, weights: NDArray, values: NDArra
         for i in range(values.shape[1]):
             sums[groups[member], i] += weights[member] * values[member, i]
     return sums
+
+
+@kernel
+def weighted_sums_backward(
+    groups: Index, weights: NDArray, values: NDArray, d_sums: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return dL/d(log weights) and dL/d(values)."""
+    d_log_weights, d_values = np.empty(len(groups)), np.empty(values.shape)
+    for member in range(len(groups)):
+        total = 0.0
+        for i in range(values.shape[1]):
+            d_values[member, i] = gradient = weights[member] * d_sums[groups[member], i]
+            total += gradient * values[member, i]
+        d_log_weights[member] = total
+    return d_log_weights, d_values
 
 
 @kernel

@@ -25,17 +25,27 @@ class Pairs(NamedTuple):
     log_weight: NDArray
 
     def select(self, chosen: Index) -> "Pairs":
-        return self if len(chosen) == len(self.node) else Pairs(*(field[chosen] for field in self))
+        if len(chosen) == len(self.node):
+            return self
+        return Pairs(*[field[chosen] for field in self]) if len(chosen) else _NO_PAIRS
+
+
+_NOWHERE: Index = np.empty(0, np.int64)
+_NO_PAIRS = Pairs(_NOWHERE, _NOWHERE, _NOWHERE, _NOWHERE, np.empty(0))
 
 
 class Visit:
     """What happened on one level."""
 
-    def __init__(self, plan: Plan, pairs: Pairs) -> None:
-        divides, exits = plan.tree.arity[pairs.node] > 0, plan.is_exit[pairs.node]
+    def __init__(self, plan: Plan, depth: int, pairs: Pairs) -> None:
         self.pairs = pairs
-        self.at_dividing, self.at_exits = np.flatnonzero(divides), np.flatnonzero(exits)  # places among the pairs
-        self.at_leaves = np.flatnonzero(~(divides | exits))
+        self.at_exits = self.at_leaves = _NOWHERE  # places among the pairs, like `at_dividing`
+        if plan.has_leaves[depth]:
+            divides, exits = plan.tree.arity[pairs.node] > 0, plan.is_exit[pairs.node]
+            self.at_dividing, self.at_exits = np.flatnonzero(divides), np.flatnonzero(exits)
+            self.at_leaves = np.flatnonzero(~(divides | exits))
+        else:
+            self.at_dividing = np.arange(len(pairs.node))
         self.dividing, self.leaves = pairs.select(self.at_dividing), pairs.select(self.at_leaves)
         self.outputs: Output | None = None
         self.mapped: Output | None = None
@@ -79,7 +89,7 @@ class Walk:
         outputs: list[NDArray] = []
         logits = np.empty((0, 0))  # of the level above
         for depth, level in enumerate(plan.levels):
-            visit = Visit(plan, pairs.select(keep(pairs)) if keep else pairs)
+            visit = Visit(plan, depth, pairs.select(keep(pairs)) if keep else pairs)
             self.visits.append(visit)
             if len(visit.at_exits):
                 ends.append(visit.pairs.select(visit.at_exits))
@@ -125,6 +135,8 @@ class Walk:
 
         A router is skipped for a pair whose logit gradients are all `negligible`; return how many were not.
         """
+        from hdm.tree import routing
+
         if dx is not None:
             self._input.received, grads = [], {**grads, INPUT: dx}
         end = len(self.node)
@@ -144,7 +156,7 @@ class Walk:
                 d_logits = visit.division.backward(lower.pairs.node, lower.pairs.parent, below)
                 if len(d_exits):
                     d_logits[lower.pairs.parent[lower.at_exits], : self.plan.n_outputs] += d_exits
-                live = np.flatnonzero((np.abs(d_logits) > negligible).any(axis=1))
+                live = routing.rows_above(d_logits, negligible)
                 if len(live):
                     visit.logits.send_back(d_logits[live], live, grads)
                 passes += len(live)

@@ -112,7 +112,8 @@ def _tabulate(arrays: Index, slots: Index) -> Index:
                 pair += 1
             rows = -((first - pair) // longest)
             elements += width
-            table[lines] = elements, width, rows, source, start + slots[first] * width
+            table[lines, 0], table[lines, 1], table[lines, 2] = elements, width, rows
+            table[lines, 3], table[lines, 4] = source, start + slots[first] * width
             source += rows * width
             lines += 1
     return table[:lines]
