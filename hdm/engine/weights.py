@@ -45,9 +45,10 @@ class Weights:
         return self._newest()
 
     def _newest(self) -> int:
-        if not self._copies:
-            return self._version
-        return max(self._version, *[copy.version for copy in self._copies.values()])
+        newest = self._version
+        for copy in self._copies.values():
+            newest = max(newest, copy.version)
+        return newest
 
     def shared(self, dtype: type) -> dict[str, NDArray]:
         """Return the trained arrays by name. A change that is made to them in place counts as a change."""

@@ -115,8 +115,7 @@ class InputFormat:
         if isinstance(X, Dataset):
             X = X.samples
         if self._is_plain(X):
-            if X.dtype.kind == "f":
-                self._require_numbers(name, X)
+            self._require_numbers(name, X)
             return self._check_range(X.reshape(self._batch_shape))
         values = self._read_table(X, model, name) if self.encoding or is_table(X) else self._read_array(X, model, name)
         if isinstance(values, Stream):
@@ -213,9 +212,11 @@ class InputFormat:
         return Stream(Rows((len(array), *shape), dtype, read)) if streamed else read(0, len(array))
 
     def _require_numbers(self, name: str, values: NDArray, first: int = 0) -> None:
+        if values.dtype.kind != "f":
+            return
         if not self.embedded:
             require_finite(name, values, first)
-        elif values.dtype.kind == "f" and not np.isfinite(values).all():
+        elif not np.isfinite(values).all():
             gaps = np.isnan(values)
             require_finite(name, np.where(gaps, 0, values), first)
             if not self.encoding:  # which has named the gaps already
