@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Array, ConvBackward, Index
-from hdm_kernels.cpu import conv_backward_bands, conv_winograd, dense, pointwise
+from hdm_kernels.cpu import conv_backward_strips, conv_winograd, dense, pointwise
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -44,7 +44,7 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
         kinds.append(AcrossBands)
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
-    backward = conv_backward_bands.plan(block, lanes, registers) or plan_backward(
+    backward = conv_backward_strips.plan(block, lanes, registers) or plan_backward(
         block, lanes, registers, with_dx=False
     )
     return _Plan(block, forward, backward, plan_backward(block, lanes, registers, with_dx=True))

@@ -166,11 +166,11 @@ def _product(
 
 
 @inline
-def sum_rows(dz: NDArray, outputs: Index, total: NDArray, lanes: int) -> None:
+def sum_rows(dz: NDArray, start: int, outputs: Index, total: NDArray, lanes: int) -> None:
     for left in range(0, len(total), lanes):
         sums = full(0, 1, 1, lanes)
         for i in range(len(outputs)):
-            sums = add(sums, load(dz, outputs[i], left, lanes))
+            sums = add(sums, load(dz, outputs[i], start + left, lanes))
         accumulate(total, 0, left, where_greater(len(total) - left, load(LANE_NUMBERS, 0, 0, lanes), sums, 0), 1)
 
 
@@ -200,7 +200,7 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
                 locate(sinks, own_rows, x.shape[1], places, first)
                 for i in range(count):
                     outputs[i] = (first + i) * channels
-                sum_rows(dz, outputs, d_bias[slot], lanes)
+                sum_rows(dz, 0, outputs, d_bias[slot], lanes)
                 for left in range(0, len(in_image), columns):
                     image_columns, weight_columns = offsets(in_image, left, columns), offsets(in_weights, left, columns)
                     mask = load(inside, left * lanes, spaced(lanes, columns), lanes)

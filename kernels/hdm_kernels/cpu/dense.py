@@ -207,7 +207,7 @@ def _backward_kernel(height: int, lanes: int) -> Callable[..., None]:
             slot, end = slots[start], run_end(slots, start)
             pairs, own = np.arange(start, end), (slot * channels + each) * taps
             if first == 0:
-                sum_rows(dz, pairs * channels, d_bias[slot], lanes)
+                sum_rows(dz, 0, pairs * channels, d_bias[slot], lanes)
             c, c_rows, a_rows, a_steps, b, b_rows = (
                 d_weights.reshape(-1),
                 own,

@@ -54,6 +54,18 @@ def entries(_: Any, table: Any, start: Any, count: Any) -> Any:
     return types.UniTuple(types.int64, count.literal_value)(table, types.int64, count), emits(body)
 
 
+@intrinsic
+def look_up(_: Any, table: Any, indices: Any) -> Any:
+    """Return the entries of `table` at a tuple of indices."""
+
+    def body(emit: Emitter) -> Any:
+        builder, array = emit.builder, emit.context.make_array(table)(emit.context, emit.builder, emit.values[0])
+        places = cgutils.unpack_tuple(builder, emit.values[1])
+        return emit.tile([builder.load(builder.gep(array.data, [place])) for place in places])
+
+    return indices(table, indices), emits(body)
+
+
 @_constant
 def spaced(_: Any, step: Any, count: Any) -> Any:
     """Return the tuple (0, step, 2 * step, ...)."""
