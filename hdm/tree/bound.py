@@ -27,7 +27,7 @@ class Bound:
         return routing.cut(
             pairs.node,
             pairs.case,
-            pairs.log_weight,
+            np.exp(pairs.log_weight),
             self.best,
             self.labels,
             self.is_leaf,

@@ -7,43 +7,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_kernels.contract import Index
-from hdm_kernels.jit import inline, kernel
-
-
-@inline
-def _recommend(logits: NDArray, arity: int, threshold: float, scores: NDArray, log_scores: NDArray) -> None:
-    """Score one pair's children (eq. 1), then prune and renormalise (Algorithm 1); a pruned child's log is -inf.
-
-    The last child's logit is 0, so two children give the paper's sigmoid. The first best child is always kept.
-    """
-    best = arity - 1
-    log_scores[best] = 0.0
-    for child in range(arity - 2, -1, -1):
-        log_scores[child] = logits[child]
-        if not logits[child] < log_scores[best]:  # a NaN is "best" too, and so reaches the result
-            best = child
-    top, total, kept = log_scores[best], 0.0, 0.0
-    for child in range(arity):
-        log_scores[child] -= top
-        scores[child] = 1.0 if child == best else np.exp(log_scores[child])
-        total += scores[child]
-    for child in range(arity):
-        if child != best and scores[child] < threshold * total:
-            scores[child], log_scores[child] = 0.0, -np.inf
-        kept += scores[child]
-    log_kept = np.log(kept)
-    for child in range(arity):
-        scores[child] /= kept
-        log_scores[child] -= log_kept
+from hdm_kernels.jit import kernel
 
 
 @kernel
 def recommend(logits: NDArray, node: Index, arity: Index, threshold: float) -> tuple[NDArray, NDArray]:
-    """Return each pair's scores after pruning, and their logs; both (pairs, widest arity)."""
+    """Score each pair's children (eq. 1), then prune and renormalise (Algorithm 1).
+
+    The last child's logit is 0, so two children give the paper's sigmoid. The first best child is always kept.
+    Return the scores and their logs, both (pairs, widest arity); a pruned child's log is -inf.
+    """
     n, widest = len(node), logits.shape[1] + 1
     scores, log_scores = np.zeros((n, widest)), np.empty((n, widest))
     for pair in range(n):
-        _recommend(logits[pair], arity[node[pair]], threshold, scores[pair], log_scores[pair])
+        last = arity[node[pair]] - 1
+        best, top, log_scores[pair, last] = last, 0.0, 0.0
+        for child in range(last - 1, -1, -1):
+            log_scores[pair, child] = logit = logits[pair, child]
+            is_better = not logit < top  # a NaN is "best" too, and so reaches the result
+            best, top = child if is_better else best, logit if is_better else top
+        scores[pair, best] = total = kept = 1.0
+        for other in range(last):
+            child = other + (other >= best)  # skips the best without a branch, which the processor could not foresee
+            scores[pair, child] = np.exp(log_scores[pair, child] - top)
+            total += scores[pair, child]
+        for other in range(last):
+            child = other + (other >= best)
+            if scores[pair, child] < threshold * total:
+                scores[pair, child], log_scores[pair, child] = 0.0, -np.inf
+            kept += scores[pair, child]
+        log_kept = np.log(kept)
+        for child in range(last + 1):
+            scores[pair, child] /= kept
+            log_scores[pair, child] = log_scores[pair, child] - top - log_kept
     return scores, log_scores
 
 
@@ -110,10 +106,23 @@ def rows_above(values: NDArray, limit: float) -> Index:
 
 
 @kernel
+def best_below(values: NDArray, leaves: Index, parent: Index) -> NDArray:
+    """Return for each node the maximum of `values` (leaves, columns) over the leaves under it."""
+    best = np.full((len(parent), values.shape[1]), -np.inf)
+    for leaf in range(len(leaves)):
+        for i in range(values.shape[1]):
+            best[leaves[leaf], i] = values[leaf, i]
+    for node in range(len(parent) - 1, -1, -1):  # children come after their parents, and a root's parent is -1
+        for i in range(values.shape[1] if parent[node] >= 0 else 0):
+            best[parent[node], i] = max(best[parent[node], i], best[node, i])
+    return best
+
+
+@kernel
 def cut(
     node: Index,
     case: Index,
-    log_weight: NDArray,
+    weight: NDArray,
     best: NDArray,
     column: Index,
     is_leaf: NDArray,
@@ -130,18 +139,17 @@ def cut(
     """
     bound, total, largest = np.empty(len(node)), found.copy(), np.zeros(len(found))
     for pair in range(len(node)):
-        bound[pair] = np.exp(log_weight[pair]) * best[node[pair], column[case[pair]]]
+        bound[pair] = weight[pair] * best[node[pair], column[case[pair]]]
         total[case[pair]] += bound[pair]
         largest[case[pair]] = max(largest[case[pair]], bound[pair])
     kept, count = np.empty(len(node), np.int64), 0
     for pair in range(len(node)):
         owner = case[pair]
-        if bound[pair] < min(tolerance * total[owner], largest[owner]) and not free[node[pair]]:
-            dropped[owner] += bound[pair]
-        else:
-            found[owner] += bound[pair] * is_leaf[node[pair]]
-            kept[count] = pair
-            count += 1
+        goes = (bound[pair] < min(tolerance * total[owner], largest[owner])) & ~free[node[pair]]
+        dropped[owner] += bound[pair] * goes
+        found[owner] += bound[pair] * (is_leaf[node[pair]] & ~goes)
+        kept[count] = pair
+        count += 1 - goes
     return kept[:count]
 
 

@@ -114,12 +114,10 @@ class Tree(PickledByPublicName):
 
     def best_below(self, values: np.ndarray) -> np.ndarray:
         """Return for each node the maximum of `values`, of shape (n_leaves, ...), over the leaves under it."""
-        best = np.empty((self.n_nodes, *values.shape[1:]))
-        best[self.leaves] = values
-        for nodes, children in zip(self.levels[-2::-1], self.levels[:0:-1], strict=True):
-            inner = nodes.start + np.flatnonzero(self.arity[nodes])
-            best[inner] = np.maximum.reduceat(best[children], self.first_child[inner] - children.start)
-        return best
+        from hdm.tree import routing
+
+        columns = np.ascontiguousarray(values, np.float64).reshape(self.n_leaves, -1)
+        return routing.best_below(columns, self.leaves, self.parent).reshape(-1, *values.shape[1:])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tree) and np.array_equal(self.arity, other.arity)

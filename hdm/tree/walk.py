@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     def select(self, chosen: Index) -> "Pairs":
         if len(chosen) == len(self.node):
             return self
-        return Pairs(*[field[chosen] for field in self]) if len(chosen) else _NO_PAIRS
+        return Pairs(*[field.take(chosen) for field in self]) if len(chosen) else _NO_PAIRS
 
 
 _NOWHERE: Index = np.empty(0, np.int64)
@@ -147,18 +147,20 @@ class Walk:
             leaves = slice(end - len(visit.at_leaves), end)
             exits = slice(leaves.start - len(visit.at_exits), leaves.start)
             end = exits.start
-            sums = np.empty(len(visit.pairs.node))
-            sums[visit.at_leaves], sums[visit.at_exits] = d_log_weight[leaves], d_log_weight[exits]
+            sums = np.bincount(lower.pairs.parent, below, len(visit.at_dividing)) if lower else np.empty(0)
+            if len(sums) < len(visit.pairs.node):
+                of_dividing, sums = sums, np.empty(len(visit.pairs.node))
+                sums[visit.at_dividing] = of_dividing
+                sums[visit.at_leaves], sums[visit.at_exits] = d_log_weight[leaves], d_log_weight[exits]
             if visit.outputs:
                 visit.outputs.send_back(d_outputs[leaves], np.arange(len(visit.at_leaves)), grads)
             if visit.logits and visit.division and lower:
-                sums[visit.at_dividing] = np.bincount(lower.pairs.parent, below, len(visit.at_dividing))
                 d_logits = visit.division.backward(lower.pairs.node, lower.pairs.parent, below)
                 if len(d_exits):
                     d_logits[lower.pairs.parent[lower.at_exits], : self.plan.n_outputs] += d_exits
                 live = routing.rows_above(d_logits, negligible)
                 if len(live):
-                    visit.logits.send_back(d_logits[live], live, grads)
+                    visit.logits.send_back(d_logits.take(live, axis=0), live, grads)
                 passes += len(live)
             if visit.mapped:
                 visit.mapped.send_back_received(grads)

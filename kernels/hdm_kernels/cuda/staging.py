@@ -18,27 +18,34 @@ _INT_BYTES = _INT.itemsize
 
 
 class _Buffer:
-    """Bytes on the host, and their twin on the device. Each byte is sent once, so kernels may change the twin."""
+    """Memory on the device, which is filled from its start. Each byte is sent once, so kernels may change it.
 
-    def __init__(self, queue: Queue, twin: DeviceArray) -> None:
+    The bytes that wait lie at the start of `host`, which therefore stays in the processor's cache.
+    """
+
+    def __init__(self, queue: Queue, memory: DeviceArray) -> None:
         self.queue = queue
-        self.twin = twin
-        self.host = np.empty(twin.size, np.uint8)
+        self.lease = memory.lease
+        self.host = np.empty(memory.size, np.uint8)
         self.ints = self.host.view(_INT)
-        self.used = self.sent = 0
+        self.address = memory.address  # where the waiting bytes will go
+        self.waiting = 0
+        self.room = memory.size
 
     def claim(self, size: int) -> int:
         """Have the next `size` bytes sent, which are written by now, and return their address on the device."""
-        start = self.used
-        if start == self.sent:  # no upload is waiting
+        if not self.waiting:
             self.queue.put(self.send)
-        self.used += size + -size % _ALIGNMENT
-        return self.twin.address + start
+        address = self.address + self.waiting
+        size += -size % _ALIGNMENT
+        self.waiting += size
+        self.room -= size
+        return address
 
     def send(self) -> None:
-        if self.used > self.sent:
-            self.queue.device.write(self.twin.address + self.sent, self.host[self.sent : self.used])
-            self.sent = self.used
+        if self.waiting:
+            self.queue.device.write(self.address, self.host[: self.waiting])
+            self.address, self.waiting = self.address + self.waiting, 0
 
 
 class Staging:
@@ -55,7 +62,7 @@ class Staging:
         self.largest = self._size // 4
 
     def _with_room(self, size: int) -> _Buffer:
-        if self._buffer is None or self._buffer.used + size > self._buffer.twin.size:
+        if self._buffer is None or size > self._buffer.room:
             capacity = max(self._size, size + -size % _ALIGNMENT)
             self._buffer = _Buffer(self._queue, self._pool.empty((capacity,), np.dtype(np.uint8)))
         return self._buffer
@@ -64,14 +71,14 @@ class Staging:
         size = host.size * dtype.itemsize
         with self._queue.lock:
             buffer = self._with_room(size)
-            np.ndarray(host.shape, dtype, buffer.host, buffer.used)[...] = host
-            return DeviceArray(buffer.twin.lease, buffer.claim(size), host.shape, dtype)
+            np.ndarray(host.shape, dtype, buffer.host, buffer.waiting)[...] = host
+            return DeviceArray(buffer.lease, buffer.claim(size), host.shape, dtype)
 
     def jobs(self, slots: Index, longest: int, rows: Index) -> tuple[DeviceArray, DeviceArray]:
         """Return two tables: the jobs (count, 3) of some pairs, as `write_jobs` cuts them, and the pairs' `rows`."""
         n = len(slots)
         with self._queue.lock:
             buffer = self._with_room(MOST_INTS * n * _INT_BYTES)
-            count = write_jobs(slots, longest, rows, buffer.ints, buffer.used // _INT_BYTES)
-            address, lease = buffer.claim((n + 3 * count) * _INT_BYTES), buffer.twin.lease
+            count = write_jobs(slots, longest, rows, buffer.ints, buffer.waiting // _INT_BYTES)
+            address, lease = buffer.claim((n + 3 * count) * _INT_BYTES), buffer.lease
         return DeviceArray(lease, address + n * _INT_BYTES, (count, 3), _INT), DeviceArray(lease, address, (n,), _INT)
