@@ -147,8 +147,8 @@ class Walk:
             leaves = slice(end - len(visit.at_leaves), end)
             exits = slice(leaves.start - len(visit.at_exits), leaves.start)
             end = exits.start
-            sums = np.bincount(lower.pairs.parent, below, len(visit.at_dividing)) if lower else np.empty(0)
-            if len(sums) < len(visit.pairs.node):
+            sums: NDArray = np.bincount(lower.pairs.parent, below, len(visit.at_dividing)) if lower else np.empty(0)
+            if len(sums) < len(visit.pairs.node):  # some pairs end here
                 of_dividing, sums = sums, np.empty(len(visit.pairs.node))
                 sums[visit.at_dividing] = of_dividing
                 sums[visit.at_leaves], sums[visit.at_exits] = d_log_weight[leaves], d_log_weight[exits]

@@ -23,6 +23,7 @@ from hdm_kernels.cpu.tiles import (
     load,
     multiply_add,
     offsets,
+    prefetch,
     spaced,
     spread,
     store,
@@ -35,6 +36,7 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
 SUM_HEIGHT = 8  # windows summed side by side, to hide the latency of an addition
+_LINE = 64  # bytes in a cache line
 
 
 class Bands(NamedTuple):
@@ -155,6 +157,15 @@ def _multiply(
 
 
 @inline
+def _fetch_outputs(y: NDArray, winners: NDArray, start: int, end: int) -> None:
+    """Ask for this memory before the arithmetic. It is all written at once afterwards, and would be waited for."""
+    for cell in range(start, end, _LINE // 4):
+        prefetch(y, cell, 0)
+    for cell in range(start, end if len(winners) else 0, _LINE):
+        prefetch(winners, cell, 0)
+
+
+@inline
 def _pool_and_store(
     strip: NDArray, area: int, outputs: int, floor: np.float32, y: NDArray, winners: NDArray, sinks: Index, lanes: int
 ) -> None:
@@ -204,6 +215,7 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
                 for lane in range(lanes):
                     sinks[lane] = (first + min(lane, count - 1)) * outputs
                 to_planes(x, sources[:count], size, planes, lanes)
+                _fetch_outputs(y, winners, first * outputs, (first + count) * outputs)
                 strip, corners, steps = planes, windows, taps
                 if has_sums:
                     _add_terms(planes, windows, terms[slot], ends[slot], sums_floor, sums, sum_cells, lanes)

@@ -106,6 +106,6 @@ def backpropagate(
     if not need_dx:
         packed.plan.backward(cpu, saved, dz, packed.weights, d_weights, d_bias, _NO_DX)
         return None
-    dx = cpu.zeros(len(dy), saved.x.shape[1])
+    dx = cpu.empty(len(dy), saved.x.shape[1])
     packed.plan.backward_with_dx(cpu, saved, dz, packed.weights, d_weights, d_bias, dx)
     return crop(cpu, block.window, dx)

@@ -19,7 +19,9 @@ from hdm_kernels.cpu.tiles import (
     LANE_NUMBERS,
     accumulate,
     add,
+    entries,
     full,
+    linear_map,
     load,
     multiply,
     multiply_add,
@@ -32,10 +34,12 @@ from hdm_kernels.cpu.windows import lattice, locate, pooled_places, run_end, tap
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
-_CHUNK = 384  # outputs whose windows stay in cache while every channel visits them
-_CACHED = 4096  # floats of the images and their gradients under such outputs; deep images make a chunk shorter
+_CHUNKS = 32, 384  # the fewest and the most outputs whose windows stay in cache while every channel visits them
+_CACHED = 1536  # floats of the images and their gradients under such outputs
 _NARROW = 8  # lanes for short rows that are not aligned: a wider vector would nearly always cross two cache lines
 _STRIDE = 5  # neighbouring windows overlap, and a load stalls behind such a store; so dx takes every fifth in turn
+
+_sum_of_four = linear_map(np.ones((1, 4)), np.eye(1))
 
 
 class Saved(NamedTuple):
@@ -49,7 +53,7 @@ class Saved(NamedTuple):
 
 
 BackwardKernel: TypeAlias = Callable[[Processor, Saved, NDArray, NDArray, NDArray, NDArray, NDArray], None]
-"""Takes (cpu, saved, dz, weights, d_weights, d_bias, dx), and adds to the last three; an empty dx is left out."""
+"""Takes (cpu, saved, dz, weights, d_weights, d_bias, dx), adds to the gradients, and fills dx unless it is empty."""
 
 
 class _Tables(NamedTuple):
@@ -71,13 +75,12 @@ def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> Ba
     starts = np.arange(0, row_taps, lanes)
     vectors = height * len(starts)
     if as_products:
-        columns, chunk = 2, _CHUNK
+        columns, fresh = 2, max(block.channels, window.image[2]) / 4  # a product reads only a strip of each at a time
         compiled = _product_kernel(min(8, registers * 3 // 4 // columns), columns, lanes)
     else:
         columns = min((3, 5, 6, 8), key=lambda size: -(-vectors // size) * (size + 2))  # a pass costs two vectors more
-        compiled = _winners_kernel(columns, lanes, with_dx, vectors <= columns <= 5 and not with_dx)
-        fresh = prod(block.pool) * prod(window.stride) * window.image[2]  # values of the image for each output
-        chunk = int(np.clip(_CACHED // (fresh * (1 + with_dx)), _CHUNK // 6, _CHUNK))
+        compiled = _winners_kernel(columns, lanes, with_dx)
+        fresh = prod(block.pool) * prod(window.stride) * window.image[2] * (1 + with_dx)  # values for each output
     inside = np.tile(starts[:, None] + np.arange(lanes) < row_taps, (height, 1))
     tables = _Tables(
         places=pooled_places(window, block.pool),
@@ -85,9 +88,17 @@ def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> Ba
         in_image=row_offsets[:, starts].ravel(),
         in_weights=(np.arange(height)[:, None] * row_taps + starts).ravel(),
         inside=np.pad(inside, [(0, -vectors % columns), (0, 0)]).astype(np.float32),
-        chunk=chunk,
+        chunk=int(np.clip(_CACHED // fresh, *_CHUNKS)),
     )
     return lambda cpu, *arrays: compiled(tables, *arrays)
+
+
+@inline
+def _clear_new_rows(dx: NDArray, first: int, count: int, pixels: int) -> None:
+    """Zero the rows that begin among `count` outputs. Done only now, they are still in cache when they are added to."""
+    for pair in range(-(-first // pixels), -(-(first + count) // pixels) if len(dx) else 0):
+        for i in range(dx.shape[1]):
+            dx[pair, i] = 0
 
 
 @inline
@@ -98,9 +109,7 @@ def _scatter(dx: NDArray, sinks: Index, columns: Any, gradients: NDArray, count:
 
 
 @cache
-def _winners_kernel(columns: int, lanes: int, with_dx: bool, one_pass: bool) -> Callable[..., None]:
-    """With `one_pass`, a window fits the registers and has no dx; multiplying zeros is then cheaper than a list."""
-
+def _winners_kernel(columns: int, lanes: int, with_dx: bool) -> Callable[..., None]:
     @kernel
     def conv_backward_winners(
         tables: _Tables, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
@@ -121,32 +130,29 @@ def _winners_kernel(columns: int, lanes: int, with_dx: bool, one_pass: bool) -> 
                 count = min(chunk, end * len(places) - first)
                 locate(origins[:count], rows, x.shape[1], places, first)
                 locate(cells[:count], live, dz.shape[1], pixels, first)
+                _clear_new_rows(dx, first, count, len(places))
                 if with_dx:
                     locate(targets[:count], own_rows, x.shape[1], places, first)
                 for channel in range(channels):
                     found, cell, bias = np.uint64(0), np.uint64(first * channels + channel), np.float32(0)
-                    image_columns, total = offsets(in_image, 0, columns), full(0, 1, columns, lanes)
                     for i in range(np.uint64(count)):
                         shift = candidates[flat_winners[np.uint64(cells[i] + channel)]] if len(winners) else 0
                         gradient, cell = flat_dz[cell], cell + np.uint64(channels)
                         bias += gradient
-                        if one_pass:
-                            total = multiply_add(gradient, load(x, origins[i] + shift, image_columns, lanes), total)
-                        else:
-                            sources[found], gradients[found] = origins[i] + shift, gradient
-                            if with_dx:
-                                sinks[found] = targets[i] + shift
-                            found += np.uint64(gradient != 0)
+                        sources[found], gradients[found] = origins[i] + shift, gradient
+                        if with_dx:
+                            sinks[found] = targets[i] + shift
+                        found += np.uint64(gradient != 0)
                     d_bias[slot, channel] += bias
                     own = (slot * channels + channel) * taps
-                    for left in range(0, len(in_image) if one_pass or found else 0, columns):
+                    for left in range(0, len(in_image) if found else 0, columns):
                         image_columns = offsets(in_image, left, columns)
                         weight_columns = offsets(in_weights, left, columns)
+                        total = full(0, 1, columns, lanes)
                         for entry in range(found):
                             total = multiply_add(gradients[entry], load(x, sources[entry], image_columns, lanes), total)
                         mask = load(inside, left * lanes, spaced(lanes, columns), lanes)
                         accumulate(d_weights, own, weight_columns, where_greater(mask, 0, total, 0), 1)
-                        total = full(0, 1, columns, lanes)
                         if with_dx:
                             row = where_greater(mask, 0, load(weights, own, weight_columns, lanes), 0)
                             _scatter(dx, sinks, image_columns, gradients, np.int64(found), row)
@@ -167,9 +173,16 @@ def _product(
 
 @inline
 def sum_rows(dz: NDArray, start: int, outputs: Index, total: NDArray, lanes: int) -> None:
+    """Add to `total` the rows of `dz` that lie at `start + outputs`."""
     for left in range(0, len(total), lanes):
-        sums = full(0, 1, 1, lanes)
-        for i in range(len(outputs)):
+        whole, parts = (
+            len(outputs) // 4 * 4,
+            full(0, 4, 1, lanes),
+        )  # with one sum, each addition would wait
+        for i in range(0, whole, 4):
+            parts = add(parts, load(dz, entries(outputs, i, 4), start + left, lanes))
+        sums = _sum_of_four(parts)
+        for i in range(whole, len(outputs)):
             sums = add(sums, load(dz, outputs[i], start + left, lanes))
         accumulate(total, 0, left, where_greater(len(total) - left, load(LANE_NUMBERS, 0, 0, lanes), sums, 0), 1)
 
@@ -183,21 +196,22 @@ def _product_kernel(height: int, columns: int, lanes: int) -> Callable[..., None
         # d_weights (channels, taps) += dz' (channels, outputs) @ windows (outputs, taps)
         # d_windows (outputs, taps) += dz (outputs, channels) @ weights (channels, taps)
         # The columns are the outer loop, so their strip of the right-hand matrix stays in the first cache.
-        places, _, in_image, in_weights, inside, _ = tables
+        places, _, in_image, in_weights, inside, chunk = tables
         x, rows, slots = saved.x, saved.rows, saved.slots
         channels, taps = weights.shape[1:]
         own_rows, each_channel, own = np.arange(len(rows)), np.arange(channels), np.empty(channels, np.int64)
-        origins, targets, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+        origins, targets, cells = np.empty(chunk, np.int64), np.empty(chunk, np.int64), np.empty(chunk, np.int64)
         zero, start = full(0, height, columns, lanes), 0
         while start < len(slots):
             slot, end = slots[start], run_end(slots, start)
             for channel in range(channels):
                 own[channel] = (slot * channels + channel) * taps
-            for first in range(start * len(places), end * len(places), _CHUNK):
-                count = min(_CHUNK, end * len(places) - first)
+            for first in range(start * len(places), end * len(places), chunk):
+                count = min(chunk, end * len(places) - first)
                 sources, sinks, outputs = origins[:count], targets[:count], cells[:count]
                 locate(sources, rows, x.shape[1], places, first)
                 locate(sinks, own_rows, x.shape[1], places, first)
+                _clear_new_rows(dx, first, count, len(places))
                 for i in range(count):
                     outputs[i] = (first + i) * channels
                 sum_rows(dz, 0, outputs, d_bias[slot], lanes)

@@ -7,7 +7,6 @@ channel reads only the window that won.
 
 from collections.abc import Callable
 from functools import cache
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -41,14 +40,14 @@ _COPY_COST = 1.5  # of a vector, in multiply-adds
 class _Strips(NamedTuple):
     """A slab is as many rows of the output as are done at a time. All offsets count floats."""
 
-    count: int  # of strips
+    n_strips: int
     step: int  # from one strip to the next, in the image
     width: int  # of a strip
     pitch: int  # from one strip to the next, in the copy
     line: int  # from one row of the image to the next
     slabs: Index  # (slabs, 3) each one's first row of the image, number of such rows, and number of output pixels
     places: Index  # (output pixels of a slab,) where the first window of each lies in the copy
-    candidates: Index  # (256,) where each window of a pooling tile lies, from the first; a stray byte gives 0
+    candidates: Index  # (pooling area,) where each window of a pooling tile lies, from the first
     taps: Index  # where each tap lies in a window
 
 
@@ -69,14 +68,14 @@ def _cut(block: Block, shared: int, lanes: int) -> _Strips:
     tops = np.arange(0, out_height, tall)
     heights = np.minimum(tall, out_height - tops)
     return _Strips(
-        count=count,
+        n_strips=count,
         step=shared * across * depth,
         width=width,
         pitch=pitch,
         line=image_width * depth,
         slabs=np.column_stack([tops * advance, heights * advance + overlap, heights * out_width]),
         places=windows(np.arange(tall) * block.pool[0], np.arange(out_width) * block.pool[1]),
-        candidates=np.pad(windows(*map(np.arange, block.pool)), (0, 256 - prod(block.pool))),
+        candidates=windows(np.arange(block.pool[0]), np.arange(block.pool[1])),
         taps=(np.arange(window.size[0])[:, None] * width + np.arange(window.size[1] * depth)).ravel(),
     )
 
@@ -88,7 +87,7 @@ def plan(block: Block, lanes: int, registers: int) -> BackwardKernel | None:
         return int(strips.taps[-1]) // lanes + 1
 
     def cost(strips: _Strips) -> float:
-        copies = strips.count * strips.slabs[:, 1].sum() * -(-strips.width // lanes)
+        copies = strips.n_strips * strips.slabs[:, 1].sum() * -(-strips.width // lanes)
         return _COPY_COST * copies + block.size * vectors_of(strips)
 
     if block.output[0] == 1 or block.window.taps > _MOST_VECTORS * lanes:
@@ -105,7 +104,7 @@ def plan(block: Block, lanes: int, registers: int) -> BackwardKernel | None:
         cpu: Processor, saved: Saved, dz: NDArray, weights: NDArray, d_weights: NDArray, d_bias: NDArray, dx: NDArray
     ) -> None:
         with arena:
-            copy, sums = cpu.empty(strips.count * strips.pitch + lanes), cpu.empty(groups * height, vectors * lanes)
+            copy, sums = cpu.empty(strips.n_strips * strips.pitch + lanes), cpu.empty(block.channels, vectors * lanes)
             compiled(strips, saved, dz, copy, sums, d_weights, d_bias)
 
     return backward
@@ -117,7 +116,7 @@ def _copy_slab(x: NDArray, start: int, rows: int, strips: _Strips, copy: NDArray
     for row in range(rows):
         for left in range(0, strips.width, lanes):
             source, target = start + row * strips.line + left, row * strips.width + left
-            for strip in range(strips.count):
+            for strip in range(strips.n_strips):
                 store(copy, target, strip * strips.pitch, load(x, source, strip * strips.step, lanes))
 
 
@@ -129,8 +128,8 @@ def _kernel(height: int, vectors: int, lanes: int, copy_lanes: int, pooled: bool
     def conv_backward_strips(
         strips: _Strips, saved: Saved, dz: NDArray, copy: NDArray, sums: NDArray, d_weights: NDArray, d_bias: NDArray
     ) -> None:
-        # `sums` is (channels, lanes of a window) for one node. Its lanes that are no tap, and its rows that are no
-        # channel, add up values that are never read.
+        # `sums` is (channels, lanes of a window) for one node; its lanes that are no tap are never read.
+        # Tiles go from the last channel down. The final one may overlap its neighbour, and adds only its new rows.
         x, rows, slots, live, winners = saved
         channels, places, candidates = d_bias.shape[1], strips.places, strips.candidates
         pixels, start = np.arange(len(places)) * channels, 0
@@ -144,8 +143,8 @@ def _kernel(height: int, vectors: int, lanes: int, copy_lanes: int, pooled: bool
                     _copy_slab(x, rows[pair] * x.shape[1] + top * strips.line, image_rows, strips, copy, copy_lanes)
                     in_dz, in_winners = pair * dz.shape[1] + done, live[pair] * dz.shape[1] + done
                     sum_rows(dz, in_dz, pixels[:count], d_bias[slot], lanes)
-                    for left in range(0, channels, height):
-                        total = full(0, height, vectors, lanes)
+                    for right in range(channels, 0, -height):
+                        left, total = max(0, right - height), full(0, height, vectors, lanes)
                         for pixel in range(np.uint64(count)):
                             cell = np.int64(pixel) * channels + left
                             columns = spaced_from(places[pixel], lanes, vectors, vectors)
@@ -156,7 +155,7 @@ def _kernel(height: int, vectors: int, lanes: int, copy_lanes: int, pooled: bool
                             else:
                                 total = multiply_add(gradients, load(copy, 0, columns, lanes), total)
                         own = spaced_from(left * sums.shape[1], sums.shape[1], height, height)
-                        accumulate(sums, own, spaced(lanes, vectors), total, height)
+                        accumulate(sums, own, spaced(lanes, vectors), total, right - left)
                     done += count * channels
             for channel in range(channels):
                 for tap in range(len(strips.taps)):

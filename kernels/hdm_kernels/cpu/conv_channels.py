@@ -14,11 +14,12 @@ from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.emitter import merged_lanes
 from hdm_kernels.cpu.tiles import (
     add,
+    entries,
     full,
     load,
     multiply_add,
-    offsets,
     spaced,
+    spaced_from,
     spread,
     store,
     sum_runs,
@@ -29,7 +30,7 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import kernel
 
 _CHUNK = 192  # windows that meet every group of channels in turn, while their inputs are in cache
-_TILES = (2, 1), (1, 1), (2, 2), (1, 2), (2, 4), (1, 4), (1, 8), (1, 16)
+_TILES = (2, 1), (3, 1), (1, 1), (2, 2), (1, 2), (2, 4), (1, 4), (1, 8), (1, 16)
 """The (columns, run) to choose from. Merging two columns moves groups of four lanes, and would split a longer run."""
 
 
@@ -112,20 +113,18 @@ def _kernel(height: int, columns: int, lanes: int, run: int, pooled: bool) -> Ca
         (x, rows, slots), (y, winners, floor) = inputs, outputs
         channels, groups, steps = y.shape[1] // len(places), panels.shape[1], taps.shape[1]
         weight_columns, out_columns = spaced(lanes, columns), spaced(out_lanes, out_vectors)
-        origins, cells = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int64)
+        origins = np.empty(_CHUNK + height, np.int64)
         start = 0
         while start < len(slots):
             end = run_end(slots, start)
             for first in range(start * len(places), end * len(places), _CHUNK):
                 count = min(_CHUNK, end * len(places) - first)
-                chunk, chunk_cells = origins[:count], cells[:count]
-                locate(chunk, rows, x.shape[1], places, first)
+                locate(origins[:count], rows, x.shape[1], places, first)
+                origins[count : count + height] = origins[count - 1]  # the last tile repeats its last window
                 for group in range(groups - 1, -1, -1):
                     panel = (slots[start] * groups + group) * (steps + 1) * width
-                    for i in range(count):
-                        chunk_cells[i] = (first + i) * channels + group * width // run
                     for top in range(0, count, height):
-                        corners = offsets(chunk, top, height)
+                        corners = entries(origins, top, height)
                         best, winner = (
                             full(-np.inf, height, out_vectors, out_lanes),
                             full(0, height, out_vectors, out_lanes),
@@ -141,7 +140,8 @@ def _kernel(height: int, columns: int, lanes: int, run: int, pooled: bool) -> Ca
                                 winner = where_greater(sums, best, candidate, winner)
                             best = where_greater(best, sums, best, sums) if pooled else sums
                         best = add(best, load(panels, panel + steps * width, out_columns, out_lanes))
-                        targets = offsets(chunk_cells, top, height)
+                        cell = (first + top) * channels + group * width // run
+                        targets = spaced_from(cell, channels, height, count - top)
                         store(y, targets, out_columns, where_greater(floor, best, floor, best))
                         if pooled and len(winners):
                             store(winners, targets, out_columns, winner)

@@ -133,6 +133,7 @@ def backward(
     compiled = _backward_kernel(min(8, cpu.registers * 3 // 8), cpu.lanes)
 
     def run(first: int, last: int) -> None:
+        dx[:, first:last] = 0
         panels = arena.empty((_PACKED,), np.float32)
         compiled(saved, dz, weights, d_weights, d_bias, dx, first, last, panels)
 

@@ -61,6 +61,8 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
     def body(emit: Emitter) -> Any:
         builder, array = emit.builder, emit.context.make_array(table)(emit.context, emit.builder, emit.values[0])
         places = cgutils.unpack_tuple(builder, emit.values[1])
+        for place in places if config.BOUNDSCHECK else ():
+            cgutils.do_boundscheck(emit.context, builder, place, array.nitems)
         return emit.tile([builder.load(builder.gep(array.data, [place])) for place in places])
 
     return indices(table, indices), emits(body)
