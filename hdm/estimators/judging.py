@@ -13,7 +13,6 @@ from hdm.inputs.checks import require_length
 from hdm.inputs.digest import MOST_SAMPLES, Digest, hashes
 from hdm.inputs.notes import WarnOnce, warn
 from hdm.inputs.reading import InputFormat, Values
-from hdm.inputs.scaling import Summary
 from hdm.models import outputs
 from hdm.options.declaration import overridden, refuse
 from hdm.options.training import Remembering
@@ -59,7 +58,5 @@ def digest_of(
     """Return the digest of these samples and of an earlier fit's, unless it is unwanted or would be incomplete."""
     if not overridden(Remembering(), options).digest or len(values) > MOST_SAMPLES or not all(earlier):
         return None
-    parts = Summary.parts(values)
-    found = [hashes(format, values, part) for part in parts[run.communicator.share(len(parts))]]
-    gathered = [part for share in run.communicator.gather(found) for part in share]
-    return Digest.of([*gathered, *(digest.known for digest in earlier if digest)])
+    found = run.scan(values, lambda part: hashes(format, values, part))
+    return Digest.of([*found, *(digest.known for digest in earlier if digest)])

@@ -52,20 +52,18 @@ class Summary(NamedTuple):
 
     @classmethod
     def _of_block(cls, block: NDArray) -> "Summary":
-        rows = block.reshape(-1, block.shape[-1])
-        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+        columns = block.shape[-1]
+        samples = block.reshape(len(block), -1)  # NumPy is several times faster along these than along a few channels
+        pixels = samples.shape[1] // columns
+        low = samples.min(axis=0).reshape(pixels, columns).min(axis=0).astype(np.float64)
+        high = samples.max(axis=0).reshape(pixels, columns).max(axis=0).astype(np.float64)
         middle, reach = _span(low, high)
-        within = rows - middle
-        within /= reach
-        mean = within.mean(axis=0)
-        within -= mean
-        return cls(
-            len(rows),
-            low,
-            high,
-            middle + reach * mean,
-            reach * np.sqrt(np.square(within, out=within).mean(axis=0)),
-        )
+        within = samples - np.tile(middle, pixels)
+        within /= np.tile(reach, pixels)
+        mean = within.reshape(-1, columns).mean(axis=0)
+        within -= np.tile(mean, pixels)
+        variance = np.square(within, out=within).reshape(-1, columns).mean(axis=0)
+        return cls(len(block) * pixels, low, high, middle + reach * mean, reach * np.sqrt(variance))
 
     @classmethod
     def merged(cls, parts: Sequence["Summary"]) -> "Summary":

@@ -4,23 +4,25 @@ import json
 import signal
 import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdm import progress
-from hdm.backends import choose_ops
+from hdm.backends import choose_ops, count_threads
 from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import Stream
 from hdm.options.run import RunOptions
 from hdm.store.descriptions import as_json, encode
 from hdm.training.checkpoint import Checkpoint
 from hdm.training.mpi import SINGLE_PROCESS, Communicator, world
-from hdm_kernels.contract import Ops
+from hdm_kernels import threads
+from hdm_kernels.contract import Ops, Result
 
 _DIGESTED = 256  # rows of a stream
 
@@ -93,11 +95,18 @@ class Run:
         finally:
             self.options = options
 
+    def scan(self, data: NDArray | Stream, read: Callable[[Sequence[slice]], Result]) -> list[Result]:
+        """Return what `read` makes of each part of the data, in order. The processes and their threads share the parts.
+
+        A stream is read by one thread, which keeps its memory small.
+        """
+        parts, processes = Summary.parts(data), self.communicator
+        count = 1 if isinstance(data, Stream) else count_threads(self.options.n_jobs, processes.local_size)
+        own = threads.share(read, parts[processes.share(len(parts))], count)
+        return [result for results in processes.gather(own) for result in results]
+
     def summarize(self, data: NDArray | Stream) -> Summary:
-        """Summarise the data, of which each process reads a share."""
-        parts = Summary.parts(data)
-        summaries = [Summary.of(data, part) for part in parts[self.communicator.share(len(parts))]]
-        return Summary.merged([part for parts in self.communicator.gather(summaries) for part in parts])
+        return Summary.merged(self.scan(data, partial(Summary.of, data)))
 
     def trains_on(self, *arrays: Any) -> None:
         """Tie the checkpoint and the other processes to these data. Call it once, before the loop."""
