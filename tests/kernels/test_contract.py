@@ -113,6 +113,7 @@ def assert_same(ops, compute):
 @large_example(Block(Window((11, 9, 1), (3, 3)), 37, (2, 2), "relu"), 30, 0)
 @large_example(Block(Window((71, 90, 1), (3, 3)), 11, (2, 2), "relu"), 7, 0)  # several slabs of strips, like the next
 @large_example(Block(Window((50, 70, 2), (2, 3), (3, 1)), 9, (1, 1), "relu"), 7, 0)
+@large_example(Block(Window((1, 1, 4)), 300), 7, 0)  # groups of 48 channels would spill past the slack
 def test_conv(ops, block, n, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)

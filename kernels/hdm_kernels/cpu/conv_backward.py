@@ -70,12 +70,14 @@ def plan_backward(block: Block, lanes: int, registers: int, with_dx: bool) -> Ba
     row_offsets = tap_offsets(window)
     height, row_taps = row_offsets.shape
     as_products = block.pool == (1, 1) and block.channels > 3
-    if not as_products and window.image[2] % lanes and (row_taps <= _NARROW or (with_dx and row_taps <= 2 * lanes)):
+    scatters = with_dx and not as_products
+    if window.image[2] % lanes and row_taps <= (max(_NARROW, 2 * lanes) if scatters else _NARROW):
         lanes = min(lanes, _NARROW)
     starts = np.arange(0, row_taps, lanes)
     vectors = height * len(starts)
     if as_products:
-        columns, fresh = 2, max(block.channels, window.image[2]) / 4  # a product reads only a strip of each at a time
+        columns = min(2, vectors)
+        fresh = max(block.channels, window.image[2]) / 4  # a product has only about a quarter of a pixel in use
         compiled = _product_kernel(min(8, registers * 3 // 4 // columns), columns, lanes)
     else:
         columns = min((3, 5, 6, 8), key=lambda size: -(-vectors // size) * (size + 2))  # a pass costs two vectors more
@@ -175,10 +177,8 @@ def _product(
 def sum_rows(dz: NDArray, start: int, outputs: Index, total: NDArray, lanes: int) -> None:
     """Add to `total` the rows of `dz` that lie at `start + outputs`."""
     for left in range(0, len(total), lanes):
-        whole, parts = (
-            len(outputs) // 4 * 4,
-            full(0, 4, 1, lanes),
-        )  # with one sum, each addition would wait
+        whole = len(outputs) // 4 * 4
+        parts = full(0, 4, 1, lanes)  # with one sum, each addition would wait for the last
         for i in range(0, whole, 4):
             parts = add(parts, load(dz, entries(outputs, i, 4), start + left, lanes))
         sums = _sum_of_four(parts)

@@ -81,7 +81,7 @@ def _cut(block: Block, shared: int, lanes: int) -> _Strips:
 
 
 def plan(block: Block, lanes: int, registers: int) -> BackwardKernel | None:
-    """Return None where a window is too large to gain by it."""
+    """Return None where a window is too large to gain by it, or the output has one row, as that of a dense layer has."""
 
     def vectors_of(strips: _Strips) -> int:
         return int(strips.taps[-1]) // lanes + 1
@@ -112,7 +112,7 @@ def plan(block: Block, lanes: int, registers: int) -> BackwardKernel | None:
 
 @inline
 def _copy_slab(x: NDArray, start: int, rows: int, strips: _Strips, copy: NDArray, lanes: int) -> None:
-    """A row's last vector spills into the next row of its strip, which then overwrites it."""
+    """A row's last vector spills into later rows, which overwrite it; or into the gap that `pitch` leaves for it."""
     for row in range(rows):
         for left in range(0, strips.width, lanes):
             source, target = start + row * strips.line + left, row * strips.width + left

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.emitter import merged_lanes
+from hdm_kernels.cpu.memory import SLACK
 from hdm_kernels.cpu.tiles import (
     add,
     entries,
@@ -45,7 +46,12 @@ class AcrossChannels:
             groups, steps = -(-channels * run // (columns * lanes)), height * -(-row_taps // run)
             return groups * (max(1.5, columns) * steps + 2 * columns + 3 * run.bit_length())
 
-        columns, run = min((choice for choice in _TILES if choice[1] <= min(lanes, row_taps)), key=cost)
+        def fits(choice: tuple[int, int]) -> bool:
+            """The last group of the last pixel spills past the end of the output, where there is only so much room."""
+            columns, run = choice
+            return run <= min(lanes, row_taps) and -channels % (columns * lanes // run) <= SLACK
+
+        columns, run = min(filter(fits, _TILES), key=cost)
         starts, self.order = lay_out(channels, height, row_taps, columns, lanes, run)
         self.panel_shape = self.order.shape
         self.places = pooled_places(window, block.pool)
