@@ -55,8 +55,10 @@ class Summary(NamedTuple):
         columns = block.shape[-1]
         samples = block.reshape(len(block), -1)  # NumPy is several times faster along these than along a few channels
         pixels = samples.shape[1] // columns
-        low = samples.min(axis=0).reshape(pixels, columns).min(axis=0).astype(np.float64)
-        high = samples.max(axis=0).reshape(pixels, columns).max(axis=0).astype(np.float64)
+        # Floats keep their order, which decides between 0 and -0, and so enters the checksum.
+        extremes = block if block.dtype.kind == "f" else np.array([samples.min(axis=0), samples.max(axis=0)])
+        rows = extremes.reshape(-1, columns)
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
         middle, reach = _span(low, high)
         within = samples - np.tile(middle, pixels)
         within /= np.tile(reach, pixels)

@@ -114,7 +114,7 @@ def best_below(values: NDArray, leaves: Index, parent: Index) -> NDArray:
             best[leaves[leaf], i] = values[leaf, i]
     for node in range(len(parent) - 1, -1, -1):  # children come after their parents, and a root's parent is -1
         for i in range(values.shape[1] if parent[node] >= 0 else 0):
-            best[parent[node], i] = max(best[parent[node], i], best[node, i])
+            best[parent[node], i] = np.maximum(best[parent[node], i], best[node, i])
     return best
 
 

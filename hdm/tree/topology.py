@@ -116,8 +116,10 @@ class Tree(PickledByPublicName):
         """Return for each node the maximum of `values`, of shape (n_leaves, ...), over the leaves under it."""
         from hdm.tree import routing
 
-        columns = np.ascontiguousarray(values, np.float64).reshape(self.n_leaves, -1)
-        return routing.best_below(columns, self.leaves, self.parent).reshape(-1, *values.shape[1:])
+        of_leaves = np.empty((self.n_leaves, *values.shape[1:]))
+        of_leaves[:] = values
+        best = routing.best_below(of_leaves.reshape(self.n_leaves, -1), self.leaves, self.parent)
+        return best.reshape(self.n_nodes, *values.shape[1:])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tree) and np.array_equal(self.arity, other.arity)

@@ -39,6 +39,10 @@ def test_best_below(tree, seed):
     np.testing.assert_array_equal(tree.best_below(values), expected)
 
 
+def test_best_below_passes_on_a_nan():
+    np.testing.assert_array_equal(hdm.Tree.full(1).best_below(np.array([np.nan, 0.5])), [np.nan, np.nan, 0.5])
+
+
 def test_picked_gates_take_different_features():
     plan = Plan(hdm.Architecture(hdm.Tree.full(4), stem=[hdm.Dense(15)], gates="picked"), (3,), 2)
     picks = [
