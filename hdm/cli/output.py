@@ -48,6 +48,10 @@ def count(value: float) -> str:
     return f"{value / 1e6:.2f}M" if value >= 1e5 else f"{value:,.0f}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
 
@@ -74,7 +78,8 @@ def epochs_in_words(history: list[dict[str, Any]]) -> str:
     """Say how long training was, phase by phase if it had several."""
     last = {record.get("phase"): record for record in history}
     phases = ", ".join(f"{name} {record['epoch']}" for name, record in last.items())
-    return f"{len(history)} epochs{f' ({phases})' * (len(last) > 1)}, final loss {history[-1]['loss']:.4f}"
+    epochs = counted(len(history), "epoch") + f" ({phases})" * (len(last) > 1)
+    return f"{epochs}, final loss {history[-1]['loss']:.4f}"
 
 
 def settings_in_words(recipe: Mapping[str, Any]) -> str:

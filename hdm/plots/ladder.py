@@ -12,6 +12,7 @@ from hdm.plots.canvas import cost_axis, images_of, score_axis, show_image, style
 from hdm.tree.gates import Exits
 
 _EXAMPLES, _BUDGETS = 12, 12
+_HOW_TO_GET_EXITS = "the default builds them from 5,000 images or more, where they pay"
 
 
 @styled
@@ -19,7 +20,7 @@ def exits(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     """Draw a row for each exit: the share of the samples that leave there, their cost, and some of them."""
     plan = model.predictor_.core.plan
     if not isinstance(plan.architecture.gates, Exits):
-        raise ValueError("this model has no exits")
+        raise ValueError(f"this model has no exits; {_HOW_TO_GET_EXITS}")
     model = copy.copy(model).set_params(prune=ONE_PATH)
     ends, images = model.apply(X).reshape(len(X), -1)[:, 0], images_of(model, X)
     leaves = plan.tree.leaves[plan.tree.root[plan.tree.leaves] == 0].tolist()
@@ -49,7 +50,7 @@ def budget(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Draw the score against the mean cost, as `budget` moves the exits."""
     frontier = model.predictor_.frontier
     if frontier is None:
-        raise ValueError("this model has no exits that a budget could move")
+        raise ValueError(f"this model has no exits that a budget could move; {_HOW_TO_GET_EXITS}")
     trials = [copy.copy(model).set_params(budget=cap) for cap in frontier.budgets(_BUDGETS)]
     *points, present = [(trial.multiplications(X), trial.score(X, y)) for trial in (*trials, model)]
     ax, points = with_axes(ax, (6.5, 4)), sorted({*points, present})

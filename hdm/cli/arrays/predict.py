@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hdm.cli.arrays.data import open_data
 from hdm.cli.common import check_output, refuse_flags
-from hdm.cli.output import as_json, show, table
+from hdm.cli.output import as_json, counted, show, table
 from hdm.models.base import Settings
 from hdm.models.outputs import Classes, Values
 from hdm.models.predictor import Predictor
@@ -47,7 +47,7 @@ def run(options: Namespace, model: Any) -> None:
     if options.out:
         with replacing(options.out) as file:
             file.write((as_json(result | columns) + "\n" if suffix == ".json" else _as_csv(columns)).encode())
-        saved = f"{len(data.samples):,} predictions in {options.out}"
+        saved = f"{counted(len(data.samples), 'prediction')} in {options.out}"
         show(options.json, result | {"file": options.out}, table([("saved", saved)]))
     elif options.json:
         show(True, result | columns, "")

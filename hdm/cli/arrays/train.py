@@ -46,7 +46,10 @@ def run(options: Namespace, start: Any) -> None:
         ("data", f"{len(labels):,} samples from {data.source}" + (f", target {data.target!r}" if data.target else "")),
         ("model", f"{task}, {type(model).__name__}, preset {model.preset}, {model.n_parameters_:,} parameters"),
         *(("note", note) for note in notes),
-        ("training", f"{seconds:.0f} s, {epochs_in_words(model.history_)}"),
+        (
+            "training",
+            f"{seconds:.0f} s{'; with the earlier training,' if start else ','} {epochs_in_words(model.history_)}",
+        ),
     ]
     for name, figures in scores.items():
         score, text = in_words(figures)

@@ -66,7 +66,8 @@ def boxes_in_words(model: Any) -> tuple[str, str]:
 
 def training_in_words(model: Any) -> Lines:
     first, last = model.history_[0], model.history_[-1]
-    titles = {"error": "training error", "validation_error": "validation error"}
+    where = " in a box" if model.predictor_.finder else ""  # the finder's own error is what `hdm eval` gives
+    titles = {"error": f"training error{where}", "validation_error": f"validation error{where}"}
     return [
         (
             title,

@@ -8,7 +8,7 @@ from hdm.cli.common import check_output
 from hdm.cli.landmarks.common import matched, open_photos
 from hdm.cli.landmarks.finding import Findings, find, follow_photos, follow_videos
 from hdm.cli.landmarks.writing import as_object, as_text, keep_labels, write_folder
-from hdm.cli.output import show, table
+from hdm.cli.output import counted, show, table
 from hdm.landmarks.estimators import LandmarkEstimator
 from hdm_data.files import refuse_overwriting, replacing
 from hdm_data.landmarks.video import is_animated, is_video, numbered_photos
@@ -34,7 +34,7 @@ def run(options: Namespace, model: LandmarkEstimator) -> None:
             file.write(text.encode())
     if out:
         n = len(findings.photos)
-        show(options.json, {"n_samples": n, "file": out}, table([("saved", f"{n:,} shapes in {out}")]))
+        show(options.json, {"n_samples": n, "file": out}, table([("saved", f"{counted(n, 'shape')} in {out}")]))
     elif options.json:
         show(True, as_object(findings, model), "")
     else:
