@@ -182,7 +182,7 @@ def test_a_step_takes_few_launches_and_uploads_and_no_new_memory(ops):
 
     count(1)
     launches, uploads, allocations = (count(13) - count(3)) / 10
-    assert 7 * 8 <= launches <= 62 and uploads <= 20 and allocations < 1, (launches, uploads, allocations)
+    assert 7 * 8 <= launches <= 60 and uploads <= 20 and allocations < 1, (launches, uploads, allocations)
 
 
 def run_block(ops, block, n):

@@ -1,4 +1,4 @@
-"""A tiny model of each kind trains on the CUDA back end to the CPU's result."""
+"""A tiny model of each kind trains on the CUDA back end to the reference's result."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def classifier(tree=None, options=None, **parts):
 
 def assert_same_training(model, X, y, method, tolerance=1e-4, **given):
     """The results must agree far more closely than those of two rates do, or agreeing would show nothing."""
-    settings = {"backend": "cuda"}, {"backend": "cpu"}, {"backend": "cpu", "learning_rate": 0.03}
+    settings = {"backend": "cuda"}, {"backend": "numpy"}, {"backend": "numpy", "learning_rate": 0.03}
     ours, expected, other = (
         getattr(clone(model).set_params(**changes).fit(X, y), method)(X, **given) for changes in settings
     )
