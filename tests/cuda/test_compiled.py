@@ -172,16 +172,20 @@ def test_the_landmark_presets_use_only_those_kernels(kernels, ops, kind, preset,
     assert_launchable(ops, kernels)
 
 
-def test_a_step_takes_few_launches_and_uploads_and_no_new_memory(ops):
+def test_a_late_step_takes_few_launches_and_uploads_and_no_new_memory(ops):
+    """Late in the paper's recipe most gates are saturated, and a sample visits about ten nodes."""
+    rng = np.random.default_rng(0)
+    ops.device.read = lambda address, host: np.copyto(host, rng.normal(0, 80, host.shape))
+
     def count(epochs):
         device = ops.device
         before = np.array([len(device.launches), device.uploads, device.allocations])
-        hdm.DHMClassifier("separated", tolerance=0, **OPTIONS | {"epochs": epochs}).fit(*bars(500, side=28))
+        hdm.DHMClassifier("separated", **OPTIONS | {"epochs": epochs}).fit(*bars(500, side=28))
         ops.pool.release()
         return np.array([len(device.launches), device.uploads, device.allocations]) - before
 
     count(1)
-    launches, uploads, allocations = (count(13) - count(3)) / 10
+    launches, uploads, allocations = (count(18) - count(8)) / 10  # after step 7, which takes a histogram
     assert 7 * 8 <= launches <= 60 and uploads <= 20 and allocations < 1, (launches, uploads, allocations)
 
 

@@ -81,7 +81,7 @@ def _cut(block: Block, shared: int, lanes: int) -> _Strips:
 
 
 def plan(block: Block, lanes: int, registers: int) -> BackwardKernel | None:
-    """Return None where a window is too large to gain by it, or the output has one row, as that of a dense layer has."""
+    """Return None where a window is too large to gain by it, or the output has one row, as in a dense layer."""
 
     def vectors_of(strips: _Strips) -> int:
         return int(strips.taps[-1]) // lanes + 1
