@@ -20,7 +20,7 @@ COMMANDS = {  # a word in capitals stands for that folder
     "shipping": "shipping WORK MNIST CIFAR10 SUITE --release RELEASE",
     "recipe": "mnist MNIST",
     "exact": "mnist MNIST --preset connected sparse ndf --exact-only --rounds 1",
-    "recipe_avx2": "mnist MNIST",
+    "recipe_avx2": "mnist MNIST --rounds 1",
     "exact_avx2": "mnist MNIST --preset connected sparse ndf --exact-only --rounds 1",
     "ioda_speed": "ioda_speed",
     "ioda_speed_avx2": "ioda_speed",

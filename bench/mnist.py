@@ -1,7 +1,7 @@
 """The paper's MNIST experiment beside PyTorch: python -m bench.mnist FOLDER [--preset NAME ...]
 
-For each preset it checks that PyTorch computes our loss and gradients, finds PyTorch's fastest form on this computer,
-times exact training on both sides in alternation, and then runs the paper's whole recipe.
+For each preset it checks that PyTorch computes our loss and gradients, times exact training in turn with each of
+PyTorch's forms, of which the fastest counts, and then runs the paper's whole recipe.
 """
 
 import warnings
@@ -48,15 +48,16 @@ def compare_exact(folder: Path, preset: str, threads: int, rounds: int, batches:
     forms = [Form(*settings) for settings in FORMS[preset]]
     errors = parity.check(preset, "cpu", [PLAIN, *forms], machine, images, labels)
     row("Loss and gradients against float64, largest relative difference", "hdm {}, PyTorch {}".format(*errors))
-    tried = {form: epoch(form, 2) for form in (PLAIN, *forms)}
-    best = min(tried, key=tried.__getitem__)
-    runs = [(epoch(best, 5), alone(recipe.exact_epoch, folder, preset, threads, batches)) for _ in range(rounds)]
-    theirs, ours = median(run[0] for run in runs), median(run[1]["seconds"] for run in runs)
-    if tried[PLAIN] < theirs:  # on a noisy machine, the peer gets the better of its two figures
-        best, theirs = PLAIN, tried[PLAIN]
-    row("PyTorch, plain loop over nodes, exact epoch", f"{tried[PLAIN]:.1f} s")
+    plain, peers, runs = epoch(PLAIN, 2), [], []
+    for _ in range(rounds):  # every form in every round, since a short trial on a noisy host can pick a slow one
+        peers.append({form: epoch(form, 4) for form in forms})
+        runs.append(alone(recipe.exact_epoch, folder, preset, threads, batches))
+    times = {form: median(peer[form] for peer in peers) for form in forms} | {PLAIN: plain}
+    best = min(times, key=times.__getitem__)
+    theirs, ours = times[best], median(run["seconds"] for run in runs)
+    row("PyTorch, plain loop over nodes, exact epoch", f"{plain:.1f} s")
     row(f"PyTorch, fastest form {tuple(best)}, exact epoch", f"{theirs:.1f} s")
-    row("hdm, exact epoch", f"{ours:.1f} s ({theirs / ours:.1f}x), {max(run[1]['megabytes'] for run in runs):.0f} MB")
+    row("hdm, exact epoch", f"{ours:.1f} s ({theirs / ours:.1f}x), {max(run['megabytes'] for run in runs):.0f} MB")
     return theirs
 
 
