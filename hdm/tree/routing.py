@@ -106,16 +106,11 @@ def rows_above(values: NDArray, limit: float) -> Index:
 
 
 @kernel
-def best_below(values: NDArray, leaves: Index, parent: Index) -> NDArray:
-    """Return for each node the maximum of `values` (leaves, columns) over the leaves under it."""
-    best = np.full((len(parent), values.shape[1]), -np.inf)
-    for leaf in range(len(leaves)):
-        for i in range(values.shape[1]):
-            best[leaves[leaf], i] = values[leaf, i]
+def pass_maxima_up(best: NDArray, parent: Index) -> None:
+    """Raise each node's row of `best` (nodes, columns) to the maximum of the rows under it."""
     for node in range(len(parent) - 1, -1, -1):  # children come after their parents, and a root's parent is -1
-        for i in range(values.shape[1] if parent[node] >= 0 else 0):
+        for i in range(best.shape[1] if parent[node] >= 0 else 0):
             best[parent[node], i] = np.maximum(best[parent[node], i], best[node, i])
-    return best
 
 
 @kernel

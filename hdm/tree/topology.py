@@ -116,10 +116,10 @@ class Tree(PickledByPublicName):
         """Return for each node the maximum of `values`, of shape (n_leaves, ...), over the leaves under it."""
         from hdm.tree import routing
 
-        of_leaves = np.empty((self.n_leaves, *values.shape[1:]))
-        of_leaves[:] = values
-        best = routing.best_below(of_leaves.reshape(self.n_leaves, -1), self.leaves, self.parent)
-        return best.reshape(self.n_nodes, *values.shape[1:])
+        best = np.full((self.n_nodes, *values.shape[1:]), -np.inf)
+        best[self.leaves] = values
+        routing.pass_maxima_up(best.reshape(self.n_nodes, -1), self.parent)
+        return best
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tree) and np.array_equal(self.arity, other.arity)

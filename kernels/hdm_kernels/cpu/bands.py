@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_kernels.contract import Index
-from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.memory import LINE_BYTES, LINE_FLOATS, arena
 from hdm_kernels.cpu.tiles import (
     add,
     full,
@@ -36,7 +36,6 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
 SUM_HEIGHT = 8  # windows summed side by side, to hide the latency of an addition
-_LINE = 64  # bytes in a cache line
 
 
 class Bands(NamedTuple):
@@ -159,9 +158,9 @@ def _multiply(
 @inline
 def _fetch_outputs(y: NDArray, winners: NDArray, start: int, end: int) -> None:
     """Ask for this memory before the arithmetic. It is all written at once afterwards, and would be waited for."""
-    for cell in range(start, end, _LINE // 4):
+    for cell in range(start, end, LINE_FLOATS):
         prefetch(y, cell, 0)
-    for cell in range(start, end if len(winners) else 0, _LINE):
+    for cell in range(start, end if len(winners) else 0, LINE_BYTES):
         prefetch(winners, cell, 0)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.conv_backward import Saved, sum_rows
-from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.memory import LINE_FLOATS, arena
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
     LANE_NUMBERS,
@@ -33,7 +33,6 @@ from hdm_kernels.cpu.windows import Inputs, Launch, Outputs, run_end
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
-_LINE = 16  # floats in a cache line
 _GROUP = 4  # channels in a tile of the forward pass
 _STRETCH = 512  # taps of a group that stay in the first cache
 _INPUTS = 60_000  # floats of input that stay in the second
@@ -79,8 +78,8 @@ def _forward_kernel(height: int, lanes: int) -> Callable[..., None]:
         # The next group's weights are fetched bit by bit meanwhile, or a small batch would mostly wait for memory.
         (x, rows, slots), (y, _, floor), (_, channels, taps) = inputs, outputs, weights.shape
         whole, most = taps // lanes * lanes, max(4, _INPUTS // taps // height) * height
-        room = np.empty((min(most, len(rows)) + height) * (whole + lanes) + 2 * _LINE, np.float32)
-        inside, kernels = room[-np.int64(room.ctypes.data // 4) % _LINE :], np.arange(last) * taps
+        room = np.empty((min(most, len(rows)) + height) * (whole + lanes) + 2 * LINE_FLOATS, np.float32)
+        inside, kernels = room[-np.int64(room.ctypes.data // 4) % LINE_FLOATS :], np.arange(last) * taps
         partial, sums = np.empty(most * _GROUP * lanes, np.float32), np.empty((height, _GROUP), np.float32)
         tile_rows, vectors, start = spaced(lanes, height), spaced(lanes, _GROUP), 0
         while start < len(slots):

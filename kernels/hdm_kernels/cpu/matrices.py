@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.memory import LINE_FLOATS, arena
 from hdm_kernels.cpu.tiles import full, load, multiply_add, spaced, spaced_from, spread, store
 from hdm_kernels.jit import inline
-
-_LINE = 16  # floats in a cache line
 
 
 class Matrix(NamedTuple):
@@ -33,7 +31,7 @@ def product_tile(width: int, lanes: int, registers: int) -> tuple[int, int]:
 
 def row_pitch(columns: int) -> int:
     """Return room for a row as an odd number of cache lines, so that neighbouring rows do not evict each other."""
-    return (-(-columns // _LINE) | 1) * _LINE
+    return (-(-columns // LINE_FLOATS) | 1) * LINE_FLOATS
 
 
 def new_rows(rows: int, columns: int) -> NDArray:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 SLACK = 32
 """Kernels load and store whole vectors, so they may reach this many elements past the end of an array."""
 
-_LINE = 64
+LINE_BYTES, LINE_FLOATS = 64, 16
+"""The size of a cache line."""
 
 
 def _aligned(size: int) -> NDArray:
-    buffer = np.zeros(size + _LINE, np.uint8)
-    return buffer[-buffer.ctypes.data % _LINE :][:size]
+    buffer = np.zeros(size + LINE_BYTES, np.uint8)
+    return buffer[-buffer.ctypes.data % LINE_BYTES :][:size]
 
 
 class Arena(threading.local):
@@ -42,7 +43,7 @@ class Arena(threading.local):
         size = (prod(shape) + SLACK) * np.dtype(dtype).itemsize
         if self.marks:
             start = self.used
-            self.used = end = start + size + -size % _LINE
+            self.used = end = start + size + -size % LINE_BYTES
             if end <= len(self.buffer):
                 return np.ndarray(shape, dtype, self.buffer, start)
         return np.ndarray(shape, dtype, _aligned(size))
@@ -63,7 +64,7 @@ class Workspace:
             self._buffer = _aligned(self._needed * 5 // 4)
         self._outer = dict(vars(arena))
         # One line stays in use, so that no inner `with arena:` takes itself for the outermost.
-        arena.buffer, arena.used, arena.peak, arena.marks = self._buffer, _LINE, 0, [0]
+        arena.buffer, arena.used, arena.peak, arena.marks = self._buffer, LINE_BYTES, 0, [0]
 
     def __exit__(self, *_: object) -> None:
         self._needed = max(arena.peak, arena.used)

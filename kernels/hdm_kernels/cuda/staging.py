@@ -30,16 +30,14 @@ class _Buffer:
         self.ints = self.host.view(_INT)
         self.address = memory.address  # where the waiting bytes will go
         self.waiting = 0
-        self.room = memory.size
+        self.end = memory.address + memory.size
 
     def claim(self, size: int) -> int:
         """Have the next `size` bytes sent, which are written by now, and return their address on the device."""
         if not self.waiting:
             self.queue.put(self.send)
         address = self.address + self.waiting
-        size += -size % _ALIGNMENT
-        self.waiting += size
-        self.room -= size
+        self.waiting += size + -size % _ALIGNMENT
         return address
 
     def send(self) -> None:
@@ -62,10 +60,11 @@ class Staging:
         self.largest = self._size // 4
 
     def _with_room(self, size: int) -> _Buffer:
-        if self._buffer is None or size > self._buffer.room:
+        buffer = self._buffer
+        if buffer is None or buffer.address + buffer.waiting + size > buffer.end:
             capacity = max(self._size, size + -size % _ALIGNMENT)
-            self._buffer = _Buffer(self._queue, self._pool.empty((capacity,), np.dtype(np.uint8)))
-        return self._buffer
+            buffer = self._buffer = _Buffer(self._queue, self._pool.empty((capacity,), np.dtype(np.uint8)))
+        return buffer
 
     def add(self, host: NDArray, dtype: np.dtype) -> DeviceArray:
         size = host.size * dtype.itemsize
