@@ -1,5 +1,6 @@
 """Small fits of every kind, for tests that run them in other processes: python tests/programs.py COMMAND ..."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -87,6 +88,17 @@ def failing(folder, how):
     fit("tree", backend="numpy", checkpoint=f"{folder}/checkpoint")
 
 
+def failing_unheard():
+    """Rank 1 fails while the process that passes on its output is held up, as it may be on a busy machine."""
+    from hdm.training.mpi import world
+
+    if world().rank == 1:
+        subprocess.Popen(["sh", "-c", f"sleep 0.2; kill -CONT {os.getppid()}"])
+        os.kill(os.getppid(), signal.SIGSTOP)
+        raise RuntimeError("the cause")
+    world().gather(None)
+
+
 def resumed(folder):
     steps = []
     before_each_step(steps.append)
@@ -94,23 +106,35 @@ def resumed(folder):
     print(len(steps))
 
 
+def fit_until(last_call, kind, path):
+    """Fit afresh, and be killed at that call of any function. Calls, unlike seconds, are the same on a busy machine.
+
+    Return the number of calls, if the fit ends first.
+    """
+    calls = itertools.count()
+
+    def count(frame, event, argument):
+        if event in ("call", "c_call") and next(calls) == last_call:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Path(path).unlink()
+    sys.setprofile(count)
+    fit(kind, checkpoint=path)
+    sys.setprofile(None)
+    return next(calls)
+
+
 def killed(kind, folder, count):
     """Kill a fit at `count` random moments, one to a run; resume each, and save what it ends with."""
     checkpoint._INTERVAL, path = 0, f"{folder}/checkpoint"
-    fit(kind)
-    began = time.perf_counter()
     fit(kind, checkpoint=path).save(f"{folder}/unbroken.h5")
-    length, rng, done = time.perf_counter() - began, np.random.default_rng(0), 0
-    while done < int(count):
-        Path(path).unlink()
+    moments = np.random.default_rng(0).integers(fit_until(None, kind, path), size=int(count))
+    for number, moment in enumerate(moments.tolist()):
         if not (child := os.fork()):
-            fit(kind, checkpoint=path)
+            fit_until(moment, kind, path)
             os._exit(0)
-        time.sleep(rng.uniform(0, length))
-        os.kill(child, signal.SIGKILL)
         was_killed, had_checkpoint = os.WIFSIGNALED(os.waitpid(child, 0)[1]), Path(path).exists()
-        fit(kind, checkpoint=path, resume=True, n_jobs=2).save(f"{folder}/resumed{done}.h5")
-        done += was_killed
+        fit(kind, checkpoint=path, resume=True, n_jobs=2).save(f"{folder}/resumed{number}.h5")
         print(was_killed and had_checkpoint)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from functools import cache
 from types import TracebackType
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from hdm_kernels.contract import Array, Ops
 Value = TypeVar("Value")
 
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")  # set by launchers
+_FORWARDING_SECONDS = 2  # for the launcher to pass on a failing process's message; an abort drops what it has not read
 
 
 class Communicator:
@@ -69,9 +71,12 @@ class _MpiCommunicator(Communicator):
             array[:] = ops.asarray(host)
 
     def abort(self, status: int) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        self._world.Abort(status)
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(_FORWARDING_SECONDS)
+        finally:
+            self._world.Abort(status)
 
 
 SINGLE_PROCESS = Communicator()

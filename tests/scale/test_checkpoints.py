@@ -58,7 +58,7 @@ def test_a_signal_keeps_every_step(kind, path, steps):
 def test_a_run_that_is_killed_and_resumed_ends_bit_identical(kind, tmp_path):
     out, err = (process := programs.start("killed", kind, tmp_path, 20)).communicate(timeout=600)
     assert process.returncode == 0, err
-    assert out.count("True") >= 3
+    assert out.count("True") >= 10, "most runs should be killed after their first checkpoint"
     expected = arrays(hdm.load(tmp_path / "unbroken.h5"))
     for number in range(20):
         np.testing.assert_equal(arrays(hdm.load(tmp_path / f"resumed{number}.h5")), expected)

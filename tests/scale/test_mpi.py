@@ -59,6 +59,13 @@ def test_a_failing_rank_ends_the_job_and_any_number_resume(how, cause, ranks, tm
 
 
 @with_mpi
+def test_a_failing_rank_is_heard_though_the_launcher_is_busy():
+    for _ in range(5):  # an abort that does not wait loses the message in about two runs of five
+        _, err, status = launch(2, "failing_unheard")
+        assert (status != 0, "RuntimeError: the cause" in err) == (True, True), err
+
+
+@with_mpi
 def test_one_rank_reports_and_saves_a_streamed_set(tmp_path):
     flags = [write_idx_folder(tmp_path / "bars"), "--epochs", 2, "--backend", "numpy", "--json", "--out"]
     limit = {"HDM_MAX_LOADED_BYTES": "1000"}
