@@ -16,14 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_kernels.contract import Index
-from hdm_kernels.cpu.memory import LINE_BYTES, LINE_FLOATS, arena
+from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.prefetching import Span, fetch, share, span_of
 from hdm_kernels.cpu.tiles import (
     add,
     full,
     load,
     multiply_add,
     offsets,
-    prefetch,
     spaced,
     spread,
     store,
@@ -137,31 +137,30 @@ def _multiply(
     strip: NDArray,
     cells: Index,
     tables: Index,
+    y: NDArray,
+    written: Span,
     height: int,
     columns: int,
     lanes: int,
 ) -> None:
-    """planes -> strip (windows, channels, lanes); `tables` has each channel's offset in the bias, weights and strip."""
+    """planes -> strip (windows, channels, lanes); `tables` has each channel's offset in the bias, weights and strip.
+
+    Meanwhile it fetches the span of `y` that will be `written`.
+    """
     in_bias, in_weights, in_strip = tables[0], tables[1], tables[2]
+    turn, turns = 0, -(-len(bias) // columns) * -(-len(windows) // height)
     for left in range(0, len(bias), columns):
         kernels, places = offsets(in_weights, left, columns), offsets(in_strip, left, columns)
         biases = spread(bias, 0, offsets(in_bias, left, columns), 1, lanes)
         for top in range(0, len(windows), height):
+            fetch(y, share(written, turn, turns))
+            turn += 1
             corners, total = offsets(windows, top, height), add(full(-0.0, height, 1, lanes), biases)
             for tap in range(len(taps)):
                 total = multiply_add(
                     load(planes, corners, taps[tap], lanes), spread(weights, tap, kernels, 1, lanes), total
                 )
             store(strip, offsets(cells, top, height), places, total)
-
-
-@inline
-def _fetch_outputs(y: NDArray, winners: NDArray, start: int, end: int) -> None:
-    """Ask for this memory before the arithmetic. It is all written at once afterwards, and would be waited for."""
-    for cell in range(start, end, LINE_FLOATS):
-        prefetch(y, cell, 0)
-    for cell in range(start, end if len(winners) else 0, LINE_BYTES):
-        prefetch(winners, cell, 0)
 
 
 @inline
@@ -214,7 +213,10 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
                 for lane in range(lanes):
                     sinks[lane] = (first + min(lane, count - 1)) * outputs
                 to_planes(x, sources[:count], size, planes, lanes)
-                _fetch_outputs(y, winners, first * outputs, (first + count) * outputs)
+                written = span_of(first, count, len(starts))
+                fetch(winners, written)
+                if not has_products:
+                    fetch(y, written)
                 strip, corners, steps = planes, windows, taps
                 if has_sums:
                     _add_terms(planes, windows, terms[slot], ends[slot], sums_floor, sums, sum_cells, lanes)
@@ -229,6 +231,8 @@ def _kernel(has_sums: bool, height: int, columns: int, lanes: int) -> Callable[.
                         products,
                         cells,
                         tables,
+                        y,
+                        written,
                         height,
                         columns,
                         lanes,

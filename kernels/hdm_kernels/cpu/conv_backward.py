@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdm_kernels.contract import Index
+from hdm_kernels.cpu.prefetching import fetch, fetch_rows, share, span_of
 from hdm_kernels.cpu.processor import Processor
 from hdm_kernels.cpu.tiles import (
     LANE_NUMBERS,
@@ -135,7 +136,11 @@ def _winners_kernel(columns: int, lanes: int, with_dx: bool) -> Callable[..., No
                 _clear_new_rows(dx, first, count, len(places))
                 if with_dx:
                     locate(targets[:count], own_rows, x.shape[1], places, first)
+                coming = span_of(first + count, count, len(places))
                 for channel in range(channels):
+                    if channels > 1:  # or it would all come at once
+                        fetch_rows(x, rows, share(coming, channel, channels))
+                        fetch(dx, share(coming, channel, channels))
                     found, cell, bias = np.uint64(0), np.uint64(first * channels + channel), np.float32(0)
                     for i in range(np.uint64(count)):
                         shift = candidates[flat_winners[np.uint64(cells[i] + channel)]] if len(winners) else 0

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.emitter import merged_lanes
 from hdm_kernels.cpu.memory import SLACK
+from hdm_kernels.cpu.prefetching import fetch_rows, share, span_of
 from hdm_kernels.cpu.tiles import (
     add,
     entries,
@@ -127,9 +128,12 @@ def _kernel(height: int, columns: int, lanes: int, run: int, pooled: bool) -> Ca
                 count = min(_CHUNK, end * len(places) - first)
                 locate(origins[:count], rows, x.shape[1], places, first)
                 origins[count : count + height] = origins[count - 1]  # the last tile repeats its last window
+                coming = span_of(first + count, count, len(places))
                 for group in range(groups - 1, -1, -1):
                     panel = (slots[start] * groups + group) * (steps + 1) * width
                     for top in range(0, count, height):
+                        if group == 0 and len(places) > 1:  # a dense layer's chunk is too large to fetch ahead
+                            fetch_rows(x, rows, share(coming, top // height, -(-count // height)))
                         corners = entries(origins, top, height)
                         best, winner = (
                             full(-np.inf, height, out_vectors, out_lanes),

@@ -20,6 +20,7 @@ from hdm_kernels.contract import Array, Index
 from hdm_kernels.cpu.conv_backward import Saved
 from hdm_kernels.cpu.matrices import Matrix, matrix_product, new_rows, product_tile, row_pitch
 from hdm_kernels.cpu.memory import arena
+from hdm_kernels.cpu.prefetching import fetch, fetch_rows, share, span_of
 from hdm_kernels.cpu.tiles import (
     accumulate,
     add,
@@ -174,7 +175,10 @@ def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None
             for first in range(start * bands, end * bands, layout.chunk):
                 count = min(layout.chunk, end * bands - first)
                 transform_images(layout, x, rows, first, count, depth, buffers, lanes)
+                present, coming = span_of(first, count, bands), span_of(first + count, count, bands)
                 for cell in range(36):
+                    fetch_rows(x, rows, share(coming, cell, 36))
+                    fetch(y, share(present, cell, 36))
                     a, b = by_rows(images, cell, depth), by_strips(kernels, cell, depth, width)
                     shape = count * across, depth, channels
                     matrix_product(a, b, by_rows(products, cell, channels), shape, False, height, vectors, lanes)
@@ -256,7 +260,11 @@ def _backward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., Non
                                 gradient = load_inside(dz, four_rows, four_columns, at, lanes)
                             accumulate(d_bias, slot * channels, left, _sum_outputs(gradient), 1)
                             store_cells(gradients, (i * across + square) * channels + left, from_outputs(gradient))
+                present, coming = span_of(first, count, bands), span_of(first + count, count, bands)
                 for cell in range(36):
+                    fetch_rows(x, rows, share(coming, cell, 36))
+                    fetch(dz, share(coming, cell, 36))
+                    fetch(dx, share(present, cell, 36))
                     a = Matrix(gradients, cell * gradients.shape[1], 1, channels)
                     b, c = by_rows(images, cell, depth), by_strips(d_kernels, cell, channels, width)
                     shape = channels, count * across, depth

@@ -1,0 +1,51 @@
+"""Asking for memory before it is needed.
+
+Many kernels read a chunk, compute on it, and write the result. The processor looks ahead only while they read or write,
+so they would wait for memory twice. Instead, the loop that computes asks for that memory: a share at each of its turns.
+"""
+
+from typing import NamedTuple
+
+from numpy.typing import NDArray
+
+from hdm_kernels.contract import Index
+from hdm_kernels.cpu.memory import LINE_BYTES
+from hdm_kernels.cpu.tiles import prefetch
+from hdm_kernels.jit import inline
+
+
+class Span(NamedTuple):
+    """A stretch of an array, in rows and fractions of rows."""
+
+    start: float
+    length: float
+
+
+@inline
+def span_of(first: int, count: int, units: int) -> Span:
+    """Return the span of `count` units, such as bands or pixels, from `first` on; a row has so many `units`."""
+    return Span(first / units, count / units)
+
+
+@inline
+def share(span: Span, turn: int, turns: int) -> Span:
+    """Return one of `turns` equal parts of a span."""
+    length = span.length / turns
+    return Span(span.start + turn * length, length)
+
+
+@inline
+def fetch(array: NDArray, span: Span) -> None:
+    place, end = int(span.start * array.shape[1]), int((span.start + span.length) * array.shape[1])
+    while place < end:
+        prefetch(array, place, 0)
+        place += LINE_BYTES // array.itemsize
+
+
+@inline
+def fetch_rows(array: NDArray, rows: Index, span: Span) -> None:
+    """Ask for a span of `array[rows]`."""
+    end = span.start + span.length
+    for i in range(int(span.start), min(len(rows), int(end) + 1)):
+        start = max(span.start, i)
+        fetch(array, Span(start - i + rows[i], min(end, i + 1) - start))
