@@ -5,15 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.cuda.devices import cuda_ops, needs_simulator
+from tests.cuda.devices import needs_simulator
 
 pytestmark = pytest.mark.cuda
-
-
-@pytest.fixture(scope="module")
-def ops():
-    with cuda_ops() as backend:
-        yield backend
 
 
 @pytest.fixture

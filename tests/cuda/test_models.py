@@ -9,7 +9,6 @@ from drawn import FACE_MIRROR, bars, blobs, faces
 from hdm import Conv, Dense, Dropout, MaxPool, ReLU, TernaryConv, Tree
 from hdm.landmarks import presets as cascade_presets
 from hdm.landmarks.patches import AppendShape, Patches
-from tests.cuda.devices import cuda_ops
 
 pytestmark = [
     pytest.mark.cuda,
@@ -23,12 +22,6 @@ BLOCK = [Conv(2, 2), MaxPool(), ReLU()]
 SEPARABLE = hdm.Residual([hdm.DepthwiseConv(3, padding="same"), hdm.GroupNorm(1), hdm.Tanh()])
 MODERN = [Conv(2, 3, stride=2), SEPARABLE, hdm.AveragePool(2)]
 STEPS = {"epochs": 2, "batch_size": 4, "learning_rate": 0.05, "random_state": 0}
-
-
-@pytest.fixture(scope="module")
-def ops():
-    with cuda_ops() as backend:
-        yield backend
 
 
 def classifier(tree=None, options=None, **parts):

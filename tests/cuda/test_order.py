@@ -7,15 +7,9 @@ import pytest
 
 from hdm_kernels import get_ops
 from hdm_kernels.geometry import Block, Window
-from tests.cuda.devices import cuda_ops, needs_compiler, needs_package
+from tests.cuda.devices import needs_compiler, needs_package
 
 pytestmark = [pytest.mark.cuda, needs_package]
-
-
-@pytest.fixture(scope="module")
-def ops():
-    with cuda_ops() as backend:
-        yield backend
 
 
 def test_a_later_upload_does_not_undo_a_kernels_change(ops):
