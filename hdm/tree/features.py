@@ -16,6 +16,7 @@ class Features:
     def __init__(self, ops: Ops, values: Array) -> None:
         self.ops, self.values = ops, values
         self.received: list[tuple[Index, Array]] | None = None
+        self.picked: list[tuple[Index, Index, NDArray]] = []  # gradients of single values: rows, columns and amounts
         self._on_host: NDArray | None = None
 
     def on_host(self) -> NDArray:
@@ -28,6 +29,17 @@ class Features:
         is_among = np.zeros(len(self.values), bool)
         is_among[rows] = True
         return np.flatnonzero(is_among), np.cumsum(is_among) - 1
+
+    def gradients(self) -> list[tuple[Index, Array]]:
+        """Return all that was sent back, as parts of whole rows. The gradients of single values make one last part."""
+        if not self.picked:
+            return self.received or []
+        rows, place = self.distinct(np.concatenate([rows for rows, _, _ in self.picked]))
+        width = self.values.shape[1]
+        cells = np.concatenate([(place[own, None] * width + columns).ravel() for own, columns, _ in self.picked])
+        amounts = np.concatenate([amounts.ravel() for _, _, amounts in self.picked])
+        sums = np.bincount(cells, amounts, len(rows) * width).reshape(-1, width)
+        return [*(self.received or []), (rows, self.ops.asarray(sums))]
 
 
 class Output(Features):
@@ -48,13 +60,13 @@ class Output(Features):
             self.source.received.append((self.rows[live], dx))
 
     def send_back_received(self, grads: Arrays) -> None:
-        if not self.received:
+        if not (parts := self.gradients()):
             return
-        live, place = self.distinct(np.concatenate([rows for rows, _ in self.received]))
+        live, place = self.distinct(np.concatenate([rows for rows, _ in parts]))
         # The last reader is a node's own router or leaf. It often has every row, and the others are then added to it.
-        is_whole = np.array_equal(self.received[-1][0], live)
-        dy = self.received.pop()[1] if is_whole else self.ops.zeros(len(live), self.values.shape[1])
-        for rows, part in self.received:
+        is_whole = np.array_equal(parts[-1][0], live)
+        dy = parts.pop()[1] if is_whole else self.ops.zeros(len(live), self.values.shape[1])
+        for rows, part in parts:
             self.ops.add_rows(dy, place[rows], part)
         self._send_back(dy, live, grads)
 
@@ -67,20 +79,17 @@ class Picked:
 
     def __init__(self, network: Network, parameters: Parameters, source: Features, work: Work) -> None:
         (name,) = network.fixed
-        terms = parameters.fixed[name][work.slots, :, 0]
+        terms = parameters.fixed[name][:, :, 0]
         self.source, self.rows = source, work.rows
-        self.signs, self.columns = np.sign(terms), np.maximum(np.abs(terms) - 1, 0)
+        self.signs = np.sign(terms).take(work.slots, axis=0)
+        self.columns = np.maximum(np.abs(terms) - 1, 0).take(work.slots, axis=0)
 
     def on_host(self) -> NDArray:
         return self.signs * self.source.on_host()[self.rows[:, None], self.columns]
 
     def send_back(self, dy: NDArray, live: Index, grads: Arrays) -> None:
-        source, width = self.source, self.source.values.shape[1]
-        if source.received is not None:
-            rows, place = source.distinct(self.rows[live])
-            cells = place[self.rows[live], None] * width + self.columns[live]
-            dx = np.bincount(cells.ravel(), (self.signs[live] * dy).ravel(), len(rows) * width)
-            source.received.append((rows, source.ops.asarray(dx.reshape(-1, width))))
+        if self.source.received is not None:
+            self.source.picked.append((self.rows[live], self.columns[live], self.signs[live] * dy))
 
 
 def logits_of(router: Network, parameters: Parameters, source: Features, work: Work) -> Output | Picked:

@@ -167,6 +167,6 @@ class Walk:
             lower, below, d_exits = visit, sums, d_outputs[exits]
         if self._stem:
             self._stem.send_back_received(grads)
-        for rows, part in self._input.received or ():
+        for rows, part in self._input.gradients():
             self.parameters.ops.add_rows(dx, rows, part)
         return passes
