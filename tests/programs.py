@@ -133,9 +133,9 @@ def killed(kind, folder, count):
         if not (child := os.fork()):
             fit_until(moment, kind, path)
             os._exit(0)
-        was_killed, had_checkpoint = os.WIFSIGNALED(os.waitpid(child, 0)[1]), Path(path).exists()
+        assert os.WIFSIGNALED(os.waitpid(child, 0)[1]), f"the fit ended before call {moment}"
+        print(Path(path).exists())
         fit(kind, checkpoint=path, resume=True, n_jobs=2).save(f"{folder}/resumed{number}.h5")
-        print(was_killed and had_checkpoint)
 
 
 def command(*arguments):

@@ -66,8 +66,9 @@ def assert_same_training(model, X, y, predict):
 
 @pytest.mark.parametrize("preset", ["auto", "basic", "separated", "connected", "sparse", "ndf"])
 def test_a_tree_on_images(preset):
-    X, y = bars(4, side=28 if not SIMULATED else 8 if preset == "auto" else 16)
-    model = hdm.DHMClassifier(preset, **STEPS, **({} if preset == "auto" else if_simulated(depth=2)))
+    small_side, shallow = (8, {}) if preset == "auto" else (16, {"depth": 2})  # "auto" chooses its own depth
+    X, y = bars(4, side=small_side if SIMULATED else 28)
+    model = hdm.DHMClassifier(preset, **STEPS, **if_simulated(**shallow))
     assert_same_training(model, X, y, lambda fitted: fitted.predict_proba(X))
 
 
