@@ -116,7 +116,7 @@ class _Trial:
         ops.sgd(sgd, self.draw(size), self.draw(1, size), 0.1, 0.1, 0.9)
         ops.blend(average, sgd, 0.3)
         muon = ops.zeros(*matrices)
-        ops.muon(muon, self.draw(*matrices), self.draw(*matrices), 0.1, 0.1, 0.9)
+        ops.muon(muon, self.draw(*matrices), self.draw(*matrices), 0.1, 0.1, 0.9, 5)
         return {"(Adam)": adam, "(SGD)": sgd, "(average)": average, "(Muon)": muon}
 
 

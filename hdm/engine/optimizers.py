@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -214,6 +214,7 @@ class Muon(_CompiledOptimizer):
 
     n_moments = 3  # Adam's two, and the running mean
     takes_momentum = True
+    _newton_steps = 5
 
     def __init__(
         self,
@@ -238,7 +239,7 @@ class Muon(_CompiledOptimizer):
         def move(names: list[str]) -> None:
             for name in names:
                 weights, gradient, mean = (arrays[name].reshape(*arrays[name].shape[:2], -1) for arrays in by_name)
-                ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum)
+                ops.muon(weights, gradient, mean, rate, self.weight_decay, self.momentum, self._newton_steps)
 
         sizes = {name: prod(parameters.shapes[name]) for part in parameters.networks for name in part.hidden_matrices}
         names = sorted(sizes, key=lambda name: -sizes[name])  # so that the threads end together
@@ -250,10 +251,20 @@ class Muon(_CompiledOptimizer):
 OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "sgd": SGD, "muon": Muon}
 
 
+def _is_built_in(optimizer: Optimizer) -> TypeGuard[_CompiledOptimizer]:
+    return type(optimizer) in OPTIMIZERS.values()
+
+
+def rehearse_step(optimizer: Optimizer, gradients: Gradients) -> None:
+    """Call a built-in optimiser's kernels, without counting a step; see `hdm_kernels.rehearsal`."""
+    if _is_built_in(optimizer):
+        optimizer._move_in_kernels(gradients.parameters, gradients.vector, *optimizer._changing(0.0))
+
+
 def replay_steps(optimizer: Optimizer, gradients: Gradients) -> None:
     """Let a built-in optimiser replay its steps on the CPU. Its settings and these arrays must stay as they are."""
     from hdm_kernels.replay import Replayer  # which brings Numba
 
-    if isinstance(optimizer, _CompiledOptimizer) and type(optimizer) in OPTIMIZERS.values():
+    if _is_built_in(optimizer):
         parameters = gradients.parameters
         optimizer._replayer = Replayer(parameters.ops, [parameters.values, gradients.vector, optimizer.moments])

@@ -62,6 +62,8 @@ class Recipe(Group):
     )
     rate_factor: float = 1.0
     """What the optimiser's rate is, as a multiple of `learning_rate`. It is no option; see `with_options`."""
+    newton_steps: int = 5
+    """Those by which Muon makes a direction orthogonal: 5, or 3, which cost half as much. It is no option either."""
 
     @property
     def optimizer_class(self) -> "type[Optimizer]":

@@ -39,8 +39,14 @@ last cache holds; and the arithmetic below which a second thread would mostly wa
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
-MUON_STEPS = 5
-MUON_COEFFICIENTS = (3.4445, -4.775, 2.0315)  # a Newton-Schulz step takes each singular value s to a s + b s^3 + c s^5
+MUON_COEFFICIENTS = {
+    5: [(3.4445, -4.775, 2.0315)] * 5,
+    3: [(7.2076, -19.507, 13.7009), (3.8893, -3.2753, 0.7242), (2.6748, -1.9246, 0.4206)],
+}
+"""The (a, b, c) of each Newton-Schulz step, which takes a singular value s to a s + b s^3 + c s^5.
+
+The usual five take all from 0.0015 to 1 to between 0.7 and 1.2. The three take all from 0.01 to 1 to between 0.7 and
+1.3; each is the polynomial that comes closest to 1 on what the last has left."""
 MUON_EPSILON = 1e-7  # the least norm that a matrix is divided by
 NORM_EPSILON = 1e-5
 # For x >= 0, the normal distribution's tail beyond x is exp(-x^2 / 2) (a1 t + ... + a5 t^5) to within 7.5e-8, where
@@ -224,11 +230,13 @@ class Ops(Protocol):
     def sgd(self, values: Array, grads: Array, moments: Array, rate: float, decay: float, momentum: float) -> None:
         """Take a step with momentum and decoupled weight decay, and zero `grads`."""
 
-    def muon(self, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float) -> None:
+    def muon(
+        self, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float, steps: int
+    ) -> None:
         """Take Muon's step on each matrix of contiguous arrays (slots, rows, columns), and zero `grads`.
 
         The velocity is a running mean of the gradients. The direction, `grads + momentum * (velocity - grads)`, is
-        divided by its norm and made nearly orthogonal by `MUON_STEPS` Newton-Schulz steps. The weights shrink by the
+        divided by its norm and made nearly orthogonal by so many Newton-Schulz `steps`. The weights shrink by the
         share `rate * decay`, and move against the direction by `rate * sqrt(max(1, rows / columns))`.
         """
 

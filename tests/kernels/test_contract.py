@@ -13,8 +13,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hdm_kernels import get_ops
-from hdm_kernels.cpu import CpuOps, conv
+from hdm_kernels.cpu import CpuOps, conv, conv_fives
 from hdm_kernels.cpu.conv_winograd import Winograd
+from hdm_kernels.cpu.jumps import Jumps
 from hdm_kernels.cpu.processor import vector_unit
 from hdm_kernels.geometry import Block, Heads, Window
 from tests.cuda.devices import SIMULATED, cuda_ops, needs_simulator
@@ -99,7 +100,7 @@ def assert_same(ops, compute):
 @large_example(Block(Window((12, 12, 1), (3, 3), padding=(1, 1)), 19, (2, 2), "relu"), 41, 0)
 @large_example(Block(Window((1, 1, 128)), 1), 900, 0)
 @large_example(Block(Window((1, 1, 37)), 26), 1500, 0)
-@example(Block(Window((1, 1, 256)), 16), 0, 0)
+@large_example(Block(Window((1, 1, 256)), 160), 0, 0)
 @example(Block(Window((1, 1, 5)), 3, activation="tanh"), 90, 0)
 @example(Block(Window((7, 8, 2), (3, 2), (2, 1), (1, 2)), 9, (2, 3), "sigmoid"), 3, 0)
 @example(Block(Window((3, 3, 1), (2, 2)), 2, (2, 2), "relu"), 30, 0)
@@ -108,8 +109,8 @@ def assert_same(ops, compute):
 @large_example(Block(Window((40, 36, 2), (35, 31)), 5, (2, 2), "relu"), 2, 0)
 @large_example(Block(Window((75, 61, 3), (5, 5), (2, 2), (2, 2)), 12, (2, 2), "relu"), 7, 0)
 @large_example(Block(Window((12, 12, 32), (5, 5)), 48, (2, 2), "relu"), 19, 0)
-@large_example(Block(Window((1, 1, 261)), 19, activation="relu"), 1, 0)
-@large_example(Block(Window((1, 1, 301)), 31, activation="tanh"), 900, 0)
+@large_example(Block(Window((1, 1, 261)), 131, activation="relu"), 1, 0)
+@large_example(Block(Window((1, 1, 301)), 115, activation="tanh"), 900, 0)
 @large_example(Block(Window((1, 1, 1100)), 270, activation="relu"), 41, 0)
 @large_example(Block(Window((11, 9, 1), (3, 3)), 37, (2, 2), "relu"), 30, 0)
 @large_example(Block(Window((71, 90, 1), (3, 3)), 11, (2, 2), "relu"), 7, 0)  # several slabs of strips, like the next
@@ -166,6 +167,57 @@ def test_conv_by_winograd(ops, block, n, seed, backward):
 @given(winograd_blocks([(8, 24), (4, 12)]), pair_counts, seeds)
 def test_conv_by_winograd_on_narrow_vectors(block, n, seed):
     check_winograd(CpuOps(), block, n, seed, True)
+
+
+@st.composite
+def blocks_of_fives(draw):
+    height, stretches, channels = draw(st.integers(6, 11)), draw(st.integers(2, 5)), draw(st.integers(4, 9))
+    padding, spare = draw(two(0, 2)), draw(st.integers(0, 1))
+    image = height, 4 * stretches + 4 + spare - 2 * padding[1], draw(st.sampled_from([1, 6]))
+    return Block(Window(image, (5, 5), padding=padding), channels, (2, 2), draw(activations))
+
+
+@given(blocks_of_fives(), pair_counts, seeds, st.booleans())
+def test_conv_across_fives(ops, block, n, seed, alike):
+    """With `alike`, neighbouring nodes read the same rows, as the first layers of a tree's level do."""
+    if ops.name != "cpu":
+        pytest.skip("only the CPU has this kernel")
+
+    def of_a_level(rng, n):
+        rows = rng.integers(0, 5, n)
+        return np.r_[rows, rows, rows, rows[::-1]], np.repeat(range(4), n), np.flatnonzero(rng.random(4 * n) < 0.7)
+
+    assert conv_fives.suits(block)
+    with pytest.MonkeyPatch.context() as patch:
+        plan = conv._plan(block, ops.lanes, ops.registers)
+        forced = plan._replace(forward=conv_fives.AcrossFives(block, ops.lanes, ops.registers))
+        patch.setattr(conv, "_plan", lambda *_: forced)
+        patch.setitem(globals(), "pairs", of_a_level if alike else pairs)
+        test_conv.hypothesis.inner_test(ops, block, n, seed)
+
+
+@given(st.integers(1, 70), st.sampled_from([12, 64, 128]), activations, pair_counts, st.floats(0, 1), seeds)
+def test_dense_on_jumps(ops, taps, channels, activation, n, share, seed):
+    if ops.name != "cpu":
+        pytest.skip("only the CPU has this kernel")
+
+    def compute(backend):
+        rng = np.random.default_rng(seed)
+        rows, slots, live = pairs(rng, n)
+        shapes = (4, channels, taps), (4, channels)
+        block = Block(Window((1, 1, taps)), channels, activation=activation)
+        packed = backend.pack_conv(block, *(backend.asarray(eighths(rng, *shape)) for shape in shapes))
+        x = backend.asarray(np.cumsum(eighths(rng, 5, taps) * (rng.random((5, taps)) < share), axis=1) / 4)
+        if backend is ops:
+            x, values = Jumps.empty(5, taps), x
+            x.set(values)
+            assert x.counts.tolist() == np.count_nonzero(np.diff(values, prepend=0), axis=1).tolist()
+        y, backward = backend.conv(packed, x, rows, slots, True)
+        grads = [backend.asarray(rng.normal(size=shape)) for shape in shapes]
+        backward(backend.asarray(rng.normal(size=(len(live), channels))), live, *grads, False)
+        return y, *grads
+
+    assert_same(ops, compute)
 
 
 @pytest.mark.parametrize(("slots", "pays"), [([], False), ([5], False), (range(64), False), ([5] * 64, True)])
@@ -460,16 +512,17 @@ def test_optimizers(ops, name, size, shards, decay, seed):
     assert_same(ops, compute)
 
 
+@pytest.mark.parametrize("steps", [3, 5])
 @given(st.integers(1, 3), two(1, 6 if SIMULATED else 40), st.floats(0, 1), st.sampled_from([0, 0.5, 0.95]), seeds)
 @large_example(1, (70, 630), 0.1, 0.95, 0)
 @large_example(2, (300, 27), 0.1, 0.95, 0)
-def test_muon(ops, slots, size, decay, momentum, seed):
+def test_muon(ops, steps, slots, size, decay, momentum, seed):
     def compute(backend):
         rng = np.random.default_rng(seed)
         weights, velocity = backend.asarray(rng.normal(size=(slots, *size))), backend.zeros(slots, *size)
         for _ in range(2):
             grads = backend.asarray(rng.normal(size=(slots, *size)))
-            backend.muon(weights, grads, velocity, 0.1, decay, momentum)
+            backend.muon(weights, grads, velocity, 0.1, decay, momentum, steps)
         return weights, velocity, grads
 
     assert_same(ops, compute)
@@ -477,7 +530,7 @@ def test_muon(ops, slots, size, decay, momentum, seed):
 
 def test_muon_leaves_a_matrix_without_a_gradient_where_it_is(ops):
     weights, grads = ops.asarray(np.ones((2, 3, 4))), ops.asarray(np.stack([np.zeros((3, 4)), np.eye(3, 4)]))
-    ops.muon(weights, grads, ops.zeros(2, 3, 4), 0.1, 0.0, 0.95)
+    ops.muon(weights, grads, ops.zeros(2, 3, 4), 0.1, 0.0, 0.95, 5)
     assert (ops.to_host(weights) != 1).sum(axis=(1, 2)).tolist() == [0, 3]
 
 

@@ -3,6 +3,7 @@
 from math import prod
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,11 +85,12 @@ def test_a_quarter_turn_with_swapped_channels():
     np.testing.assert_allclose(batch[0], ((np.rot90(data[0])[..., ::-1] - 100.0) / 2 + [0, 7]).ravel())
 
 
-def test_muon_keeps_the_singular_vectors_and_evens_out_the_values():
+@pytest.mark.parametrize("steps", [3, 5])
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(steps):
     grads = np.random.default_rng(0).normal(size=(1, 20, 5)) * [1, 2, 4, 8, 16]
     left, _, right = np.linalg.svd(grads[0], full_matrices=False)
     weights = np.zeros_like(grads)
-    reference.muon(weights, grads, np.zeros_like(grads), 0.5, 0.0, 0.95)  # the rate undoes sqrt(20 / 5)
+    reference.muon(weights, grads, np.zeros_like(grads), 0.5, 0.0, 0.95, steps)  # the rate undoes sqrt(20 / 5)
     values = left.T @ -weights[0] @ right.T
     np.testing.assert_allclose(values, np.diag(np.diag(values)), atol=1e-12)
     np.testing.assert_allclose(np.diag(values), 1, atol=0.35)

@@ -36,6 +36,7 @@ from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline, kernel
 
 SUM_HEIGHT = 8  # windows summed side by side, to hide the latency of an addition
+TRANSPOSE_COST = 12  # of one vector, in multiply-adds; fitted to timings on AVX2
 _POOL_HEIGHT = 4  # outputs pooled side by side
 
 

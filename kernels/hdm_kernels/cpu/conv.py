@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdm_kernels.contract import Array, ConvBackward, Index
-from hdm_kernels.cpu import conv_backward_strips, conv_products, conv_winograd, dense, pointwise
+from hdm_kernels.cpu import conv_backward_strips, conv_fives, conv_products, conv_winograd, dense, jumps, pointwise
 from hdm_kernels.cpu.conv_backward import BackwardKernel, Saved, plan_backward
 from hdm_kernels.cpu.conv_bands import AcrossBands
 from hdm_kernels.cpu.conv_channels import AcrossChannels
@@ -22,7 +22,7 @@ class _Plan(NamedTuple):
     """All that depends on a block's shape and not on its weights."""
 
     block: Block
-    forward: AcrossBands | AcrossChannels | conv_winograd.Winograd | dense.AcrossTaps
+    forward: AcrossBands | AcrossChannels | conv_fives.AcrossFives | conv_winograd.Winograd | dense.AcrossTaps
     backward: BackwardKernel
     backward_with_dx: BackwardKernel
     strips: conv_backward_strips.StripsKernel | None = None  # if it is faster than `backward`
@@ -43,7 +43,7 @@ def _plan(block: Block, lanes: int, registers: int) -> _Plan:
     if conv_winograd.suits(block):
         kinds.append(conv_winograd.Winograd)
     if block.output[0] > 1:  # with one band to an image, a node that has few pairs would leave the lanes empty
-        kinds.append(AcrossBands)
+        kinds += [AcrossBands, *[conv_fives.AcrossFives] * conv_fives.suits(block)]
     forward = min((kind(block, lanes, registers) for kind in kinds), key=lambda candidate: candidate.cost)
     if conv_products.suits(block):
         return _Plan(block, forward, conv_products.backward, conv_products.backward)
@@ -73,6 +73,8 @@ def conv(
     cpu: Processor, packed: Packed, x: Array, rows: Index, slots: Index, training: bool
 ) -> tuple[Array, ConvBackward]:
     plan, weights, bias, panels = packed
+    if isinstance(x, jumps.Jumps):
+        return jumps.dense(cpu, weights, bias, plan.block.activation, x, rows, slots)
     y, winners, _ = outputs = new_outputs(cpu, plan.block, len(rows), training)
     winograd = plan.forward if isinstance(plan.forward, conv_winograd.Winograd) else None
     if not winograd:

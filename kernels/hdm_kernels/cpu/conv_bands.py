@@ -7,7 +7,7 @@ from hdm_kernels.cpu import bands
 from hdm_kernels.cpu.windows import Inputs, Launch, Outputs
 from hdm_kernels.geometry import Block
 
-_TRANSPOSE_COST, _STORE_COST = 12, 6  # of one vector, in multiply-adds; fitted to timings on AVX2
+_STORE_COST = 6  # of one vector, in multiply-adds; fitted to timings on AVX2
 
 
 class AcrossBands:
@@ -19,9 +19,8 @@ class AcrossBands:
         self.bands, self.lanes = bands.Bands.of(block, lanes), lanes
         sums, self.tile = bands.product_tile(len(self.bands.windows), block.channels, registers)
         transposed = self.bands.size + prod(block.output[1:])
-        self.cost = (
-            len(self.bands.starts) * (sums * (block.window.taps + _STORE_COST) + _TRANSPOSE_COST * transposed) / lanes
-        )
+        of_a_band = sums * (block.window.taps + _STORE_COST) + bands.TRANSPOSE_COST * transposed
+        self.cost = len(self.bands.starts) * of_a_band / lanes
 
     def pack(self, weights: Array, bias: Array, panels: Array) -> None:
         pass

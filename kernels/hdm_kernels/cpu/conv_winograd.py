@@ -11,7 +11,6 @@ It transforms the weights and their gradient at every call, which pays only wher
 from collections.abc import Callable
 from functools import cache
 from math import gcd
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +42,7 @@ from hdm_kernels.cpu.winograd import (
     Buffers,
     Layout,
     add_images,
+    best_of_four,
     by_rows,
     by_strips,
     from_outputs,
@@ -56,7 +56,7 @@ from hdm_kernels.cpu.winograd import (
     transform_images,
 )
 from hdm_kernels.geometry import Block
-from hdm_kernels.jit import inline, kernel
+from hdm_kernels.jit import kernel
 
 # In multiply-adds, for one vector of channels; fitted to timings on AVX2.
 _SQUARE_COST, _KERNEL_COST = 170, 450  # of transforming a square, in or out, and of transforming a kernel
@@ -148,14 +148,6 @@ def _pack_kernel(lanes: int) -> Callable[..., None]:
     return winograd_pack
 
 
-@inline
-def _best_of_four(first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Return the maximum of four tiles, and which had it; the first of equals wins."""
-    top, bottom = where_greater(first, second, first, second), where_greater(third, fourth, third, fourth)
-    winner = where_greater(bottom, top, where_greater(fourth, third, 3, 2), where_greater(second, first, 1, 0))
-    return where_greater(top, bottom, top, bottom), winner
-
-
 @cache
 def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None]:
     width = vectors * lanes
@@ -190,7 +182,7 @@ def _forward_kernel(height: int, vectors: int, lanes: int) -> Callable[..., None
                             shift = multiply(load(bias, slot * channels, left, lanes), SCALE)
                             at = pair * y.shape[1] + left
                             if is_pooled:
-                                best, winner = _best_of_four(
+                                best, winner = best_of_four(
                                     _top_left(sums), _top_right(sums), _bottom_left(sums), _bottom_right(sums)
                                 )
                                 best = multiply(add(best, shift), 1 / SCALE)

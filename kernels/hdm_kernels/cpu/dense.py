@@ -39,7 +39,9 @@ _INPUTS = 60_000  # floats of input that stay in the second
 
 
 def is_wide(block: Block) -> bool:
-    return block.window.padded[:2] == (1, 1) and block.window.taps >= 256 and block.channels >= 16
+    """Say whether a layer is dense, and has so many weights that packing them after each step would not pay."""
+    taps, channels = block.window.taps, block.channels
+    return block.window.padded[:2] == (1, 1) and taps >= 256 and channels >= 16 and taps * channels > 2**15
 
 
 class AcrossTaps:

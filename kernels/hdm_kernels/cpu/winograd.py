@@ -21,6 +21,7 @@ from hdm_kernels.cpu.tiles import (
     spaced,
     spaced_from,
     store,
+    where_greater,
 )
 from hdm_kernels.geometry import Block
 from hdm_kernels.jit import inline
@@ -169,6 +170,14 @@ def add_images(layout: Layout, dx: NDArray, first: int, count: int, depth: int, 
         for left in range(0, layout.line, lanes):
             column = _to_pixels_down(load(strip, spaced(strip.shape[1], 6), layout.margin + left, lanes))
             accumulate_inside(dx, lines, 0, pair * dx.shape[1] + left, column)
+
+
+@inline
+def best_of_four(first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Return the maximum of four tiles, and which had it; the first of equals wins."""
+    top, bottom = where_greater(first, second, first, second), where_greater(third, fourth, third, fourth)
+    winner = where_greater(bottom, top, where_greater(fourth, third, 3, 2), where_greater(second, first, 1, 0))
+    return where_greater(top, bottom, top, bottom), winner
 
 
 @inline

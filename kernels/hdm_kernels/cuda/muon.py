@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS, Array
+from hdm_kernels.contract import MUON_COEFFICIENTS, MUON_EPSILON, Array
 from hdm_kernels.cuda.gpu import Gpu
 from hdm_kernels.cuda.language import ZERO, Floats, Kernel, block_sum, cuda, divide
 from hdm_kernels.cuda.matrices import product
@@ -14,16 +14,17 @@ _EPSILON = np.float32(MUON_EPSILON)
 _MOST_PARTS = 64  # blocks that share the norm of one matrix; every element adds up their sums
 
 
-def muon(gpu: Gpu, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float) -> None:
+def muon(
+    gpu: Gpu, weights: Array, grads: Array, velocity: Array, rate: float, decay: float, momentum: float, steps: int
+) -> None:
     slots, rows, columns = weights.shape
     size = rows * columns
     parts = min(_MOST_PARTS, gpu.blocks_for(size))
     x, squares = gpu.empty(*weights.shape), gpu.empty(slots, parts)
     gpu.launch(_direction(gpu.threads), (slots, parts, 1), size, momentum, grads, velocity, x, squares)
     gpu.each(_divide_by_norm, x.size, size, parts, squares, x)
-    a, b, c = MUON_COEFFICIENTS
     tall = rows > columns  # then the Gram matrix of the columns is the smaller
-    for _ in range(MUON_STEPS):
+    for a, b, c in MUON_COEFFICIENTS[steps]:
         gram = product(gpu, x, tall, x, not tall)
         polynomial = product(gpu, gram, False, gram, True, scale=c, added=gram, share=b)
         left, right = (x, polynomial) if tall else (polynomial, x)

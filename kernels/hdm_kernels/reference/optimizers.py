@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, MUON_COEFFICIENTS, MUON_EPSILON, MUON_STEPS
+from hdm_kernels.contract import ADAM_BETAS, ADAM_EPSILON, MUON_COEFFICIENTS, MUON_EPSILON
 
 
 def fold(grads: NDArray) -> None:
@@ -27,23 +27,24 @@ def sgd(values: NDArray, grads: NDArray, moments: NDArray, rate: float, decay: f
     grads[:] = 0
 
 
-def muon(weights: NDArray, grads: NDArray, velocity: NDArray, rate: float, decay: float, momentum: float) -> None:
+def muon(
+    weights: NDArray, grads: NDArray, velocity: NDArray, rate: float, decay: float, momentum: float, steps: int
+) -> None:
     _, rows, columns = weights.shape
     velocity += (1 - momentum) * (grads - velocity)
     directions = grads + momentum * (velocity - grads)
     weights *= 1 - rate * decay
     for matrix, direction in zip(weights, directions, strict=True):
-        matrix -= rate * max(1, rows / columns) ** 0.5 * _orthogonalize(direction)
+        matrix -= rate * max(1, rows / columns) ** 0.5 * _orthogonalize(direction, steps)
     grads[:] = 0
 
 
-def _orthogonalize(matrix: NDArray) -> NDArray:
+def _orthogonalize(matrix: NDArray, steps: int) -> NDArray:
     """Return the matrix with its singular values moved near to 1, by the Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:  # the transpose has the smaller Gram matrix
-        return _orthogonalize(matrix.T).T
-    a, b, c = MUON_COEFFICIENTS
+        return _orthogonalize(matrix.T, steps).T
     x = matrix / np.maximum(np.linalg.norm(matrix), MUON_EPSILON)
-    for _ in range(MUON_STEPS):
+    for a, b, c in MUON_COEFFICIENTS[steps]:
         gram = x @ x.T
         x = a * x + (b * gram + c * gram @ gram) @ x
     return x
