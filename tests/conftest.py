@@ -30,6 +30,14 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection would search all the imported libraries
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_helpers():
+    """Steps are rehearsed, but no process is started to compile: the tests' workers keep the cores busy already."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hdm_kernels.rehearsal._MOST_PROCESSES", 1)
+        yield
+
+
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parent.parent

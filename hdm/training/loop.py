@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from hdm.engine.gradients import Gradients
 from hdm.engine.layers.step import Arrays
-from hdm.engine.optimizers import replay_steps
+from hdm.engine.optimizers import Muon, replay_steps
 from hdm.engine.weights import Parameters
 from hdm.errors import DivergenceError
 from hdm.inputs.stream import Stream
 from hdm.options.training import Recipe
 from hdm.training.checkpoint import State
+from hdm.training.compiling import compile_step
 from hdm.training.run import Run
 from hdm.training.stopping import stop
 from hdm_kernels.contract import Array, Index, Keys
@@ -122,6 +123,8 @@ class _Loop:
             weight_decay=recipe.weight_decay,
             **momentum,
         )
+        if isinstance(self.optimizer, Muon):
+            self.optimizer._newton_steps = recipe.newton_steps
         self.replayed = task.replayed_gradient(self.gradients) if isinstance(task, Replays) else None
         if self.replayed:
             replay_steps(self.optimizer, self.gradients)
@@ -280,6 +283,7 @@ def train(
         with checkpoint.trusting():
             if loop.resume(checkpoint.states[loop.number]):
                 return loop.history
+    compile_step(loop.gradients, loop.optimizer, recipe.batch_size, run.threads)
     with loop.ops.holding():
         while loop.goes_on():
             loop.epoch(report)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdm import progress
-from hdm.backends import choose_ops
+from hdm.backends import choose_ops, count_threads
 from hdm.options.run import RunOptions
 from hdm.training.checkpoint import Checkpoint
 from hdm.training.mpi import SINGLE_PROCESS, Communicator, world
@@ -43,6 +43,10 @@ class Run:
     def skips_safeguards(self) -> bool:
         """Whether this fit resumes one that looked for no identifiers or relatives, and tested no variations."""
         return bool(self.checkpoint and self.checkpoint.identity.get("skips_safeguards"))
+
+    @property
+    def threads(self) -> int:
+        return count_threads(self.options.n_jobs, self.communicator.local_size)
 
     def ops(self, multiplications: float) -> Ops:
         options, processes = self.options, self.communicator

@@ -48,20 +48,19 @@ def kernel(function: Function) -> Function:
 
 
 class _Recorder(threading.local):
-    recording: Any = None  # the `replay.recording.Recording` that this thread is making
+    recording: Any = None  # the `replay.recording.Recording` that this thread is making, or a rehearsal
 
 
 recorder = _Recorder()
 
 
 class _Recordable(CPUDispatcher):
-    """A kernel that tells a recording of its calls."""
+    """A kernel that leaves its calls to a recording, while one is made."""
+
+    run = CPUDispatcher.__call__
 
     def __call__(self, *arguments: Any) -> Any:
-        result = super().__call__(*arguments)
-        if recorder.recording:
-            recorder.recording.call(self, arguments)
-        return result
+        return recorder.recording.call(self, arguments) if recorder.recording else self.run(*arguments)
 
 
 class _ForgivingCache(FunctionCache):
@@ -78,6 +77,15 @@ class _ForgivingCache(FunctionCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):  # a failed write, or a damaged index that could not be replaced
             super().save_overload(signature, result)
+
+
+def is_missing(compiled: Any) -> bool:
+    """Say whether a kernel has yet to be compiled, and can then be handed over through the disk cache."""
+    if compiled.signatures or not isinstance(compiled._cache, _ForgivingCache):
+        return False
+    with suppress(Exception):  # a damaged index, which `load_overload` will mend
+        return not compiled._cache._cache_file._load_index()
+    return False
 
 
 def inline(function: Function) -> Function:

@@ -46,6 +46,7 @@ class Recording:
         return bool(arena.marks and self._sequence)
 
     def call(self, kernel: Any, arguments: tuple[Any, ...]) -> None:
+        kernel.run(*arguments)
         self._sequence.append(native_call(kernel, arguments, self._locate))
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
