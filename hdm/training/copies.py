@@ -38,8 +38,8 @@ class Neighbourhood:
 
     def _reach(self, rows: Index) -> NDArray:
         """Return it squared. Among few scenes the nearest twentieth are copies too, so the median is a floor."""
-        near, middle = np.quantile(self._distances(rows, self.probed), [0.05, 0.5], axis=1)
-        return np.maximum(near, middle / 5)
+        ordered = np.sort(self._distances(rows, self.probed), axis=1)  # several times faster than np.quantile
+        return np.maximum(ordered[:, len(self.probed) // 20], ordered[:, len(self.probed) // 2] / 5)
 
     def nearest(self) -> NDArray:
         """Return how far some of the samples are from their nearest neighbours, as a share of their reach."""

@@ -10,6 +10,7 @@ from hdm.models import familiarity
 from hdm.models.familiarity import Familiarity
 from hdm.models.format import InputFormat
 from hdm.models.tree_model import TreeModel
+from hdm.training import blas
 from hdm.training.holding_out import Relations, deal_folds
 
 _LEAST_SAMPLES, _MOST_SAMPLES = 200, 4000
@@ -21,6 +22,7 @@ _FOLDS = 4
 _COST_SHARE = 0.04  # of the multiplications on the model's shortest path
 
 
+@blas.on_one_thread()
 def learn_familiarity(format: InputFormat, values: Values, relations: Relations, model: TreeModel) -> Familiarity:
     rng = np.random.default_rng(0)
     allowance = _allowance(format, model)

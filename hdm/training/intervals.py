@@ -6,6 +6,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from hdm.models.intervals import Intervals, network_inputs, ramps
 from hdm.models.outputs import Values
+from hdm.training import blas
 from hdm.training.fit import Fit, Outcome
 from hdm.training.holding_out import deal_folds
 from hdm_kernels.contract import Index
@@ -20,6 +21,7 @@ _MOST_RATIO = 6.0  # of an error to its spread, so that one outlier cannot steer
 _MOST_QUANTILES = 399
 
 
+@blas.on_one_thread()
 def learn_intervals(fit: Fit, outcome: Outcome) -> Intervals | None:
     """Each error is measured against a spread that was fitted without it, as split conformal prediction requires."""
     output = fit.output

@@ -7,6 +7,7 @@ from hdm.engine.layers import Dense, Dropout, Layer, ReLU
 from hdm.options.trees import TreeDesign, TreeRecipe
 from hdm.training import memory
 from hdm.training.fit import Fit, Problem
+from hdm.training.run import Run
 from hdm.training.tree_recipes import OF_ROUTING, refuse_for_default
 from hdm.tree.architecture import Architecture
 from hdm.tree.plan import Plan
@@ -51,14 +52,17 @@ def _architecture(design: TreeDesign, width: int) -> Architecture:
     return Architecture(tree, mapping=[hidden, []], leaf=[]) if design.depth else Architecture(tree, leaf=hidden)
 
 
-def recipe_for(problem: Problem) -> TreeRecipe:
+def recipe_for(problem: Problem, run: Run) -> TreeRecipe:
+    """A checkpoint of format 2 goes on with the slower recipe that it began with."""
+    most_epochs, newton_steps = (16, 5) if run.skips_safeguards else (14, 3)
     batch_size = min(512, max(32, 4 * math.isqrt(problem.n_samples)))
     return TreeRecipe(
-        epochs=min(16, max(6, 1_600_000 // problem.n_samples)),
+        epochs=min(most_epochs, max(6, 1_600_000 // problem.n_samples)),
         batch_size=batch_size,
         optimizer="muon",
         learning_rate=0.06,
         momentum=0.9,
+        newton_steps=newton_steps,
         weight_decay=0.2,
         schedule="triangle",
         averaging=0.1,

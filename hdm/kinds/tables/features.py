@@ -109,15 +109,16 @@ def sampled_rows(data: Labelled, evenly: bool = False) -> Index:
     return np.unique(np.concatenate(chosen))
 
 
-def learn_embedding(data: Labelled, columns: Sequence[Column], chosen: Index, cycles: float = CYCLES) -> Embedding:
+def learn_embedding(
+    data: Labelled, columns: Sequence[Column], chosen: Index, cycles: float = CYCLES, threads: int = 1
+) -> Embedding:
     """Start with plain features. A survey of those then says how many ramps each number gets, and where."""
     n = len(data.values)
     sample, targets = data.rows(chosen), data.targets[chosen]
     plain = with_statistics(_plain_embedding(sample, columns, _outputs(data.targets), cycles), data, columns)
     inputs = plain.apply(sample, data.folds[chosen])
-    splits = survey(
-        inputs, targets if targets.ndim > 1 else 1.0 * (targets[:, None] == _outputs(targets, _MOST_SURVEYED))
-    )
+    outputs = targets if targets.ndim > 1 else 1.0 * (targets[:, None] == _outputs(targets, _MOST_SURVEYED))
+    splits = survey(inputs, outputs, threads)
 
     numbers = [place for place, feature in enumerate(plain.features) if feature.kind == Kind.CLIPPED]
     claims = np.bincount(splits.input, splits.worth, len(plain))[numbers] ** 0.5

@@ -21,6 +21,7 @@ from hdm_kernels.contract import Array, Index, Keys
 _LEAST_HELD = 10  # rows in each fold; with fewer, all trees train on all rows to the last epoch
 _MOST_JUDGED = 5000  # rows for each tree
 _EMBEDDED_AT_ONCE = 64  # rows, by one thread
+_FEW_JUMPS = 0.5  # of the features differ from the one before; with fewer, the first layer works on those alone
 _CALIBRATION_PRIOR = 10.0  # the pull towards a temperature of 1, in units of the summed log loss
 
 
@@ -67,6 +68,10 @@ class ForestTask(ArrayTask):
         self.best_epochs = np.zeros(n_trees)
         self.epoch = 0
 
+        some = self.train.data[np.arange(0, len(folds), 1 + len(folds) // _EMBEDDED_AT_ONCE)]
+        features = self.ops.to_host(some.load(self.ops, np.arange(len(some))))
+        self.has_few_jumps = np.mean(np.diff(features, prepend=0) != 0) < _FEW_JUMPS
+
     def _values(self) -> NDArray:
         return self.ops.to_host(self.parameters.values, self.ops.dtype)
 
@@ -81,10 +86,18 @@ class ForestTask(ArrayTask):
         values, places = data.locate(samples)
 
         def load(rows: NDArray, versions: Index) -> Array:
+            from hdm_kernels.cpu.jumps import Jumps  # which brings Numba
+
             x = self.ops.zeros(len(rows), len(embedding))
-            parts = micro_batches(len(rows), 0, 0, least=max(1, len(rows) // _EMBEDDED_AT_ONCE))
-            self.ops.map(lambda part: embedding.fill(x[part], rows[part], versions[part]), parts)
-            return x
+            jumps = Jumps.empty(*x.shape) if self.has_few_jumps else None
+
+            def fill(part: slice) -> None:
+                embedding.fill(x[part], rows[part], versions[part])
+                if jumps:
+                    jumps[part].set(x[part])
+
+            self.ops.map(fill, micro_batches(len(rows), 0, 0, least=max(1, len(rows) // _EMBEDDED_AT_ONCE)))
+            return jumps or x
 
         return Loading(embedding.inputs(values[places, 0, 0], data.folds[samples]), load)
 

@@ -18,6 +18,7 @@ from hdm.inputs.scaling import Summary
 from hdm.inputs.stream import read_blocks
 from hdm.kinds.tables.features import CALENDAR
 from hdm.kinds.tables.format import Format
+from hdm.training import blas
 from hdm.training.copies import COMMON, LEAST_SAMPLES, Neighbourhood, merged
 from hdm.training.holding_out import INDEPENDENT, Relations, cross_validation_splits
 from hdm_data import Column, Dataset
@@ -50,6 +51,7 @@ _OF_TIME = {
 _UNIX_TIMES = (6e8, 4e9), (6e11, 4e12)  # in seconds and in milliseconds
 
 
+@blas.on_one_thread()
 def find_relations(X: Any, format: Format, values: Values, targets: NDArray) -> Relations:
     if len(values) < LEAST_SAMPLES:
         return INDEPENDENT

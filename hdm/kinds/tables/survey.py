@@ -19,7 +19,7 @@ class Splits(NamedTuple):
     worth: NDArray  # the squared error that each removes, as a share of that of all
 
 
-def survey(inputs: NDArray, targets: NDArray) -> Splits:
+def survey(inputs: NDArray, targets: NDArray, threads: int) -> Splits:
     """`inputs` is (n, inputs), and `targets` is (n, outputs)."""
     forest = RandomForestRegressor(
         _TREES,
@@ -28,6 +28,7 @@ def survey(inputs: NDArray, targets: NDArray) -> Splits:
         max_features=_INPUT_SHARE,
         max_samples=min(_ROWS, len(inputs)),
         random_state=0,
+        n_jobs=threads,
     )
     found = []
     for tree in (

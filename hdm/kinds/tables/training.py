@@ -66,7 +66,8 @@ class Tables:
                 format.embedding, table, format.used_columns, chosen, format.training_range, renews
             )
         else:
-            embedding = learn_embedding(table, format.used_columns, chosen, 1 if run.skips_safeguards else CYCLES)
+            cycles = 1 if run.skips_safeguards else CYCLES
+            embedding = learn_embedding(table, format.used_columns, chosen, cycles, run.threads)
         for_prediction = replace(embedding, statistics=embedding.statistics[:1].copy())
         samples = Samples(values, embedding, table.folds)
         return replace(format, embedding=for_prediction), samples, summarize(run, embedding.filled(values))
@@ -95,7 +96,7 @@ class Tables:
         return replace(fit, format=format, training=earlier._replace(data=samples), validation=latest)
 
     def _train_forest(self, fit: Fit, calibration: Calibration) -> Outcome:
-        recipe = tree_recipes.with_options(design.recipe_for(fit.problem), fit.options, fit.problem)
+        recipe = tree_recipes.with_options(design.recipe_for(fit.problem, fit.run), fit.options, fit.problem)
         self.check_recipe(recipe, fit.problem)
         model = self.untrained_default(fit)
         check_trainable(model.plan, recipe)

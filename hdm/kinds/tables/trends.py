@@ -15,7 +15,7 @@ from hdm.models.trends import Trends
 from hdm.options.trees import ONE_PATH
 from hdm.program.table_features import Kind
 from hdm.program.values import FAR
-from hdm.training import memory
+from hdm.training import blas, memory
 from hdm.training.fit import Fit
 
 _MOST_ROWS, _MOST_VALUES = 4000, 2**22
@@ -28,6 +28,7 @@ _STANDARD_ERRORS = 3
 _LEAST_KEPT = 0.5  # of the slope, at the edge; with less, the curve is levelling off
 
 
+@blas.on_one_thread()
 def learn_trends(fit: Fit, model: TreeModel) -> list[Trends]:
     """Take the model's slope from a column's median to its outer quartile, and test it on the rows beyond.
 
