@@ -135,6 +135,8 @@ class TreeRecipe(Recipe):
         0, whole(0), "Training moves each image at random, by up to this many pixels; or sound, by frames."
     )
     flip: bool = option(False, SWITCH, "Training mirrors half of the images. Not for digits or text.")
+    flips_in_turn: bool = False
+    """Whether each image is mirrored in every second epoch, which teaches more than chance does. It is no option."""
     rotation: float = option(0.0, real(0, 180, "[]"), "Training turns each image or box by up to this many degrees.")
     zoom: float = option(
         0.0, real(0, 1), "Training stretches or shrinks each side of an image, or a sound, by up to this share."

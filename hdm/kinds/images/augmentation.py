@@ -1,5 +1,6 @@
 """The random changes that training makes to each image. All are drawn from the sample's key."""
 
+from math import ceil
 from typing import cast
 
 import numpy as np
@@ -20,7 +21,14 @@ class ImageTask(ArrayTask):
     def load(self, samples: Index, keys: Keys | None) -> Array:
         if keys is None:
             return super().load(samples, keys)
-        return load_augmented(self.ops, self.train.data, samples, keys, self.recipe)
+        return load_augmented(self.ops, self.train.data, samples, keys, self.recipe, self._turns(samples))
+
+    def _turns(self, samples: Index) -> Index | None:
+        """Return 1 for the images whose turn it is to be mirrored, if they take turns."""
+        if not (self.recipe.flip and self.recipe.flips_in_turn):
+            return None
+        epoch = self.steps // ceil(self.n_samples / self.recipe.batch_size)
+        return ((derive(samples.astype(np.uint64), 0) + epoch) % 2).astype(np.int64)
 
     def loading(self, samples: Index, keys: Keys) -> Loading:
         scaling = cast(Scaling, self.train.data.features)
@@ -29,16 +37,19 @@ class ImageTask(ArrayTask):
         def load(images: NDArray, *changes: NDArray) -> Array:
             return _load(self.ops, scaling, images, np.arange(len(images)), changes)
 
-        return Loading((values.take(places, axis=0), *_draw_changes(self.ops, keys, self.recipe, scaling)), load)
+        changes = _draw_changes(self.ops, keys, self.recipe, scaling, self._turns(samples))
+        return Loading((values.take(places, axis=0), *changes), load)
 
 
 def check_recipe(recipe: TreeRecipe, problem: Problem) -> None:
     refuse(recipe.shift >= max(problem.shape[:2]), f"shift={recipe.shift} would move the images out of their frame")
 
 
-def load_augmented(ops: Ops, data: Samples, samples: Index, keys: Keys, recipe: TreeRecipe) -> Array:
+def load_augmented(
+    ops: Ops, data: Samples, samples: Index, keys: Keys, recipe: TreeRecipe, turns: Index | None = None
+) -> Array:
     scaling = cast(Scaling, data.features)
-    return _load(ops, scaling, *data.locate(samples), _draw_changes(ops, keys, recipe, scaling))
+    return _load(ops, scaling, *data.locate(samples), _draw_changes(ops, keys, recipe, scaling, turns))
 
 
 def _load(ops: Ops, scaling: Scaling, images: NDArray, places: Index, changes: tuple[NDArray, ...]) -> Array:
@@ -47,10 +58,14 @@ def _load(ops: Ops, scaling: Scaling, images: NDArray, places: Index, changes: t
     return ops.load_warped(images, places, changes[0], changes[1], *scaling)
 
 
-def _draw_changes(ops: Ops, keys: Keys, recipe: TreeRecipe, scaling: Scaling) -> tuple[NDArray, ...]:
+def _draw_changes(
+    ops: Ops, keys: Keys, recipe: TreeRecipe, scaling: Scaling, turns: Index | None
+) -> tuple[NDArray, ...]:
     """Return each image's moves, as `Ops.load_batch` takes them; or its warp and its colours."""
     choices = np.array([2 * recipe.shift + 1, 2 * recipe.shift + 1, 1 + recipe.flip], np.uint64)
     moves = (derive(keys[:, None], np.arange(3)) % choices).astype(np.int64) - (recipe.shift, recipe.shift, 0)
+    if turns is not None:
+        moves[:, 2] = turns
     if not (recipe.rotation or recipe.zoom or recipe.colour or recipe.exposure):  # whole pixels need no interpolation
         return (moves,)
     uniform = derive(keys[:, None], np.arange(3, 10)) / 2.0**63 - 1  # from -1 to 1

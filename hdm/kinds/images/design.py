@@ -4,6 +4,7 @@ The constants were chosen on validation splits of MNIST, Fashion-MNIST, CIFAR-10
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from hdm.engine.layers import AveragePool, Conv, Dense, Dropout, Layer, MaxPool, ReLU, Residual, Shape
@@ -56,7 +57,12 @@ def sizes_for(problem: Problem, findings: Findings) -> list[Size]:
     if findings.is_easy:
         return [Size((8,)), Size((16, 32, 32))]
     sizes = [Size((16,)), Size((16, 32, 64))]
-    return [*sizes, Size((32, 64, 128))] if findings.difficulty > _HARD and problem.n_samples >= _MANY else sizes
+    return [*sizes, Size((32, 64, 128))] if is_demanding(problem, findings) else sizes
+
+
+def is_demanding(problem: Problem, findings: Findings) -> bool:
+    """Say whether the images are both many and hard, as those of CIFAR-10 are."""
+    return findings.difficulty > _HARD and problem.n_samples >= _MANY
 
 
 def layers_of(size: Size, problem: Problem, n_outputs: int, dropout: float = 0.0) -> list[Layer]:
@@ -139,3 +145,9 @@ def recipe_for(size: Size, problem: Problem, findings: Findings) -> TreeRecipe:
         zoom=0.1 if warps else 0.0,
         exposure=0.35 if findings.may_expose else 0.0,
     )
+
+
+def hastened(recipe: TreeRecipe, is_last: bool) -> TreeRecipe:
+    """Return the shorter recipe of a rung that starts from whitened filters. The last rung sets the accuracy."""
+    epochs = round(recipe.epochs * (0.82 if is_last else 0.5))
+    return replace(recipe, epochs=epochs, learning_rate=1.3 * recipe.learning_rate, newton_steps=3, flips_in_turn=True)

@@ -9,6 +9,7 @@ from hdm.kinds.images.augmentation import ImageTask, check_recipe
 from hdm.kinds.images.design import Findings, Size
 from hdm.kinds.images.probe import findings_of
 from hdm.kinds.images.small import require_room, within_memory
+from hdm.kinds.images.whitening import whitened_filters
 from hdm.models.tree_model import TreeModel
 from hdm.options.trees import TreeDesign, TreeRecipe
 from hdm.training.array_task import Examples
@@ -54,7 +55,13 @@ class LadderTrainer(BaseLadderTrainer):
             sizes = [(cheap or affordable)[-1], *sizes]
         sizes = within_memory(self.fit, sizes, self._plan)
         rungs = [TreeModel.draw(self._plan(size), self.problem.classifies, self.rng) for size in sizes]
-        recipes = [self._with_options(design.recipe_for(size, self.problem, findings)) for size in sizes]
+        recipes = [design.recipe_for(size, self.problem, findings) for size in sizes]
+        if design.is_demanding(self.problem, findings) and self.problem.classifies and not self.run.skips_safeguards:
+            recipes = [design.hastened(recipe, size == sizes[-1]) for recipe, size in zip(recipes, sizes, strict=True)]
+            for rung in rungs:
+                filters = whitened_filters(rung, self.training.data, self.run.ops(0))
+                rung.weights.update(self.run.communicator.broadcast(filters))
+        recipes = list(map(self._with_options, recipes))
         if not held:
             scored = self._hold_out_for_a_score()
             return self._one_network(rungs[0], recipes[0], self._train_all(rungs, recipes)[0], scored)
