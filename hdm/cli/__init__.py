@@ -1,17 +1,15 @@
 """The `hdm` command. Each subcommand has a `run`, which is imported only when it is chosen."""
 
-import gc
-import importlib
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 from hdm.cli import streams
+from hdm.cli.importing import imported
 from hdm.cli.parser import build_parser
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -25,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = partial(_show_warning, set())
-            status = _import_command(options.command).run(options)
+            status = imported("dispatch" if options.command in _IN_TWO_FORMS else options.command).run(options)
         sys.stdout.flush()
     except (ValueError, OSError, ArithmeticError, MemoryError) as error:
         if streams.is_closed_pipe(error):
@@ -39,16 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, earlier)
         streams.finish()
     return status or 0
-
-
-def _import_command(name: str) -> ModuleType:
-    """Imports make many objects and little garbage, so the collector would search them in vain: now, and at exit."""
-    gc.disable()
-    try:
-        return importlib.import_module("hdm.cli.dispatch" if name in _IN_TWO_FORMS else f"hdm.cli.{name}")
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _with_all_ranks(status: int) -> int:

@@ -19,13 +19,16 @@ from hdm_data import DataError, Dataset
 _COUNTED = 2**24  # values, in the samples whose multiplications are averaged
 
 
-def measure(model: Any, data: Dataset) -> dict[str, Any]:
-    """Return the scores, the cost and the time of predicting, at the model's `prune` and `budget`."""
+def measure(model: Any, data: Dataset, counted: int | None = None) -> dict[str, Any]:
+    """Return the scores, the cost and the time of predicting, at the model's `prune` and `budget`.
+
+    The cost is the mean over the first `counted` samples; by default, over many.
+    """
     predictor, samples = model._fitted(), data.samples
     output, true = predictor.output, _true(predictor.output, data)
     predict = model.predict if isinstance(output, Values) else model.predict_proba
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the timed call reports them
-        multiplications = model.multiplications(samples[: 1 + _COUNTED // math.prod(samples.shape[1:])])
+        multiplications = model.multiplications(samples[: counted or 1 + _COUNTED // math.prod(samples.shape[1:])])
         predict(samples[:8])  # compile first
         n_seen, seen = predictor.seen_in_training(samples)
     predictor.format.warn_once.forget()
