@@ -21,6 +21,7 @@ COMMANDS = {  # a word in capitals stands for that folder
     "frontier": "frontier WORK MNIST CIFAR10 --budgets 400000 1000000",
     "shipping": "shipping WORK MNIST CIFAR10 SUITE",
     "first_run": "first_run",
+    "versions": "versions RELEASE --suite SUITE --mnist MNIST --cifar10 CIFAR10",
     "int8": "microcontroller MNIST --epochs 4 --times --cmsis-nn CMSIS",
     "int8_small": "microcontroller MNIST --flash 16000 --ram 4000",
     "recipe": "mnist MNIST",

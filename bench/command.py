@@ -1,6 +1,7 @@
 """What the benchmarks' command lines share."""
 
 import argparse
+import os
 from pathlib import Path
 
 
@@ -17,3 +18,8 @@ def command_line(description: str | None, *folders: str, threads: bool = True) -
     if threads:
         parser.add_argument("--threads", type=int, default=2)
     return parser
+
+
+def environment_of(checkout: Path) -> dict[str, str]:
+    """Return the variables under which Python imports the version in this folder."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(str(checkout / root) for root in (".", "kernels", "data_tools"))}

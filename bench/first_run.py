@@ -3,7 +3,6 @@
 The peer is a checkout of another version.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,14 +10,13 @@ import time
 from pathlib import Path
 
 from bench import hardware
-from bench.command import command_line
+from bench.command import command_line, environment_of
 from bench.markdown import header, row
 from hdm.backends import count_threads
 
 
 def demo_seconds(checkout: Path, cache: str) -> float:
-    roots = os.pathsep.join(str(checkout / root) for root in (".", "kernels", "data_tools"))
-    variables = os.environ | {"PYTHONPATH": roots, "NUMBA_CACHE_DIR": cache}
+    variables = environment_of(checkout) | {"NUMBA_CACHE_DIR": cache}
     start = time.perf_counter()
     subprocess.check_output([sys.executable, "-m", "hdm", "demo", "--quiet"], cwd=checkout, env=variables)
     return time.perf_counter() - start

@@ -14,7 +14,7 @@ from hdm.training.mpi import launched
 
 
 def run(options: Namespace) -> None:
-    """If the user has chosen the threads, a GPU or MPI, or there is one core, the two train in turn."""
+    """Train and score both models: side by side, unless there is one core or the user chose threads, a GPU or MPI."""
     cores = count_threads(None)
     if options.threads or launched() > 1 or options.backend == "cuda" or cores == 1:
         imported("demo_models").compare(options, lambda: _default(options))

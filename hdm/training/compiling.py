@@ -5,7 +5,6 @@ from math import prod
 import numpy as np
 
 from hdm.engine.gradients import Gradients
-from hdm.engine.layers.custom import NumPyStep
 from hdm.engine.layers.step import Work
 from hdm.engine.optimizers import Optimizer, rehearse_step
 
@@ -21,13 +20,13 @@ def compile_step(gradients: Gradients, optimizer: Optimizer, batch_size: int, co
 
     rows, input_shape = np.arange(min(batch_size, _MOST_SAMPLES)), parameters.networks[0].shape
 
-    def step() -> None:
+    def rehearse() -> None:
         with ops.workspace():  # a new one, whose arrays start as zeros
             work = Work.of_one_node(ops.zeros(len(rows), prod(input_shape)), None, True)
             for network in parameters.networks:
-                if not any(isinstance(step, NumPyStep) for step in network.chain.nested()):
+                if all(step.can_be_rehearsed for step in network.chain.nested()):
                     y, backward = parameters.forward(network, ops.zeros(len(rows), prod(network.shape)), work)
                     backward(ops.zeros(*y.shape), rows, gradients.by_name, network.shape != input_shape)
             rehearse_step(optimizer, gradients)
 
-    compile_for(step, cores)
+    compile_for(rehearse, cores)

@@ -87,7 +87,7 @@ def recipe_after(start: Predictor, options: TreeOptions, problem: Problem) -> Tr
     recipe = TreeRecipe(**{name: value for name, value in saved.items() if value is not None})
     batch_size = min(recipe.batch_size, max(_LEAST_BATCH, math.isqrt(problem.n_samples)))
     rate = recipe.learning_rate * (batch_size / recipe.batch_size) ** 0.5 * (1 if last.get(_STARTED_WARM) else GENTLER)
-    recipe = replace(recipe, batch_size=batch_size, learning_rate=rate, patience=None)
+    recipe = replace(recipe, batch_size=batch_size, learning_rate=rate, patience=None, flips_in_turn=False)
     recipe = with_options(recipe, options, problem)
     plan = start.core.plan
     refuse(

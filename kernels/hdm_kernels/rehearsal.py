@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from queue import SimpleQueue
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
@@ -47,7 +48,8 @@ class _Rehearsal:
 
 def compile_for(work: Callable[[], object], cores: int) -> None:
     """Compile the kernels that `work` calls. They do nothing meanwhile, so it must not rely on their results."""
-    if cores == 1 or getattr(sys, "frozen", False):  # a frozen program would start itself as a helper
+    is_python = Path(sys.executable or "").name.lower().startswith("python")  # and no program that embeds it
+    if cores == 1 or not is_python:
         return
     recorder.recording = rehearsal = _Rehearsal()
     try:

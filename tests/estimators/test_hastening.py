@@ -54,3 +54,12 @@ def test_many_hard_images_are_mirrored_in_turn_and_get_fewer_epochs(monkeypatch)
     model = hdm.DHMClassifier(**settings).fit(X, y)
     assert len(mirrored) == model.recipe_["epochs"] < usual["epochs"] and (np.diff(mirrored) != 0).all()
     assert model.score(*bars(90, seed=1)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("shape", "conv"),
+    [((2, 16, 1), hdm.Conv(4, 3, padding="same")), ((64, 64, 3), hdm.Conv(4, 30, 15)), ((8, 8, 40), hdm.Conv(4, 3))],
+)
+def test_a_window_that_is_too_large_is_left_alone(shape, conv):
+    network = TreeModel.draw(plain_plan([conv], shape, 2), True, np.random.default_rng(0))
+    assert whitened_filters(network, Samples(np.ones((5, *shape)), Scaling.identity(shape[2])), get_ops("numpy")) == {}

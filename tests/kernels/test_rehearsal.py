@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import hdm
+from animals import animals
 from drawn import bars
 from hdm_kernels import jit, rehearsal
 from hdm_kernels.compiling import on_compile
@@ -57,7 +58,7 @@ def test_a_helper_takes_a_share_and_hands_it_over(kernels):
 @pytest.mark.parametrize("fault", ["no such program", "it ends at once"])
 def test_without_a_helper_the_kernels_are_compiled_as_usual(kernels, monkeypatch, tmp_path, fault):
     if fault == "no such program":
-        monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
+        monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
     else:
         monkeypatch.setenv("PYTHONHASHSEED", "no number")
     ahead, later = compiled_after_a_rehearsal(kernels)
@@ -80,3 +81,22 @@ def test_a_rehearsal_finds_the_layers_kernels_and_changes_nothing(preset, monkey
     backward = {compiled for compiled in called if "backward" in compiled.__name__ and "cpu" in compiled.__module__}
     assert len(backward & found.keys()) >= len(backward) - 1 > 1  # a short last batch may take another
     assert all(compiled.signatures == [found[compiled]] for compiled in called & found.keys())
+
+
+def test_layers_that_need_real_input_are_left_out():
+    calls = []
+
+    class Counted(hdm.Layer):
+        def forward(self, x, parameters):
+            calls.append(len(x))
+            return x, lambda dy: (dy, {})
+
+    architecture = hdm.Architecture(hdm.Tree.full(0), stem=[hdm.Dense(4), Counted()], leaf=[])
+    counts = []
+    for threads in 1, 2:
+        hdm.DHMClassifier(architecture=architecture, epochs=1, n_jobs=threads, random_state=0).fit(*bars(30))
+        counts.append(sorted(calls))
+        calls.clear()
+    assert counts[0] == counts[1]
+    cascade = hdm.LandmarkCascade(stages=1, starts=2, epochs=1, n_jobs=2).fit(*animals(6))
+    assert cascade.history_

@@ -31,6 +31,8 @@ def _takes_rng(forward: Any) -> bool:
 class NumPyStep(Step):
     """Calls the layer's `forward` in float64, once for each node that has any pairs."""
 
+    can_be_rehearsed = False
+
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         inputs = ops.to_host(x).reshape(len(x), *self.shape)
         outputs = np.empty((len(x), *self.output_shape))

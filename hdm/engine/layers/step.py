@@ -64,6 +64,9 @@ class Step:
     is_random = False
     """Whether it draws random numbers in training."""
 
+    can_be_rehearsed = True
+    """Whether it may be run on a made-up array of zeros, to see which kernels it calls."""
+
     def __init__(self, name: str, layer: Any, shape: Shape) -> None:
         self.name = name
         self.layer = layer

@@ -18,14 +18,20 @@ from hdm.training import blas
 from hdm_kernels.contract import Ops
 
 _VALUES, _LEAST_IMAGES = 2**19, 16  # of the images that stand for all
+_MOST_TAPS = 256
 _NOISE = 0.01  # added to the variance along every direction, so that none is blown up; a pixel's is 1
 
 
 @blas.on_one_thread()
 def whitened_filters(network: TreeModel, data: Samples, ops: Ops) -> dict[str, NDArray]:
-    """Return the weights of a plain network's first convolution, by name. Its outputs keep their overall variance."""
+    """Return the weights of a plain network's first convolution, by name. Its outputs keep their overall variance.
+
+    There are none if its window is larger than the image, or so large that this would take long.
+    """
     shape = network.plan.shape
     window = cast(Conv, network.plan.architecture.stem[0]).window(shape)
+    if window.taps > _MOST_TAPS or window.size[0] > shape[0] or window.size[1] > shape[1]:
+        return {}
     count = min(len(data), max(_LEAST_IMAGES, _VALUES // prod(shape)))
     some = data[np.linspace(0, len(data) - 1, count, dtype=np.int64)]
     images = ops.to_host(some.load(ops, np.arange(len(some)))).reshape(-1, *shape)

@@ -113,7 +113,13 @@ class AppendShape(CompiledLayer):
         chain.append(Append, name, self.output_shape(chain.result.shape), chain.origin)
 
 
-class _PatchesStep(Step):
+class _SceneStep(Step):
+    """A step that reads the batch's `Scenes`."""
+
+    can_be_rehearsed = False
+
+
+class _PatchesStep(_SceneStep):
     reads_rows = True
 
     def fused(self, name: str, layer: Layer) -> Step | None:
@@ -127,7 +133,7 @@ class _PatchesStep(Step):
         return y, lambda dy, live, grads, need_dx: None
 
 
-class _EachPatchStep(Step):
+class _EachPatchStep(_SceneStep):
     """Cuts several patches, and runs a chain of layers with each patch as a pair of its own."""
 
     reads_rows = True
@@ -175,6 +181,6 @@ class _EachPatchStep(Step):
         return y.reshape(len(patches), -1), backward
 
 
-class _AppendShapeStep(Step):
+class _AppendShapeStep(_SceneStep):
     def forward(self, ops: Ops, packed: Any, x: Array, work: Work) -> tuple[Array, StepBackward]:
         return without_parameters(*ops.append(x, work.batch.features[work.samples]))

@@ -53,7 +53,7 @@ def _architecture(design: TreeDesign, width: int) -> Architecture:
 
 
 def recipe_for(problem: Problem, run: Run) -> TreeRecipe:
-    """A checkpoint of format 2 goes on with the slower recipe that it began with."""
+    """Return the forest's recipe. A checkpoint of format 1 or 2 goes on with the slower one that it began with."""
     most_epochs, newton_steps = (16, 5) if run.skips_safeguards else (14, 3)
     batch_size = min(512, max(32, 4 * math.isqrt(problem.n_samples)))
     return TreeRecipe(

@@ -101,9 +101,8 @@ def plan(block: Block, lanes: int, registers: int) -> StripsKernel | None:
     strips = min((choice for choice in choices if vectors_of(choice) <= _MOST_VECTORS), key=cost)
     vectors = vectors_of(strips)
     tallest = min(8, registers * 3 // 4 // vectors, block.channels)
-    height = min(
-        range(tallest, 0, -1), key=lambda size: -(-block.channels // size) * (size + 1)
-    )  # a pass costs one more
+    # Each pass over a slab costs as much as one more channel in the tile would.
+    height = min(range(tallest, 0, -1), key=lambda size: -(-block.channels // size) * (size + 1))
     copy_lanes = min(lanes, 1 << (strips.width - 1).bit_length())
     compiled = _kernel(height, vectors, lanes, max(4, copy_lanes), block.pool != (1, 1))
 
