@@ -94,8 +94,8 @@ def test_a_trend_in_dates_goes_on_beside_weekdays_and_seasons(n, season):
     true += season * np.sin(np.arange(n + 100) * 2 * np.pi / 365.25)
     model = hdm.DHMRegressor(**SMALL).fit(days[:n], true[:n] + np.random.default_rng(0).normal(0, 2, n))
     assert np.abs(model.predict(days[-30:]) - true[-30:]).mean() < 5  # a level line misses by 17
-    model.set_params(warm_start=True, epochs=2).fit(days[:-50], true[:-50])
-    assert np.abs(model.predict(days[-30:]) - true[-30:]).mean() < 5
+    model.set_params(warm_start=True, epochs=8).fit(days[:-50], true[:-50])
+    assert np.abs(model.predict(days[-30:]) - true[-30:]).mean() < 2.5  # now a level line misses by 7
 
 
 def test_a_trend_that_the_latest_rows_break_does_not_go_on():
