@@ -20,7 +20,7 @@ COMMANDS = {  # a word in capitals stands for that folder
     "pretrained": "pretrained FLOWERS TRASH",
     "frontier": "frontier WORK MNIST CIFAR10 --budgets 400000 1000000",
     "shipping": "shipping WORK MNIST CIFAR10 SUITE",
-    "first_run": "first_run",
+    "first_run": "first_run --peer RELEASE",
     "versions": "versions RELEASE --suite SUITE --mnist MNIST --cifar10 CIFAR10",
     "int8": "microcontroller MNIST --epochs 4 --times --cmsis-nn CMSIS",
     "int8_small": "microcontroller MNIST --flash 16000 --ram 4000",
