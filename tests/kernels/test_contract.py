@@ -100,6 +100,7 @@ def assert_same(ops, compute):
 @large_example(Block(Window((12, 12, 1), (3, 3), padding=(1, 1)), 19, (2, 2), "relu"), 41, 0)
 @large_example(Block(Window((1, 1, 128)), 1), 900, 0)
 @large_example(Block(Window((1, 1, 37)), 26), 1500, 0)
+@example(Block(Window((1, 1, 256)), 16), 0, 0)
 @large_example(Block(Window((1, 1, 256)), 160), 0, 0)
 @example(Block(Window((1, 1, 5)), 3, activation="tanh"), 90, 0)
 @example(Block(Window((7, 8, 2), (3, 2), (2, 1), (1, 2)), 9, (2, 3), "sigmoid"), 3, 0)
